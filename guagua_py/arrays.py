@@ -1,0 +1,23 @@
+"""Arrays that start on a cache line, where vector loads are fastest."""
+
+import math
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+Array: TypeAlias = NDArray[Any]
+
+ALIGNMENT = 64
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    space = np.empty(size + ALIGNMENT, np.uint8)
+    start = -space.ctypes.data % ALIGNMENT
+    return space[start : start + size].view(dtype).reshape(shape)
+
+
+def raw_bytes(array: Array) -> memoryview:
+    """A contiguous array's memory, without a copy."""
+    return array.reshape(-1).view(np.uint8).data

@@ -1,0 +1,1 @@
+"""Pure maths: networks, kernels, update rules and metrics. No I/O."""

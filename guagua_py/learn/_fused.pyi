@@ -1,0 +1,18 @@
+from typing import Any
+
+from numpy.typing import NDArray
+
+def supports(build: str, /) -> bool: ...
+def run(
+    build: str,
+    sizes: NDArray[Any],
+    targets: int,
+    activation: int,
+    head: int,
+    flat_spot: float,
+    weights: NDArray[Any],
+    tiles: NDArray[Any],
+    gradient: NDArray[Any],
+    logits: NDArray[Any],
+    /,
+) -> float: ...

@@ -1,0 +1,96 @@
+"""Chooses who computes a pass: a build of the fused C kernel, or NumPy."""
+
+import os
+import platform
+from dataclasses import dataclass
+
+import numpy as np
+
+from guagua_py.arrays import Array
+from guagua_py.errors import ConfigError
+from guagua_py.learn import blocked
+from guagua_py.learn.network import TILE_ROWS, Network, from_tiles
+
+try:
+    from guagua_py.learn import _fused
+except ImportError:
+    _COMPILED = False
+else:
+    _COMPILED = True
+
+_UNWANTED = np.empty(0)
+
+
+@dataclass(frozen=True)
+class Kernel:
+    name: str
+
+    def run(
+        self,
+        network: Network,
+        weights: Array,
+        tiles: Array,
+        gradient: Array | None = None,
+        logits: Array | None = None,
+    ) -> float:
+        """The weighted sum of the rows' losses. Adds its gradient to `gradient`, which is float64."""
+        if self.name == "numpy":
+            return blocked.run(network, weights, tiles, gradient, logits)
+        if weights.dtype != np.float32 or tiles.dtype != np.float32:
+            raise TypeError("the C kernel computes in float32")
+        return _fused.run(
+            self.name,
+            np.array(network.sizes, np.int64),
+            tiles.shape[1] - network.sizes[0] - 1,
+            network.activation,
+            network.head,
+            network.flat_spot,
+            weights,
+            tiles,
+            _UNWANTED if gradient is None else gradient,
+            _UNWANTED if logits is None else logits,
+        )
+
+    def score(self, network: Network, weights: Array, tiles: Array) -> tuple[float, Array]:
+        """The summed loss, and the logits as (outputs, rows), with the last tile's filling."""
+        logits = np.empty((len(tiles), network.sizes[-1], TILE_ROWS), weights.dtype)
+        return self.run(network, weights, tiles, logits=logits), from_tiles(logits)
+
+    @property
+    def fingerprint(self) -> str:
+        """Equal on two hosts that compute the same bytes."""
+        if self.name != "numpy":
+            return "fused"
+        from threadpoolctl import threadpool_info
+
+        libraries = sorted(
+            f"{library['internal_api']} {library['version']} {library.get('architecture', '')}".strip()
+            for library in threadpool_info()
+            if library["user_api"] == "blas"
+        )
+        return ", ".join([f"numpy {np.__version__} {platform.machine()}", *libraries])
+
+
+def available() -> list[str]:
+    """Fastest first."""
+    builds = [name for name in ("avx512", "avx2", "neon") if _COMPILED and _fused.supports(name)]
+    return [*builds, "numpy"]
+
+
+def choose(dtype: str = "float32") -> Kernel:
+    forced = os.environ.get("GUAGUA_KERNEL", "").strip().lower()
+    if forced and forced not in available():
+        raise ConfigError(f"GUAGUA_KERNEL is {forced!r}, but this host can run only {', '.join(available())}")
+    return Kernel("numpy" if dtype == "float64" else forced or available()[0])
+
+
+def why_only_numpy() -> str | None:
+    """A notice for a host without the fused kernel."""
+    if not _COMPILED:
+        return (
+            "running on NumPy, which is slower: the C kernel was not built at installation; "
+            "install gcc or clang, then reinstall guagua-py with pip's --no-cache-dir"
+        )
+    if available() == ["numpy"]:
+        return "running on NumPy, which is slower: the C kernel needs a CPU with AVX2 or NEON"
+    return None

@@ -1,0 +1,134 @@
+"""The contract between the framework and an algorithm. See docs/programs.md."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Protocol
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from guagua_py.config.job import Job
+    from guagua_py.data.files import InputFile
+    from guagua_py.data.shard import Shard
+
+
+@dataclass(frozen=True)
+class WorkerContext:
+    """What a shard knows about the round that it computes."""
+
+    iteration: int
+    shard: int
+
+
+class MasterContext(Protocol):
+    """What the master's hooks can do."""
+
+    @property
+    def iteration(self) -> int:
+        """From 1; 0 before the first, and the last one's number in `finish`."""
+
+    def round(
+        self,
+        compute: Callable[[Any, Any, WorkerContext], Any],
+        message: Any = None,
+        combine: Callable[[Any, Any], Any] | None = None,
+    ) -> Any:
+        """Run one of the program's methods on every shard, and return the total.
+
+        The round is not an iteration. Its results add up, unless `combine` names another method.
+        """
+
+    def report(self, **metrics: float | None) -> None:
+        """Add figures to this iteration's line of `metrics.jsonl`."""
+
+    def save(self, name: str, content: bytes) -> None:
+        """Write a file into the output folder; it appears whole or not at all."""
+
+
+class Program(ABC):
+    """An iterative algorithm. The hooks stand in the order in which they run.
+
+    States, messages, results and the schema are nested string-keyed dicts and lists of arrays, numbers,
+    strings, bytes and None. A worker runs its hooks on several shards at once, so they must not change
+    `self`.
+    """
+
+    job: Job
+    """The resolved settings; a program's own are in `job.params`."""
+
+    schema: Any = None
+    """What `survey` returned, on the master and the workers, from `prepare` and `start` onwards."""
+
+    def configure(self, files: Sequence[InputFile]) -> None:  # noqa: B027
+        """Master, before any worker has work. What it stores on `self` travels to the workers."""
+
+    def fingerprint(self) -> str:
+        """Worker: names whatever on this host could change the results' last bits."""
+        return ""
+
+    @abstractmethod
+    def load(self, shard: Shard) -> Any:
+        """Worker, once per shard: read it, and return its data."""
+
+    def survey(self, context: MasterContext) -> Any:
+        """Master: run rounds over the loaded data, and return the schema that all shards must share."""
+        return None
+
+    def prepare(self, data: Any, schema: Any) -> Any:
+        """Worker, once per shard: return the data that replaces what `load` returned."""
+        return data
+
+    @abstractmethod
+    def start(self) -> Any:
+        """Master: the first state."""
+
+    def broadcast(self, state: Any) -> Any:
+        """Master: the part of the state that `compute` needs."""
+        return state
+
+    @abstractmethod
+    def compute(self, data: Any, state: Any, context: WorkerContext) -> Any:
+        """Worker, per shard and iteration. The result must follow from the arguments alone."""
+
+    def combine(self, left: Any, right: Any) -> Any:
+        """Anywhere: merge the results of neighbouring shards. It may reuse the arguments' memory."""
+        return add_up(left, right)
+
+    @abstractmethod
+    def update(self, state: Any, total: Any, context: MasterContext) -> Any:
+        """Master, per iteration: the next state."""
+
+    def finish(self, state: Any, context: MasterContext) -> dict[str, Any] | None:
+        """Master, after the last iteration: save files, and return entries for `summary.json`."""
+        return None
+
+
+def add_up(left: Any, right: Any, name: str = "result") -> Any:
+    """Add numbers and arrays, lists item by item, and dicts key by key. Reuses `left`."""
+    if left is None or right is None:
+        return right if left is None else left
+    if isinstance(left, dict) and isinstance(right, dict):
+        for key, value in right.items():
+            left[key] = add_up(left.get(key), value, f"{name}[{key!r}]")
+        return left
+    if isinstance(left, list) and isinstance(right, list) and len(left) == len(right):
+        return [add_up(a, b, f"{name}[{n}]") for n, (a, b) in enumerate(zip(left, right, strict=True))]
+    if isinstance(left, int | float) and isinstance(right, int | float):
+        return left + right
+    if isinstance(left, np.ndarray) and isinstance(right, np.ndarray) and left.shape == right.shape:
+        if left.dtype.kind == "b":
+            left = left.astype(np.int64)  # count, as Python's bools do; NumPy's would be or-ed
+        return np.add(left, right, out=left if left.dtype == right.dtype else None)
+    raise ValueError(
+        f"{name} cannot be added up: {_kind(left)} and {_kind(right)}; "
+        "return the same shapes from every shard, or define combine()"
+    )
+
+
+def _kind(value: Any) -> str:
+    if isinstance(value, np.ndarray):
+        return f"an array of shape {value.shape}"
+    return f"a list of {len(value)}" if isinstance(value, list) else f"a {type(value).__name__}"

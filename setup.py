@@ -1,0 +1,17 @@
+"""Builds the C kernel. Everything else is declared in pyproject.toml."""
+
+from glob import glob
+
+from setuptools import Extension, setup
+
+fused = Extension(
+    "guagua_py.learn._fused",
+    sources=sorted(glob("guagua_py/learn/kernel/*.c")),
+    depends=sorted(glob("guagua_py/learn/kernel/*.h")),
+    # These come after the user's CFLAGS: a compiler that fuses or reorders on its own changes the model.
+    extra_compile_args=["-O3", "-g0", "-fno-fast-math", "-ffp-contract=off"],
+    py_limited_api=True,
+    optional=True,  # without a compiler the package runs on NumPy
+)
+
+setup(ext_modules=[fused], options={"bdist_wheel": {"py_limited_api": "cp311"}})
