@@ -1,0 +1,1 @@
+"""One typed job, filled from YAML, properties, `-D`, flags and keyword arguments."""

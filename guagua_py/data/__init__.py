@@ -1,0 +1,1 @@
+"""From files to shards of typed rows. No transport, no models."""

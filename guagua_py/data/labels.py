@@ -1,0 +1,186 @@
+"""The label column: its values in each shard, and the task and classes that they imply."""
+
+import logging
+from dataclasses import asdict, dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from guagua_py.arrays import Array
+from guagua_py.config.job import Job
+from guagua_py.data.cells import Notation
+from guagua_py.data.delimited import Batch
+from guagua_py.data.files import InputFile
+from guagua_py.data.layout import Column
+from guagua_py.data.lines import Place
+from guagua_py.errors import ConfigError, DataError, listing, quoted
+
+MAX_CLASSES = 1000
+_FEW_INTEGERS = 20
+
+log = logging.getLogger(__name__)
+
+Census: TypeAlias = dict[str, dict[str, Any]]
+"""Under `words` and `numbers`, up to MAX_CLASSES + 1 labels each, with their rows and first place."""
+
+
+def spell(number: float) -> str:
+    """One name for a numeric label, however the file wrote it."""
+    return str(int(number)) if number.is_integer() and abs(number) < 1e16 else repr(number)
+
+
+class ShardLabels:
+    """Reads one shard's labels into two arrays: the number (or NaN), and the word's code (or -1)."""
+
+    def __init__(self, column: Column, notation: Notation, renames: dict[str, str]) -> None:
+        self._column, self._notation, self._renames = column, notation, renames
+        self.census: Census = {"words": {}, "numbers": {}}
+        self._codes: dict[str, int] = {}
+
+    def read(self, batch: Batch) -> tuple[Array, Array]:
+        encoded = pc.dictionary_encode(batch.labels)
+        which = encoded.indices.to_numpy()
+        cells = self._notation.trim(encoded.dictionary)
+        for old, new in self._renames.items():
+            cells = pc.if_else(pc.equal(pc.utf8_trim_whitespace(encoded.dictionary), old), new, cells)
+        numbers = self._notation.numbers(cells, np.float64) + 0.0
+        _, first_rows, counts = np.unique(which, return_index=True, return_counts=True)
+
+        for n in np.flatnonzero(np.asarray(cells.is_null()) | (np.abs(numbers) > 1e38))[:1]:
+            raise DataError(
+                f"{batch.place(first_rows[n])}: the label in {self._column} is "
+                f"{quoted(encoded.dictionary[n].as_py())}, which cannot be learned; "
+                "remove the row, or give the label a name with input.label_map"
+            )
+        codes = np.full(len(cells), -1, np.int32)
+        is_word = np.isnan(numbers)
+        for n in np.flatnonzero(is_word):
+            word = cells[n].as_py()
+            codes[n] = self._codes.setdefault(word, len(self._codes))
+            self._count("words", word, counts[n], batch, first_rows[n])
+            if len(self._codes) > MAX_CLASSES:
+                raise _too_many(self._column)
+        for n in np.flatnonzero(~is_word):
+            if len(self.census["numbers"]) > MAX_CLASSES:
+                break
+            self._count("numbers", spell(float(numbers[n])), counts[n], batch, first_rows[n])
+        return numbers[which], codes[which]
+
+    def class_numbers(self, numbers: Array, codes: Array, classes: list[str]) -> Array:
+        index = {name: n for n, name in enumerate(classes)}
+        distinct, which = np.unique(numbers, return_inverse=True)
+        by_number = np.array([index.get(spell(number), -1) for number in distinct.tolist()])
+        by_code = np.array([*(index[word] for word in self._codes), -1])
+        return np.where(codes < 0, by_number[which], by_code[codes])
+
+    def _count(self, kind: str, name: str, rows: int, batch: Batch, first_row: int) -> None:
+        if name not in self.census[kind]:
+            self.census[kind][name] = {"rows": 0, "place": asdict(batch.place(first_row))}
+        self.census[kind][name]["rows"] += int(rows)
+
+
+def merge_census(left: Census, right: Census) -> Census:
+    for kind, labels in right.items():
+        for name, entry in labels.items():
+            if name in left[kind]:
+                left[kind][name]["rows"] += entry["rows"]
+            elif len(left[kind]) <= MAX_CLASSES:
+                left[kind][name] = entry
+    return left
+
+
+@dataclass(frozen=True)
+class Task:
+    name: str
+    classes: list[str]
+    """In the order of their numbers; with two, the positive one is last."""
+
+
+def decide_task(census: Census, column: Column, job: Job, notation: Notation) -> Task:
+    words, numbers = census["words"], census["numbers"]
+    classes = sorted(numbers, key=float) + sorted(words, key=lambda word: (word.lower(), word))
+    task = job.model.task
+    if len(classes) == 1:
+        raise DataError(f"every row has the label {quoted(classes[0])} in {column}; check input.label")
+    if task != "multiclass":
+        _refuse_respellings(words, column)
+    if task == "auto":
+        task = "binary" if len(classes) == 2 else "multiclass" if words else "regression"
+        if task == "multiclass" and numbers:
+            raise _stray(
+                min(words, numbers, key=lambda labels: sum(each["rows"] for each in labels.values())), column
+            )
+        if (
+            task == "regression"
+            and len(classes) <= _FEW_INTEGERS
+            and all(float(n).is_integer() for n in classes)
+        ):
+            log.warning(
+                f"{column} holds {len(classes)} whole numbers ({listing(classes)}), and is taken as a "
+                "quantity; for classes, set model.task=multiclass"
+            )
+    if task == "regression" and words:
+        raise _stray(words, column)
+    if task != "regression" and len(classes) > MAX_CLASSES:
+        raise _too_many(column)
+    if task == "binary" and len(classes) > 2:
+        rarest, entry = min((words | numbers).items(), key=lambda item: item[1]["rows"])
+        raise DataError(
+            f"{_place(entry)}: model.task is binary, but {column} holds {listing(map(quoted, classes))}; "
+            f"the rarest, {quoted(rarest)}, is first seen here; merge labels with input.label_map"
+        )
+    if job.input.positive is not None:
+        classes = _with_positive_last(classes, job.input.positive, task, notation)
+    if task == "multiclass":
+        _mention_lone_labels(words | numbers)
+    return Task(task, [] if task == "regression" else classes)
+
+
+def _with_positive_last(classes: list[str], positive: str, task: str, notation: Notation) -> list[str]:
+    if task != "binary":
+        raise ConfigError(
+            f"input.positive is for two labels, but the task is {task}, with {listing(classes)}"
+        )
+    if notation.is_number(positive):
+        positive = spell(float(notation.numbers(pa.array([positive]), np.float64)[0]))
+    if positive.lower() not in map(str.lower, classes):
+        raise ConfigError(
+            f"input.positive is {quoted(positive)}, but the labels are {listing(map(quoted, classes))}"
+        )
+    return sorted(classes, key=lambda name: name.lower() == positive.lower())
+
+
+def _refuse_respellings(words: dict[str, Any], column: Column) -> None:
+    seen: dict[str, str] = {}
+    for word in sorted(words, key=lambda word: -words[word]["rows"]):
+        if (usual := seen.setdefault(word.lower().rstrip("."), word)) != word:
+            raise DataError(
+                f"{_place(words[word])}: {column} has both {quoted(word)} and {quoted(usual)}; "
+                "merge them with input.label_map, or keep them apart with model.task=multiclass"
+            )
+
+
+def _mention_lone_labels(labels: dict[str, Any]) -> None:
+    for name, entry in [(name, entry) for name, entry in labels.items() if entry["rows"] == 1][:3]:
+        log.warning(
+            f"{_place(entry)}: no other row has the label {quoted(name)}; "
+            "if it is a slip, use input.label_map"
+        )
+
+
+def _stray(labels: dict[str, Any], column: Column) -> DataError:
+    name, entry = next(iter(labels.items()))
+    return DataError(
+        f"{_place(entry)}: the label {quoted(name)} in {column} is of another kind than the task or "
+        "the other labels; correct it, rename it with input.label_map, or set model.task=multiclass"
+    )
+
+
+def _too_many(column: Column) -> DataError:
+    return DataError(f"the label, {column}, has more than {MAX_CLASSES:,} classes; check input.label")
+
+
+def _place(entry: dict[str, Any]) -> Place:
+    return Place(**entry["place"] | {"file": InputFile(**entry["place"]["file"])})

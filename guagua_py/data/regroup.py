@@ -1,0 +1,32 @@
+"""Regroups rows into blocks of a fixed count, so that no sum depends on where a read happened to end."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from guagua_py.arrays import Array
+
+
+class Regrouper:
+    """Rows run along each array's last axis. `emit` gets arrays of its own."""
+
+    def __init__(self, block_rows: int, emit: Callable[..., None]) -> None:
+        self._block_rows = block_rows
+        self._emit = emit
+        self._pieces: list[tuple[Array, ...]] = []
+        self._waiting = 0
+
+    def add(self, *arrays: Array) -> None:
+        start, rows = 0, arrays[0].shape[-1]
+        while start < rows:
+            stop = min(rows, start + self._block_rows - self._waiting)
+            self._pieces.append(tuple(array[..., start:stop] for array in arrays))
+            self._waiting += stop - start
+            start = stop
+            if self._waiting == self._block_rows:
+                self.flush()
+
+    def flush(self) -> None:
+        if self._pieces:
+            self._emit(*(np.concatenate(parts, axis=-1) for parts in zip(*self._pieces, strict=True)))
+        self._pieces, self._waiting = [], 0
