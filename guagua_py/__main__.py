@@ -1,0 +1,3 @@
+from guagua_py.cli.main import main
+
+main()

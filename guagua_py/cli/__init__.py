@@ -1,0 +1,1 @@
+"""The `guagua` command and its terminal display. No logic."""

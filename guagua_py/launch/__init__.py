@@ -1,0 +1,1 @@
+"""Starts and ends processes. Knows nothing of training."""

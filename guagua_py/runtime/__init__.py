@@ -1,0 +1,1 @@
+"""Master, workers and the wire between them. Knows no algorithm."""

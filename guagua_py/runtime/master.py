@@ -1,0 +1,147 @@
+"""A master from start to end: plans the shards, listens for workers, drives the job and writes its output."""
+
+import logging
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from guagua_py.config.job import Job
+from guagua_py.data.files import list_files
+from guagua_py.data.splits import ShardPlan, plan_shards
+from guagua_py.errors import ConfigError, DataError, GuaguaError, JobError, explain
+from guagua_py.program import Program
+from guagua_py.runtime.access import JOIN_FILE
+from guagua_py.runtime.cluster import Cluster
+from guagua_py.runtime.driver import drive
+from guagua_py.runtime.observer import Observer
+from guagua_py.runtime.output import SUMMARY_VERSION, OutputFolder
+from guagua_py.runtime.roster import Roster
+from guagua_py.runtime.server import Server
+
+log = logging.getLogger(__name__)
+
+Launch = Callable[[Callable[[GuaguaError], None]], AbstractContextManager[object]]
+"""Starts workers for as long as its context lasts. It is given a way to fail the job."""
+
+
+@dataclass(frozen=True)
+class Hosting:
+    """Where and how a master runs. None of it changes the job's results."""
+
+    private_dir: Path
+    """Gets the socket and a copy of the join file."""
+    workers: int
+    listen: str | None = None
+    overwrite: bool = False
+    observer: Observer = field(default_factory=Observer)
+    started_at: float = field(default_factory=time.time)
+    launch: Launch | None = None
+
+
+@dataclass(frozen=True)
+class Finished:
+    state: Any
+    summary: dict[str, Any]
+    output: Path
+
+
+def plan_job(program_class: type[Program], job: Job) -> tuple[Program, list[ShardPlan]]:
+    """Everything that can be known before a worker starts."""
+    if not job.input.paths:
+        raise ConfigError("there is no input: pass -i PATH, or set input.paths")
+    files = list_files(job.input.paths, job.input.encoding)
+    if not files:
+        raise DataError("the input has no rows: its files are empty")
+    try:
+        program = program_class()
+        program.job = job
+        program.configure(files)
+    except GuaguaError:
+        raise
+    except Exception as error:
+        raise JobError(f"setting up {program_class.__name__}: {explain(error)}") from error
+    return program, plan_shards(files, job.input.shard_bytes)
+
+
+def run_master(program_class: type[Program], job: Job, hosting: Hosting) -> Finished:
+    program, shards = plan_job(program_class, job)
+    with ExitStack() as launched, OutputFolder.claim(job, hosting.overwrite) as output, _logging_to(output):
+        with _listening(hosting, output) as server:
+            if hosting.launch:
+                launched.enter_context(hosting.launch(server.inbox.put))
+            log.info(f"{len(shards)} shards; listening on {server.ticket.address}")
+            roster = Roster(output)
+            cluster = Cluster(program, shards, hosting.workers, server, roster, hosting.observer)
+            outcome = drive(program, cluster, output, hosting.observer, hosting.started_at)
+            summary = {
+                "version": SUMMARY_VERSION,
+                "status": "done",
+                **outcome.summary,
+                "shards": len(shards),
+                "workers": len(roster.members),
+                "lost_workers": roster.lost,
+                "fingerprints": sorted(filter(None, roster.fingerprints)),
+                "memory_bytes": sum(member.memory_bytes for member in roster.members.values()),
+                "spilled_bytes": sum(member.spilled_bytes for member in roster.members.values()),
+            }
+        log.info("done")
+        output.finish(summary)
+    return Finished(outcome.state, summary, output.path)
+
+
+@contextmanager
+def _listening(hosting: Hosting, output: OutputFolder) -> Iterator[Server]:
+    """However the job ends, the workers are told, and the join files go."""
+    server = Server(hosting.listen, hosting.private_dir)
+    join_files = [output.path / JOIN_FILE, hosting.private_dir / JOIN_FILE]
+    ending = "the master was interrupted"
+    try:
+        for path in join_files:
+            server.ticket.write(path)
+        hosting.observer.listening(join_files[0], hosting.workers)
+        yield server
+        ending = ""
+    except GuaguaError as error:
+        ending = str(error)
+        log.info(f"failed: {ending}")
+        raise
+    except Exception as error:
+        ending = f"on the master: {explain(error)}"
+        log.info(f"failed: {traceback.format_exc()}")
+        raise JobError(ending) from error
+    finally:
+        for path in join_files:
+            path.unlink(missing_ok=True)
+        server.close(ending)
+
+
+class _FolderHandler(logging.Handler):
+    def __init__(self, output: OutputFolder) -> None:
+        super().__init__()
+        self._output = output
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._output.log("master", record.getMessage())
+        if record.levelno >= logging.WARNING and logging.lastResort and self._is_alone():
+            logging.lastResort.handle(record)
+
+    def _is_alone(self) -> bool:
+        """Being a handler at all must not hide warnings from a script that set up no logging."""
+        return logging.getLogger("guagua_py").handlers == [self] and not logging.getLogger().handlers
+
+
+@contextmanager
+def _logging_to(output: OutputFolder) -> Iterator[None]:
+    ours, handler = logging.getLogger("guagua_py"), _FolderHandler(output)
+    level = ours.level
+    ours.setLevel(logging.INFO)
+    ours.addHandler(handler)
+    try:
+        yield
+    finally:
+        ours.removeHandler(handler)
+        ours.setLevel(level)

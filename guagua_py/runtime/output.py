@@ -1,0 +1,132 @@
+"""A job's output folder. Everything that a job stores goes through here. See docs/output.md."""
+
+import fcntl
+import json
+import math
+import os
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from guagua_py.config.job import Cluster, Job, Memory
+from guagua_py.config.resolve import job_yaml, resolve
+from guagua_py.config.sources import from_file
+from guagua_py.data.atomic import whole_file, writing
+from guagua_py.errors import ConfigError, JobError
+
+SUMMARY_VERSION = 1
+
+_JOB, _METRICS, _SUMMARY, _SUCCESS = "job.yaml", "metrics.jsonl", "summary.json", "_SUCCESS"
+_RESULTS = (_SUCCESS, _SUMMARY, "model.safetensors")
+_JOB_HEADING = "# The job as guagua resolved it. To run it again: guagua run job.yaml\n"
+
+
+class OutputFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    @classmethod
+    @contextmanager
+    def claim(cls, job: Job, overwrite: bool) -> Iterator["OutputFolder"]:
+        """The job's folder, made ready and locked against a second master."""
+        if job.output and "://" in job.output:
+            raise ConfigError(f"output is {job.output}, but it must be a local or mounted folder")
+        try:
+            path = Path(job.output) if job.output else _fresh_folder(Path("guagua-out").absolute())
+            path.mkdir(parents=True, exist_ok=True)
+            lock = os.open(path, os.O_RDONLY)
+        except OSError as error:
+            raise ConfigError(f"cannot use {error.filename} for output: {error.strerror}") from None
+        try:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise ConfigError(f"another job is running in {path}; choose another output folder") from None
+            except OSError:
+                pass  # some network file systems cannot lock a folder
+            folder = cls(path)
+            folder._begin(replace(job, output=str(path)), overwrite)
+            yield folder
+        finally:
+            os.close(lock)
+
+    def write(self, name: str, content: bytes) -> None:
+        target = self.path / name
+        if not target.resolve().is_relative_to(self.path.resolve()):
+            raise JobError(f"{name} is outside the output folder")
+        with whole_file(target) as file:
+            file.write(content)
+
+    def add_metrics(self, metrics: Mapping[str, Any]) -> None:
+        self._append(_METRICS, json.dumps(_for_json(metrics)))
+
+    def log(self, name: str, text: str) -> None:
+        self._append(f"logs/{name}.log", f"{time.strftime('%Y-%m-%d %H:%M:%S')} {text}")
+
+    def finish(self, summary: Mapping[str, Any]) -> None:
+        self.write(_SUMMARY, json.dumps(_for_json(summary), indent=2).encode() + b"\n")
+        self.write(_SUCCESS, b"")
+
+    def _append(self, name: str, line: str) -> None:
+        with writing(self.path / name), open(self.path / name, "ab") as file:
+            file.write(line.encode(errors="replace") + b"\n")
+
+    def _begin(self, job: Job, overwrite: bool) -> None:
+        results = [self.path / name for name in _RESULTS if (self.path / name).exists()]
+        previous = self._previous_job()
+        same = previous is not None and _essence(previous) == _essence(job)
+        foreign = previous is None and any((self.path / name).exists() for name in (_JOB, _METRICS))
+        if (foreign or (results and not same)) and not overwrite:
+            raise ConfigError(
+                f"{self.path} holds another job's files; choose another folder, or pass --overwrite"
+            )
+        with writing(self.path):
+            # A job that runs again keeps its model until the new one replaces it.
+            stale = [self.path / _SUCCESS] if same else results
+            for path in (*stale, *self.path.glob("logs/master.log"), *self.path.glob("logs/worker-*.log")):
+                path.unlink(missing_ok=True)
+            (self.path / "logs").mkdir(exist_ok=True)
+        self.write(_JOB, (_JOB_HEADING + job_yaml(job)).encode())
+        self.write(_METRICS, b"")
+
+    def _previous_job(self) -> Job | None:
+        try:
+            ours = (self.path / _JOB).read_text("utf-8").startswith(_JOB_HEADING)
+            return resolve(from_file(self.path / _JOB)) if ours else None
+        except (OSError, UnicodeError, ConfigError):
+            return None
+
+
+def _essence(job: Job) -> str:
+    """The settings that decide the results."""
+    return job_yaml(replace(job, output=None, memory=Memory(), cluster=Cluster()))
+
+
+def _fresh_folder(parent: Path) -> Path:
+    parent.mkdir(exist_ok=True)
+    number = 1
+    while True:
+        try:
+            (path := parent / f"run-{number}").mkdir()
+        except FileExistsError:
+            number += 1
+        else:
+            return path
+
+
+def _for_json(value: Any) -> Any:
+    """JSON has no arrays, no bytes and no NaN."""
+    if isinstance(value, Mapping):
+        return {key: _for_json(item) for key, item in value.items()}
+    if isinstance(value, np.ndarray):
+        return _for_json(value.tolist())
+    if isinstance(value, list):
+        return [_for_json(item) for item in value]
+    if isinstance(value, bytes):
+        return value.hex()
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,72 @@
+"""The one binary tree over shard numbers in which results merge, wherever and whenever they arrive."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from guagua_py.errors import JobError, explain
+from guagua_py.program import Program, add_up
+from guagua_py.runtime.values import plain
+
+
+class Span(NamedTuple):
+    first: int
+    stop: int
+
+    def __str__(self) -> str:
+        return (
+            f"shard {self.first}"
+            if self.stop == self.first + 1
+            else f"shards {self.first} to {self.stop - 1}"
+        )
+
+    @property
+    def width(self) -> int:
+        """The subtree's leaves, counting those that the last shard cuts off."""
+        return 1 << (self.stop - self.first - 1).bit_length()
+
+    def is_subtree(self, shard_count: int) -> bool:
+        aligned = self.first < self.stop and self.first % self.width == 0
+        return aligned and self.stop == min(self.first + self.width, shard_count)
+
+
+class MergeTree:
+    """Merges two subtrees as soon as both are in, so it holds few results. None contributes nothing."""
+
+    def __init__(self, shard_count: int, combine: Callable[[Any, Any], Any]) -> None:
+        self._shard_count = shard_count
+        self._combine = combine
+        self._waiting: dict[Span, Any] = {}
+
+    def add(self, span: Span, value: Any) -> None:
+        width = span.width
+        while width < self._shard_count:
+            first = span.first ^ width
+            if first < self._shard_count:
+                sibling = Span(first, min(first + width, self._shard_count))
+                if sibling not in self._waiting:
+                    break
+                left, right = sorted(
+                    [(span, value), (sibling, self._waiting.pop(sibling))], key=lambda node: node[0]
+                )
+                span, value = Span(left[0].first, right[0].stop), self._merge(*left, *right)
+            width *= 2
+        self._waiting[span] = value
+
+    def subtrees(self) -> dict[Span, Any]:
+        return self._waiting
+
+    def total(self) -> Any:
+        return self._waiting[Span(0, self._shard_count)]
+
+    def _merge(self, left_span: Span, left: Any, right_span: Span, right: Any) -> Any:
+        if left is None or right is None:
+            return right if left is None else left
+        try:
+            return plain(self._combine(left, right), "the combined result")
+        except Exception as error:
+            raise JobError(f"merging {left_span} with {right_span}: {explain(error)}") from error
+
+
+def combiner(program: Program, method: str) -> Callable[[Any, Any], Any]:
+    combine: Callable[[Any, Any], Any] = getattr(program, method) if method else add_up
+    return combine

@@ -1,0 +1,86 @@
+"""Messages of any size as bounded gRPC frames, and the options that both ends use."""
+
+from collections.abc import Iterator, Sequence
+from queue import SimpleQueue
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from guagua_py.arrays import Array, aligned_empty
+from guagua_py.runtime.guagua_pb2 import ToMaster, ToWorker
+
+PROTOCOL = "1"
+CHUNK_BYTES = 1 << 20
+
+_KEEPALIVE_MS = 20_000
+_OPTIONS = [
+    ("grpc.max_receive_message_length", 4 * CHUNK_BYTES),
+    # gRPC's own threads answer pings, so a long compute is not taken for a lost peer.
+    ("grpc.keepalive_time_ms", _KEEPALIVE_MS),
+    ("grpc.http2.max_pings_without_data", 0),
+]
+SERVER_OPTIONS = [
+    *_OPTIONS,
+    ("grpc.http2.min_ping_interval_without_data_ms", _KEEPALIVE_MS // 2),
+    ("grpc.so_reuseport", 0),  # else two masters can share a port
+]
+CHANNEL_OPTIONS = [
+    *_OPTIONS,
+    ("grpc.enable_http_proxy", 0),  # else http_proxy applies even to loopback
+    ("grpc.enable_retries", 0),  # else sent frames are kept for a replay
+]
+
+Frame = TypeVar("Frame", ToMaster, ToWorker)
+Payload = Sequence[memoryview]
+
+
+class Outbox(Generic[Frame]):
+    """Any thread puts messages in; gRPC iterates over their frames."""
+
+    def __init__(self) -> None:
+        self._messages: SimpleQueue[tuple[Frame, Payload] | None] = SimpleQueue()
+
+    def send(self, message: Frame, payload: Payload = ()) -> None:
+        self._messages.put((message, payload))
+
+    def close(self) -> None:
+        self._messages.put(None)
+
+    def frames(self) -> Iterator[Frame]:
+        while item := self._messages.get():
+            message, payload = item
+            chunks = _chunks(payload)
+            message.payload_bytes = sum(map(len, payload))
+            message.chunk = next(chunks, b"")
+            yield message
+            for chunk in chunks:
+                yield type(message)(chunk=chunk)
+            del item, payload
+
+
+def read_payload(first: Frame, following: Iterator[Frame]) -> Array:
+    """Raises ValueError where the frames do not add up to the announced size."""
+    payload = aligned_empty((first.payload_bytes,), np.uint8)
+    view, chunk = payload.data, first.chunk
+    while len(chunk) < len(view):
+        view[: len(chunk)] = chunk
+        view = view[len(chunk) :]
+        frame = next(following, None)
+        if frame is None or frame.WhichOneof("body"):
+            raise ValueError("a message ended early")
+        chunk = frame.chunk
+    view[:] = chunk
+    return payload
+
+
+def _chunks(payload: Payload) -> Iterator[bytes]:
+    waiting: list[memoryview] = []
+    room = CHUNK_BYTES
+    for piece in payload:
+        while len(piece) >= room:
+            yield b"".join([*waiting, piece[:room]])
+            waiting, piece, room = [], piece[room:], CHUNK_BYTES
+        waiting.append(piece)
+        room -= len(piece)
+    if room < CHUNK_BYTES:
+        yield b"".join(waiting)
