@@ -77,35 +77,31 @@ struct layer {
     float *out; /* [tile][unit][TILE_ROWS]: activations on the way up, deltas on the way down */
 };
 
-static TARGET void forward(const struct pass *p, const struct layer *layers, size_t tile,
-                           struct lookahead *ahead) {
+static TARGET void forward(const struct pass *p, const struct layer *layers, size_t tile, const float *upcoming) {
     for (int n = 0; n < p->layers; n++) {
         const struct layer *l = &layers[n];
         float *out = l->out + tile * l->units * TILE_ROWS;
         forward_product(&(struct product){.weights = p->weights + l->offset, .weight_row = l->inputs + 1,
                                           .in = l->in + tile * l->in_stride, .depth = l->inputs,
-                                          .out = out, .units = l->units, .ahead = ahead});
+                                          .out = out, .units = l->units, .upcoming = n ? l->in : upcoming});
         if (n < p->layers - 1) activate(out, l->units * TILE_ROWS, p->activation);
     }
 }
 
-static TARGET void backward(const struct pass *p, const struct layer *layers, size_t tiles,
-                            struct lookahead *ahead) {
+static TARGET void backward(const struct pass *p, const struct layer *layers, size_t tiles) {
     for (int n = p->layers - 1; n >= 0; n--) {
         const struct layer *l = &layers[n];
         add_gradient(&(struct outer_product){
             .in = l->in, .in_stride = l->in_stride, .inputs = l->inputs, .deltas = l->out, .units = l->units,
-            .tiles = tiles, .gradient = p->gradient + l->offset, .ahead = ahead});
+            .tiles = tiles, .gradient = p->gradient + l->offset});
         for (size_t tile = 0; n > 0 && tile < tiles; tile++)
             backward_product(&(struct product){.weights = p->weights + l->offset, .weight_row = l->inputs + 1,
                                                .in = l->out + tile * l->units * TILE_ROWS, .depth = l->units,
                                                .out = layers[n - 1].out + tile * l->in_stride,
                                                .units = l->inputs, .activation = p->activation,
-                                               .flat_spot = p->flat_spot, .ahead = ahead});
+                                               .flat_spot = p->flat_spot});
     }
 }
-
-INLINE size_t group_size(size_t tiles_left) { return tiles_left < GROUP_TILES ? tiles_left : GROUP_TILES; }
 
 TARGET double PASS(const struct pass *p) {
     const size_t tile_floats = (size_t)(p->sizes[0] + p->targets + 1) * TILE_ROWS;
@@ -122,21 +118,19 @@ TARGET double PASS(const struct pass *p) {
     }
 
     const size_t logit_floats = (size_t)p->sizes[p->layers] * TILE_ROWS;
-    const size_t burst = burst_lines(layers[0].inputs, layers[0].units, p->gradient != NULL);
     double loss = 0;
     for (size_t first = 0; first < p->tile_count; first += GROUP_TILES) {
-        const size_t tiles = group_size(p->tile_count - first);
+        const size_t tiles = p->tile_count - first < GROUP_TILES ? p->tile_count - first : GROUP_TILES;
         const float *group = layers[0].in = p->tiles + first * tile_floats;
-        const float *next = group + tiles * tile_floats;
-        struct lookahead ahead = {next, next + group_size(p->tile_count - first - tiles) * tile_floats, burst};
         for (size_t tile = 0; tile < tiles; tile++) {
-            forward(p, layers, tile, &ahead);
+            const size_t upcoming = first + tile + 1 < p->tile_count ? tile + 1 : tile;
+            forward(p, layers, tile, group + upcoming * tile_floats);
             float *logits = layers[p->layers - 1].out + tile * logit_floats;
             if (p->logits) memcpy(p->logits + (first + tile) * logit_floats, logits, logit_floats * sizeof(float));
             apply_head(p, group + tile * tile_floats, logits, losses + tile * TILE_ROWS);
         }
         loss += sum_rows(losses, TILE_ROWS, tiles);
-        if (p->gradient) backward(p, layers, tiles, &ahead);
+        if (p->gradient) backward(p, layers, tiles);
     }
     return loss;
 }

@@ -6,29 +6,8 @@
 #define MAX_UNITS 6
 #define OUTER_INPUTS 4
 #define OUTER_UNITS (ACCUMULATORS / OUTER_INPUTS)
-#define LINE_FLOATS 16
-
-/* The next group's rows, fetched a few cache lines at a time between blocks of arithmetic. */
-struct lookahead {
-    const float *next, *end;
-    size_t burst;
-};
-
-INLINE void fetch_ahead(struct lookahead *ahead) {
-    const float *next = ahead->next, *end = ahead->end;
-    for (size_t left = ahead->burst; left && next < end; left--, next += LINE_FLOATS)
-        __builtin_prefetch(next, 0, 2);
-    ahead->next = next;
-}
-
-/* Spreads the fetching over the first layer's blocks. With a unit or two, memory is the limit anyway,
- * and the CPU's own prefetcher does better. */
-INLINE size_t burst_lines(size_t inputs, size_t units, int with_gradient) {
-    if (units <= 2) return 0;
-    size_t lines = inputs * GROUP_TILES * TILE_ROWS / LINE_FLOATS;
-    size_t blocks = with_gradient ? inputs * units : GROUP_TILES * TILE_VECS * units;
-    return lines * ACCUMULATORS / blocks + 1;
-}
+#define LINE_BYTES 64
+#define DEPTH_STEP 4
 
 INLINE vec slope(vec output, enum activation activation, float flat_spot) {
     if (activation == RELU) return keep_where(output > 0.0f, splat(1.0f)) + flat_spot;
@@ -43,30 +22,43 @@ struct product {
     size_t weight_row; /* floats in one row of the layer's weights */
     enum activation activation;
     float flat_spot;
-    struct lookahead *ahead;
+    const float *upcoming; /* forward: the input to fetch into cache meanwhile, of the size of `in` */
 };
+
+INLINE void product_step(vec sum[MAX_UNITS][8], const float *weights, size_t unit_stride, const float *in,
+                         const int units, const int vecs) {
+    UNROLLED for (int u = 0; u < units; u++) {
+        vec weight = splat(weights[u * unit_stride]);
+        UNROLLED for (int v = 0; v < vecs; v++) sum[u][v] = FMA(weight, load(in + v * LANES), sum[u][v]);
+    }
+}
 
 /* Forward, a sum starts from the bias. Backward, the weights are read transposed, and the sum times
  * the activation's slope replaces the activation. */
-INLINE void product_block(const struct product *p, size_t first, const int units, const int backward) {
+INLINE void product_block(const struct product *p, size_t first, const int units, const int backward,
+                          uintptr_t *ahead, size_t ahead_step) {
     const int fit = ACCUMULATORS / units, power = fit >= 8 ? 8 : fit >= 4 ? 4 : 2;
     const int vecs = power < TILE_VECS ? power : TILE_VECS;
-    const size_t unit_step = backward ? 1 : p->weight_row, depth_step = backward ? p->weight_row : 1;
+    /* With a unit or two, memory is the limit, and the CPU's own prefetcher does better. */
+    const int fetches = backward || units <= 2 ? 0 : vecs * LANES * 4 / LINE_BYTES;
+    const size_t unit_stride = backward ? 1 : p->weight_row, depth_stride = backward ? p->weight_row : 1;
     const size_t depth = p->depth;
-    const float *weights = p->weights + first * unit_step;
+    const float *weights = p->weights + first * unit_stride;
     ROLLED for (int row = 0; row < TILE_ROWS; row += vecs * LANES) {
         vec sum[MAX_UNITS][8];
-        fetch_ahead(p->ahead);
         UNROLLED for (int u = 0; u < units; u++)
             UNROLLED for (int v = 0; v < vecs; v++)
-                sum[u][v] = splat(backward ? 0.0f : weights[u * unit_step + depth]);
+                sum[u][v] = splat(backward ? 0.0f : weights[u * unit_stride + depth]);
         const float *in = p->in + row;
-        for (size_t k = 0; k < depth; k++, in += TILE_ROWS)
-            UNROLLED for (int u = 0; u < units; u++) {
-                vec weight = splat(weights[u * unit_step + k * depth_step]);
-                UNROLLED for (int v = 0; v < vecs; v++)
-                    sum[u][v] = FMA(weight, load(in + v * LANES), sum[u][v]);
-            }
+        size_t k = 0;
+        ROLLED for (; k + DEPTH_STEP <= depth; k += DEPTH_STEP) {
+            UNROLLED for (int n = 0; n < fetches; n++, *ahead += ahead_step)
+                __builtin_prefetch((const void *)*ahead, 0, 2);
+            UNROLLED for (size_t n = 0; n < DEPTH_STEP; n++)
+                product_step(sum, weights + (k + n) * depth_stride, unit_stride, in + (k + n) * TILE_ROWS, units, vecs);
+        }
+        ROLLED for (; k < depth; k++)
+            product_step(sum, weights + k * depth_stride, unit_stride, in + k * TILE_ROWS, units, vecs);
         float *out = p->out + first * TILE_ROWS + row;
         const enum activation activation = p->activation;
         const float flat_spot = p->flat_spot;
@@ -78,21 +70,21 @@ INLINE void product_block(const struct product *p, size_t first, const int units
     }
 }
 
-/* Blocks of even size: a small last block would leave the FMA units waiting on each other. */
-INLINE size_t next_block(size_t left, size_t largest) {
-    size_t blocks = (left + largest - 1) / largest;
-    return (left + blocks - 1) / blocks;
-}
-
 INLINE void product(const struct product *p, const int backward) {
-    for (size_t first = 0, units; first < p->units; first += units)
-        switch (units = next_block(p->units - first, MAX_UNITS)) {
-            case 1: product_block(p, first, 1, backward); break;
-            case 2: product_block(p, first, 2, backward); break;
-            case 3: product_block(p, first, 3, backward); break;
-            case 4: product_block(p, first, 4, backward); break;
-            case 5: product_block(p, first, 5, backward); break;
-            default: product_block(p, first, 6, backward);
+    /* Four blocks of units make enough fetches for a tile; more blocks spread them out. */
+    const size_t blocks = (p->units + MAX_UNITS - 1) / MAX_UNITS;
+    const size_t ahead_step = blocks <= DEPTH_STEP ? LINE_BYTES : (LINE_BYTES * DEPTH_STEP - 1) / blocks + 1;
+    uintptr_t ahead = (uintptr_t)p->upcoming;
+    /* Blocks of even size: a small last block would leave the FMA units waiting on each other. */
+    const size_t even = p->units / blocks, larger = p->units % blocks;
+    for (size_t block = 0, first = 0, units; block < blocks; block++, first += units)
+        switch (units = even + (block < larger)) {
+            case 1: product_block(p, first, 1, backward, &ahead, ahead_step); break;
+            case 2: product_block(p, first, 2, backward, &ahead, ahead_step); break;
+            case 3: product_block(p, first, 3, backward, &ahead, ahead_step); break;
+            case 4: product_block(p, first, 4, backward, &ahead, ahead_step); break;
+            case 5: product_block(p, first, 5, backward, &ahead, ahead_step); break;
+            default: product_block(p, first, 6, backward, &ahead, ahead_step);
         }
 }
 
@@ -105,7 +97,6 @@ struct outer_product {
     double *gradient;
     size_t inputs, units, tiles;
     size_t in_stride; /* floats from tile to tile */
-    struct lookahead *ahead;
 };
 
 /* With fewer than four inputs left, the last is computed again and the copies are dropped. */
@@ -141,9 +132,8 @@ INLINE void outer_block(const struct outer_product *p, size_t input, size_t unit
 }
 
 INLINE void outer_blocks(const struct outer_product *p, size_t input, const size_t inputs) {
-    for (size_t unit = 0, units; unit < p->units; unit += units) {
-        fetch_ahead(p->ahead);
-        switch (units = next_block(p->units - unit, OUTER_UNITS)) {
+    for (size_t unit = 0; unit < p->units; unit += OUTER_UNITS) {
+        switch (p->units - unit) {
             case 1: outer_block(p, input, unit, 1, inputs); break;
             case 2: outer_block(p, input, unit, 2, inputs); break;
 #if OUTER_UNITS == 6
