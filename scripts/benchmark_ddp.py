@@ -60,7 +60,8 @@ def main() -> int:
                 f"guagua ({ours['kernel']}) {ours['iteration_seconds'] * 1e3:.1f} ms, "
                 f"loss {ours['train_error']:.4f} | "
                 f"DDP (torch {peer['torch']}, micro-batch {peer['micro_batch']}) "
-                f"{peer['iteration_seconds'] * 1e3:.1f} ms, loss {peer['train_error']:.4f} | {ratios[-1]:.2f}x",
+                f"{peer['iteration_seconds'] * 1e3:.1f} ms, "
+                f"loss {peer['train_error']:.4f} | {ratios[-1]:.2f}x",
                 flush=True,
             )
     ratio = statistics.median(ratios)

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import javaproperties
 from ruamel.yaml import YAML, MappingNode, Node
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
@@ -135,6 +134,8 @@ def _check_size(root: Node, file: Path) -> None:
 
 
 def _from_properties(text: str, file: Path) -> list[Setting]:
+    import javaproperties  # slow to import, and most jobs are YAML
+
     settings, line = [], 1
     try:
         for element in javaproperties.parse(text):

@@ -98,7 +98,15 @@ def first_lines(file: InputFile) -> Iterator[Line]:
 
 def sniff(files: Sequence[InputFile], settings: Input, known_names: Collection[str] = ()) -> Sample:
     """A row that holds `known_names` is a header, whatever else it holds."""
-    file, lines = _sample(files)
+    opening, lines = _sample(files)
+    sample = _judge(lines, settings, known_names)
+    if sample.dialect.header is None and opening is not lines:
+        return _judge(opening + lines, settings, known_names)  # a file that was cut up has one header
+    return sample
+
+
+def _judge(lines: Sequence[Line], settings: Input, known_names: Collection[str]) -> Sample:
+    file = lines[0].place.file
     lenient = Notation(".,", settings.missing)
     automatic = settings.separator == "auto"
     separator = _find_separator(lines, lenient) if automatic else Separator(settings.separator)
@@ -147,8 +155,9 @@ def names_match(cells: Sequence[str], names: Collection[str], notation: Notation
     )
 
 
-def _sample(files: Sequence[InputFile]) -> tuple[InputFile, list[Line]]:
-    """The first file with enough lines to judge by; early parts may hold a header alone."""
+def _sample(files: Sequence[InputFile]) -> tuple[list[Line], list[Line]]:
+    """Lines of the first file, and of the first with enough to judge by: a part may hold a header alone."""
+    opening: list[Line] = []
     best: list[Line] = []
     for file in files:
         lines: list[Line] = []
@@ -156,7 +165,7 @@ def _sample(files: Sequence[InputFile]) -> tuple[InputFile, list[Line]]:
             lines.append(line)
             if line.end > _SAMPLE_BYTES * (1 if len(lines) > MAX_TITLE_LINES * 2 else 32):
                 break
-        best = max(best, lines, key=len)
+        opening, best = opening or lines, max(best, lines, key=len)
         if len(best) >= 10:
             break
     if not best:
@@ -165,7 +174,7 @@ def _sample(files: Sequence[InputFile]) -> tuple[InputFile, list[Line]]:
         raise DataError(
             f"{best[0].place}: this is not {best[0].place.file.encoding} text; set input.encoding"
         )
-    return best[0].place.file, best
+    return opening, best
 
 
 def _usual_width(rows: Sequence[Sequence[str]]) -> int:

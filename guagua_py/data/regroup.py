@@ -15,9 +15,11 @@ class Regrouper:
         self._emit = emit
         self._pieces: list[tuple[Array, ...]] = []
         self._waiting = 0
+        self.rows = 0
 
     def add(self, *arrays: Array) -> None:
         start, rows = 0, arrays[0].shape[-1]
+        self.rows += rows
         while start < rows:
             stop = min(rows, start + self._block_rows - self._waiting)
             self._pieces.append(tuple(array[..., start:stop] for array in arrays))

@@ -10,13 +10,14 @@ import numpy as np
 
 from guagua_py.arrays import Array
 from guagua_py.data.files import InputFile
+from guagua_py.data.store import BlockList
 from guagua_py.data.table import RawTable
 from guagua_py.errors import ConfigError, JobError
 from guagua_py.learn import kernels, metrics, rules
 from guagua_py.learn.network import Activation, Head, Network, from_tiles, to_tiles
 from guagua_py.model.model import MODEL_FILE, Model
 from guagua_py.program import MasterContext, WorkerContext, add_up
-from guagua_py.programs.tabular import Dataset, RowSet, TabularProgram
+from guagua_py.programs.tabular import Dataset, TabularProgram
 
 MAX_WEIGHTS = 1 << 30
 _L2_TIMES_ROWS = 10.0
@@ -76,13 +77,14 @@ class NeuralNetwork(TabularProgram):
 
     def compute(self, data: Dataset, state: Array, context: WorkerContext) -> dict[str, Any]:
         gradient = np.zeros(len(state), np.float64)
-        train, test = self._pass(data.train, state, gradient), self._pass(data.test, state)
+        losses = np.array([self._loss(data.train, state, gradient), self._loss(data.test, state)])
         with np.errstate(over="ignore"):  # `update` stops a job whose gradient is not finite
-            return {"gradient": gradient.astype(state.dtype, copy=False), "train": train, "test": test}
+            gradient = gradient.astype(state.dtype, copy=False)
+        return {"gradient": gradient, "losses": losses, "rows": data.rows}
 
     def update(self, state: dict[str, Any], total: dict[str, Any], context: MasterContext) -> dict[str, Any]:
         context.report(**self._errors(total, context))
-        loss, rows = total["train"]["loss"], total["train"]["rows"]
+        loss, rows = total["losses"][0].item(), total["rows"][0].item()
         with np.errstate(over="ignore", invalid="ignore"):
             gradient = total["gradient"] / rows
             step, rule_state = self.rule.update(gradient, state["rule"], state["weights"], loss / rows)
@@ -106,7 +108,7 @@ class NeuralNetwork(TabularProgram):
 
     def assess(self, data: Dataset, weights: Array, context: WorkerContext) -> dict[str, Any]:
         loss, scores = 0.0, None
-        for (tiles,) in data.test.blocks:
+        for (tiles,) in data.test:
             block_loss, logits = self.kernel.score(self.network, weights, tiles)
             targets, row_weights = from_tiles(tiles[:, -2:])
             real = row_weights > 0
@@ -115,8 +117,8 @@ class NeuralNetwork(TabularProgram):
                 scores, metrics.summarise(self.columns.task, logits[:, real], targets[real])
             )
         return {
-            "train": self._pass(data.train, weights),
-            "test": {"loss": loss, "rows": data.test.rows},
+            "losses": np.array([self._loss(data.train, weights), loss]),
+            "rows": data.rows,
             "scores": scores,
             "kernels": {self.kernel.name: 1},
         }
@@ -125,22 +127,20 @@ class NeuralNetwork(TabularProgram):
         scores = metrics.merge(left.pop("scores"), right.pop("scores"))
         return {**add_up(left, right), "scores": scores}
 
-    def _pass(self, rows: RowSet, weights: Array, gradient: Array | None = None) -> dict[str, float]:
+    def _loss(self, blocks: BlockList, weights: Array, gradient: Array | None = None) -> float:
         loss = 0.0
-        for (tiles,) in rows.blocks:
+        for (tiles,) in blocks:  # not sum(), whose rounding differs between Python versions
             loss += self.kernel.run(self.network, weights, tiles, gradient)
-        return {"loss": loss, "rows": rows.rows}
+        return loss
 
     def _errors(self, total: dict[str, Any], context: MasterContext) -> dict[str, float | None]:
-        if not math.isfinite(total["train"]["loss"]):
+        if not math.isfinite(total["losses"][0]):
             raise _diverged(context)
         unit = self.columns.target_scale**2
-        return {
-            f"{side}_error": self.network.error(total[side]["loss"] / rows) * unit
-            if (rows := total[side]["rows"])
-            else None
-            for side in ("train", "test")
-        }
+        sides = zip(
+            ("train_error", "test_error"), total["losses"].tolist(), total["rows"].tolist(), strict=True
+        )
+        return {name: self.network.error(loss / rows) * unit if rows else None for name, loss, rows in sides}
 
 
 def _pack(inputs: Array, targets: Array) -> Array:

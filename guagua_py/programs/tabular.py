@@ -24,16 +24,12 @@ from guagua_py.program import MasterContext, Program, WorkerContext
 log = logging.getLogger(__name__)
 
 
-@dataclass
-class RowSet:
-    blocks: BlockList
-    rows: int = 0
-
-
 @dataclass(frozen=True)
 class Dataset:
-    train: RowSet
-    test: RowSet
+    train: BlockList
+    test: BlockList
+    rows: Array
+    """The two sets' row counts."""
 
 
 class TabularProgram(Program):
@@ -126,16 +122,9 @@ class TabularProgram(Program):
     def split(self, table: RawTable, block_rows: int, pack: Callable[[Array, Array], Array]) -> Dataset:
         """Gives the raw columns up for blocks that `pack` makes from inputs and targets."""
         schema, index = self.columns, table.shard.index
-        dataset = Dataset(RowSet(table.shard.blocks()), RowSet(table.shard.blocks()))
-
-        def filling(rows: RowSet) -> Regrouper:
-            def append(inputs: Array, targets: Array) -> None:
-                rows.blocks.append(pack(inputs, targets))
-                rows.rows += targets.shape[-1]
-
-            return Regrouper(block_rows, append)
-
-        train, test = filling(dataset.train), filling(dataset.test)
+        dataset = Dataset(table.shard.blocks(), table.shard.blocks(), np.zeros(2, np.int64))
+        train = Regrouper(block_rows, lambda *parts: dataset.train.append(pack(*parts)))
+        test = Regrouper(block_rows, lambda *parts: dataset.test.append(pack(*parts)))
         for rows in table.read(int(self.schema["first_rows"][index]), for_the_last_time=True):
             inputs = schema.encode(rows.numbers)
             if schema.classes:
@@ -149,5 +138,6 @@ class TabularProgram(Program):
                 side.add(inputs.take(chosen, axis=1), targets[None, chosen].astype(inputs.dtype))
         train.flush()
         test.flush()
-        log.info(f"shard {index}: {dataset.train.rows:,} train rows, {dataset.test.rows:,} test rows")
+        dataset.rows[:] = train.rows, test.rows
+        log.info(f"shard {index}: {train.rows:,} train rows, {test.rows:,} test rows")
         return dataset

@@ -8,8 +8,6 @@ from dataclasses import dataclass
 from queue import Empty
 from typing import Any
 
-import cloudpickle
-
 from guagua_py.data.splits import ShardPlan
 from guagua_py.errors import ConfigError, DataError, GuaguaError, JobError
 from guagua_py.program import Program
@@ -19,6 +17,7 @@ from guagua_py.runtime import values, wire
 from guagua_py.runtime.observer import Observer
 from guagua_py.runtime.roster import Roster
 from guagua_py.runtime.server import Disconnected, Received, Server
+from guagua_py.runtime.shipping import ship
 from guagua_py.runtime.tree import MergeTree, Span, combiner
 
 _TICK_S = 1.0
@@ -50,7 +49,7 @@ class Cluster:
         self._program, self._shards = program, shards
         self._server, self._roster, self._observer = server, roster, observer
         self._coordinator = machine.Coordinator([shard.size for shard in shards], quorum)
-        self._pickled_program = [memoryview(cloudpickle.dumps(program))]
+        self._pickled_program = [memoryview(ship(program))]
         self._schema: wire.Payload | None = None
         self._round_number = 0
         self._read_bytes = [0] * len(shards)

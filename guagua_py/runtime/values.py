@@ -11,33 +11,42 @@ from guagua_py.errors import JobError
 
 MAX_DEPTH = 64
 _ARRAY_KINDS = "biufcSU"
+_SCALARS = frozenset([type(None), bool, int, float, str, bytes])
 _LENGTH_BYTES = 8
 
 
-def plain(value: Any, name: str, copy: bool = False, depth: int = 0) -> Any:
+def plain(value: Any, name: str, copy: bool = False) -> Any:
     """The value as it would arrive over the wire, so that no merge depends on whether it travelled."""
-    if value is None or type(value) in (bool, int, float, str, bytes):
+    return _plain(value, copy, (name,))
+
+
+def _plain(value: Any, copy: bool, path: tuple[str | int, ...]) -> Any:
+    if type(value) in _SCALARS:
         return value
-    if depth > MAX_DEPTH:
-        raise JobError(f"{name[:80]}… is nested more than {MAX_DEPTH} deep")
-    if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in _ARRAY_KINDS:
-        if isinstance(value, np.generic):
-            return plain(value.item(), name, copy, depth + 1)
-        if not isinstance(value, np.ma.MaskedArray):
-            return np.array(value, order="C", copy=copy or None)
-    if isinstance(value, list | tuple):
-        return [plain(item, f"{name}[{n}]", copy, depth + 1) for n, item in enumerate(value)]
+    if len(path) > MAX_DEPTH:
+        raise JobError(f"{_spelled(path[:4])}… is nested more than {MAX_DEPTH} deep")
     if isinstance(value, dict):
         for key in value:
             if not isinstance(key, str):
-                raise JobError(f"{name} has the key {key!r}; keys must be strings")
-        return {str(key): plain(item, f"{name}[{key!r}]", copy, depth + 1) for key, item in value.items()}
+                raise JobError(f"{_spelled(path)} has the key {key!r}; keys must be strings")
+        return {key: _plain(item, copy, (*path, key)) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item, copy, (*path, n)) for n, item in enumerate(value)]
+    if type(value) in (np.ndarray, np.memmap) and value.dtype.kind in _ARRAY_KINDS:
+        return np.array(value, order="C", copy=copy or None)
+    if isinstance(value, np.generic) and value.dtype.kind in _ARRAY_KINDS and type(value.item()) in _SCALARS:
+        return value.item()
     kind = (
         f"{type(value).__name__} of {value.dtype}" if isinstance(value, np.ndarray) else type(value).__name__
     )
     raise JobError(
-        f"{name} is of type {kind}; use dicts, lists, numeric arrays, numbers, strings, bytes and None"
+        f"{_spelled(path)} is of type {kind}; "
+        "use dicts, lists, numeric arrays, numbers, strings, bytes and None"
     )
+
+
+def _spelled(path: tuple[str | int, ...]) -> str:
+    return f"{path[0]}" + "".join(f"[{step!r}]" for step in path[1:])
 
 
 def encode(value: Any) -> list[memoryview]:

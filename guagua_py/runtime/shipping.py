@@ -1,0 +1,30 @@
+"""Packs a program for the workers. Code travels this way only: a master never unpickles."""
+
+import io
+import marshal
+from types import CodeType
+from typing import Any
+
+import cloudpickle
+
+from guagua_py.errors import ConfigError
+from guagua_py.program import Program
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, item: Any) -> Any:
+        # cloudpickle drops a code object's file name, which a worker's error should show.
+        if isinstance(item, CodeType):
+            return marshal.loads, (marshal.dumps(item),)
+        return super().reducer_override(item)
+
+
+def ship(program: Program) -> bytes:
+    packed = io.BytesIO()
+    try:
+        _Pickler(packed).dump(program)
+    except Exception as error:
+        raise ConfigError(
+            f"{type(program).__name__} cannot be sent to the workers: {error}; open files and connections in load"
+        ) from error
+    return packed.getvalue()

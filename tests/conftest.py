@@ -1,0 +1,43 @@
+import os
+import subprocess
+
+import pytest
+
+from tests import support
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not support.SHARED.is_dir():
+        pytest.skip("the public data and reference numbers are not in ../shared")
+    return support.SHARED
+
+
+@pytest.fixture(scope="session")
+def table(tmp_path_factory):
+    """6,000 rows: a 0/1 label and 12 features, under a header."""
+    return support.write_rows(tmp_path_factory.mktemp("table") / "rows.csv", support.made_rows(6000, 12))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"CI skips nothing: {report.longrepr}"
+    return report
+
+
+@pytest.fixture
+def spawn():
+    """Starts `guagua` in the background, and ends what is left after the test."""
+    started = []
+
+    def start(*arguments, **options):
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | options
+        started.append(subprocess.Popen([*support.GUAGUA, *map(str, arguments)], **options))
+        return started[-1]
+
+    yield start
+    for process in started:
+        process.kill()
+        process.wait()

@@ -1,0 +1,32 @@
+"""Seeded networks and rows of awkward shapes."""
+
+import itertools
+
+import numpy as np
+
+from guagua_py.learn.network import Activation, Head, Network, to_tiles
+
+ROW_COUNTS = (1, 63, 64, 65, 255, 257, 700)
+
+
+def odd_cases(count, dtype=np.float32, widest=27):
+    random = np.random.default_rng(7)
+    for _, (activation, head) in zip(range(count), itertools.cycle(itertools.product(Activation, Head))):
+        outputs = int(random.integers(2 if head is Head.SOFTMAX_LOG else 1, 9))
+        hidden = random.integers(1, widest, random.integers(0, 4)).tolist()
+        sizes = (int(random.integers(1, widest * 2)), *hidden, outputs)
+        network = Network(sizes, activation, head, float(random.choice([0, 0.125])))
+        rows = int(random.choice(ROW_COUNTS))
+        if head is Head.SOFTMAX_LOG or (outputs > 1 and random.random() < 0.5):
+            targets = random.integers(0, outputs, (1, rows))
+        else:
+            targets = random.random((outputs, rows))
+        inputs = random.normal(size=(sizes[0], rows)).astype(dtype)
+        tiles = to_tiles(inputs, targets, random.random((1, rows)) * 2)
+        yield network, random.normal(0, 0.4, network.weight_count).astype(dtype), tiles
+
+
+def evaluate(kernel, network, weights, tiles):
+    gradient = np.zeros(network.weight_count)
+    logits = np.empty((len(tiles), network.sizes[-1], 64), weights.dtype)
+    return kernel.run(network, weights, tiles, gradient, logits), gradient, logits

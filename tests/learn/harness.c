@@ -1,0 +1,37 @@
+/* Runs one build of the kernel without Python: cases in on stdin, results out on stdout. Every buffer has
+ * its exact size, so that a sanitizer sees any access beyond it. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "kernel.h"
+
+static void *take(size_t bytes) {
+    void *buffer = malloc(bytes);
+    if (fread(buffer, 1, bytes, stdin) != bytes) exit(2);
+    return buffer;
+}
+
+int main(void) {
+    struct { int32_t layers, targets, activation, head, tiles; float flat_spot; } c;
+    while (fread(&c, sizeof c, 1, stdin) == 1) {
+        int64_t *sizes = take((c.layers + 1) * sizeof *sizes);
+        size_t weight_count = 0, logit_count = c.tiles * sizes[c.layers] * TILE_ROWS;
+        for (int n = 0; n < c.layers; n++) weight_count += (sizes[n] + 1) * sizes[n + 1];
+        float *weights = take(weight_count * sizeof(float));
+        float *tiles = take(c.tiles * (sizes[0] + c.targets + 1) * TILE_ROWS * sizeof(float));
+        struct pass pass = {
+            .layers = c.layers, .sizes = sizes, .targets = c.targets, .activation = c.activation,
+            .head = c.head, .flat_spot = c.flat_spot, .weights = weights, .tiles = tiles,
+            .tile_count = c.tiles, .gradient = calloc(weight_count, sizeof(double)),
+            .logits = malloc(logit_count * sizeof(float)),
+            .scratch = malloc(scratch_floats(c.layers, sizes) * sizeof(float)),
+        };
+        double loss = BUILD(&pass);
+        fwrite(&loss, sizeof loss, 1, stdout);
+        fwrite(pass.gradient, sizeof(double), weight_count, stdout);
+        fwrite(pass.logits, sizeof(float), logit_count, stdout);
+        void *buffers[] = {sizes, weights, tiles, pass.gradient, pass.logits, pass.scratch};
+        for (size_t n = 0; n < sizeof buffers / sizeof *buffers; n++) free(buffers[n]);
+    }
+    return 0;
+}

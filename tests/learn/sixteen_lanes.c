@@ -1,0 +1,19 @@
+/* The AVX-512 build's lanes and blocking in plain C, for CPUs that cannot run the build itself. */
+#define PASS pass_avx512
+#define TARGET
+#define LANES 16
+#define ACCUMULATORS 24
+
+typedef float lanes __attribute__((vector_size(64)));
+#define LANEWISE(name, expression)                                       \
+    static __attribute__((noinline)) lanes name(lanes a, lanes b, lanes c) { \
+        for (int n = 0; n < LANES; n++) c[n] = expression;               \
+        return c;                                                        \
+    }
+LANEWISE(FMA, __builtin_fmaf(a[n], b[n], c[n]))
+LANEWISE(larger, a[n] > b[n] ? a[n] : b[n])
+LANEWISE(smaller, a[n] < b[n] ? a[n] : b[n])
+#define MAX(a, b) larger(a, b, a)
+#define MIN(a, b) smaller(a, b, a)
+
+#include "pass.h"

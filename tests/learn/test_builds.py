@@ -1,0 +1,98 @@
+"""Every build of the C kernel gives the same bytes, whichever compiler made it."""
+
+import platform
+import shutil
+import struct
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from guagua_py.learn import kernels
+from guagua_py.learn.kernels import Kernel
+from tests.learn.cases import evaluate, odd_cases
+from tests.support import ROOT
+
+HERE, SOURCES = Path(__file__).parent, ROOT / "guagua_py/learn/kernel"
+NATIVE = [name for name in kernels.available() if name != "numpy"]
+SANITIZE = ["-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+ON_X86 = platform.machine() == "x86_64"
+
+
+def all_cases():
+    yield from odd_cases(120)
+    for scale in (1e-20, 12):  # denormal products, and saturated units
+        yield from (
+            (network, weights * np.float32(scale), tiles) for network, weights, tiles in odd_cases(24)
+        )
+
+
+def results_of(name):
+    results = [evaluate(Kernel(name), *case) for case in all_cases()]
+    return b"".join(
+        struct.pack("d", loss) + gradient.tobytes() + logits.tobytes() for loss, gradient, logits in results
+    )
+
+
+@pytest.fixture(scope="module")
+def expected():
+    if not NATIVE:
+        pytest.skip("the C kernel is not built, or this CPU cannot run it")
+    return results_of(NATIVE[-1])
+
+
+def run_harness(folder, compiler, source, build, flags, emulator=()):
+    for tool in (compiler, *emulator):
+        if not shutil.which(tool):
+            pytest.skip(f"{tool} is not installed")
+    program = folder / "harness"
+    command = [
+        compiler,
+        "-ffp-contract=off",
+        "-Wall",
+        "-Werror",
+        "-Wno-psabi",
+        *flags,
+        f"-DBUILD=pass_{build}",
+    ]
+    subprocess.run([*command, f"-I{SOURCES}", source, HERE / "harness.c", "-lm", "-o", program], check=True)
+    cases = b""
+    for network, weights, tiles in all_cases():
+        shape = (len(network.sizes) - 1, tiles.shape[1] - network.sizes[0] - 1)
+        cases += struct.pack("5if", *shape, network.activation, network.head, len(tiles), network.flat_spot)
+        cases += np.int64(network.sizes).tobytes() + weights.tobytes() + tiles.tobytes()
+    return subprocess.run([*emulator, program], input=cases, stdout=subprocess.PIPE, check=True).stdout
+
+
+def test_the_installed_builds_agree(expected):
+    assert {results_of(name) for name in NATIVE} == {expected}
+
+
+@pytest.mark.parametrize("name", NATIVE)
+@pytest.mark.parametrize(
+    ("compiler", "flags"), [("gcc", SANITIZE), ("clang", ["-O3"])], ids=["sanitized", "clang"]
+)
+def test_native_builds_agree_under_sanitizers_and_clang(tmp_path, expected, name, compiler, flags):
+    assert run_harness(tmp_path, compiler, SOURCES / f"{name}.c", name, flags) == expected
+
+
+def test_neon_agrees(tmp_path, expected):
+    compiler, emulator = ("aarch64-linux-gnu-gcc", ["qemu-aarch64"]) if ON_X86 else ("cc", [])
+    flags = ["-O3", "-static"] if ON_X86 else ["-O3"]
+    assert run_harness(tmp_path, compiler, SOURCES / "neon.c", "neon", flags, emulator) == expected
+
+
+def test_the_blocking_of_avx512_agrees_on_any_cpu(tmp_path, expected):
+    assert run_harness(tmp_path, "gcc", HERE / "sixteen_lanes.c", "avx512", ["-O1"]) == expected
+
+
+def test_buffers_of_the_wrong_size_are_refused(expected):
+    network, weights, tiles = next(odd_cases(1))
+    kernel = Kernel(NATIVE[0])
+    with pytest.raises(ValueError, match="weights do not fit"):
+        kernel.run(network, weights[:-1], tiles)
+    with pytest.raises(ValueError, match="gradient does not fit"):
+        kernel.run(network, weights, tiles, np.zeros(3))
+    with pytest.raises(ValueError, match="logits do not fit"):
+        kernel.run(network, weights, tiles, logits=np.zeros(3, np.float32))

@@ -1,0 +1,74 @@
+"""Only holders of the join file get in, and nobody else disturbs the job."""
+
+import json
+import stat
+from dataclasses import replace
+from pathlib import Path
+
+import grpc
+import pytest
+
+from guagua_py.runtime import access, wire
+from guagua_py.runtime.guagua_pb2 import Hello, Result, ToMaster
+from guagua_py.runtime.guagua_pb2_grpc import MasterStub
+from guagua_py.runtime.worker import open_channel
+from tests.support import guagua, wait_until
+
+HELLO = ToMaster(hello=Hello(host="test"))
+
+
+def call(channel, token=None, protocol=wire.PROTOCOL, frames=(HELLO,)):
+    metadata = [("guagua-protocol", protocol)] + ([("authorization", f"Bearer {token}")] if token else [])
+    with channel:
+        try:
+            return list(MasterStub(channel).Join(iter(frames), metadata=metadata, timeout=20))
+        except grpc.RpcError as error:
+            return error.code()
+
+
+@pytest.mark.parametrize("listen", [[], ["--listen", "127.0.0.1:0"]], ids=["socket", "tls"])
+def test_strangers_are_refused_and_the_job_goes_on(tmp_path, table, spawn, listen):
+    out = tmp_path / "out"
+    master = spawn("master", "-i", table, "-o", out, "--workers", 2, "-Diterations=3", *listen)
+    ticket = wait_until(lambda: access.Ticket.read(out / "join.json"))
+    assert stat.S_IMODE((out / "join.json").stat().st_mode) == 0o600
+
+    assert call(open_channel(ticket)) == grpc.StatusCode.UNAUTHENTICATED
+    assert call(open_channel(ticket), "guess") == grpc.StatusCode.UNAUTHENTICATED
+    assert call(open_channel(ticket), ticket.token, protocol="0") == grpc.StatusCode.FAILED_PRECONDITION
+    malformed = ToMaster(result=Result(round=1), payload_bytes=3, chunk=b"abc")
+    assert call(open_channel(ticket), ticket.token, frames=[malformed]) == []
+    if listen:
+        assert (
+            call(grpc.insecure_channel(ticket.address, wire.CHANNEL_OPTIONS), ticket.token)
+            == grpc.StatusCode.UNAVAILABLE
+        )
+        impostor = replace(ticket, certificate=access.new_certificate()[1].decode())
+        assert call(open_channel(impostor), ticket.token) == grpc.StatusCode.UNAVAILABLE
+        taken = guagua("master", "-i", table, "-o", tmp_path / "other", "--listen", ticket.address, status=2)
+        assert "the port is taken" in taken.stderr
+    else:
+        assert stat.S_IMODE(Path(ticket.address.removeprefix("unix:")).parent.stat().st_mode) == 0o700
+        assert "another job is running" in guagua("master", "-i", table, "-o", out, status=2).stderr
+    replace(ticket, token="old").write(tmp_path / "old.json")
+    assert "refused this worker" in guagua("worker", "--join", tmp_path / "old.json", status=1).stderr
+
+    workers = [spawn("worker", "--join", out / "join.json", "--threads", n) for n in (1, 2)]
+    assert [process.wait(60) for process in (master, *workers)] == [0, 0, 0]
+    assert json.loads((out / "summary.json").read_text())["workers"] == 2
+    assert not any(ticket.token.encode() in path.read_bytes() for path in out.rglob("*") if path.is_file())
+
+
+def test_a_worker_may_start_before_its_master(tmp_path, table, spawn):
+    worker = spawn("worker", "--join", tmp_path / "join.json")
+    assert "there is no join file" in worker.stderr.readline()
+    guagua("master", "-i", table, "-o", tmp_path, "--workers", 1, "-Diterations=1")
+    assert worker.wait(60) == 0
+
+
+def test_a_worker_without_a_master_gives_up(tmp_path):
+    access.Ticket(f"unix:{tmp_path}/gone", "token", None).write(tmp_path / "join.json")
+    assert (
+        "does not answer"
+        in guagua("worker", "--join", tmp_path / "join.json", "--timeout", 0.1, status=1).stderr
+    )

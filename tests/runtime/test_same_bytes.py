@@ -1,0 +1,59 @@
+"""The model file does not depend on the workers, their threads, their memory or their deaths."""
+
+import json
+import os
+import re
+import signal
+
+import pytest
+
+from tests.support import defined, guagua, wait_until
+
+JOB = defined(input__shard_bytes="20KiB", model__hidden="9,5", iterations=15)
+
+
+def run(table, out, workers, *settings, **options):
+    guagua("run", "-i", table, "-o", out, "--workers", workers, *JOB, *settings, **options)
+    summary = json.loads((out / "summary.json").read_text())
+    assert (summary["workers"], summary["shards"] >= 20) == (workers, True)
+    metrics = [json.loads(line) | {"seconds": 0} for line in (out / "metrics.jsonl").read_text().splitlines()]
+    return summary, ((out / "model.safetensors").read_bytes(), metrics, summary["test"])
+
+
+@pytest.mark.parametrize("kernel", ["", "numpy"], ids=["default", "numpy"])
+def test_any_workers_threads_and_memory_limit(tmp_path, table, kernel):
+    options = {"env": os.environ | {"GUAGUA_KERNEL": kernel}}
+    summary, expected = run(table, tmp_path / "1", 1, "-Dcluster.threads=1", **options)
+    assert summary["spilled_bytes"] == 0
+    assert run(table, tmp_path / "2", 2, "-Dcluster.threads=3", **options)[1] == expected
+    assert run(table, tmp_path / "5", 5, **options)[1] == expected
+    tight, found = run(
+        table, tmp_path / "tight", 2, f"-Dmemory.limit={summary['memory_bytes'] // 20}", **options
+    )
+    assert tight["memory_bytes"] > 0
+    assert tight["spilled_bytes"] >= 0.9 * summary["memory_bytes"]
+    assert found == expected
+
+
+def test_a_killed_worker(tmp_path, table, spawn):
+    longer = "-Diterations=400"
+    expected = run(table, tmp_path / "calm", 2, longer)[1][0]
+    out = tmp_path / "killed"
+    job = spawn("run", "-i", table, "-o", out, "--workers", 2, *JOB, longer)
+    wait_until(lambda: (out / "metrics.jsonl").exists() and (out / "metrics.jsonl").stat().st_size)
+    os.kill(int(re.search(r"pid (\d+)", (out / "logs/master.log").read_text())[1]), signal.SIGKILL)
+    assert job.wait(120) == 0
+    assert json.loads((out / "summary.json").read_text())["lost_workers"] == 1
+    assert (out / "model.safetensors").read_bytes() == expected
+
+
+def test_a_worker_that_computes_differently_is_named(tmp_path, table, spawn):
+    master = spawn("master", "-i", table, "-o", tmp_path, "--workers", 2, *JOB)
+    for kernel in ("", "numpy"):
+        spawn("worker", "--join", tmp_path / "join.json", env=os.environ | {"GUAGUA_KERNEL": kernel})
+    notices = master.communicate(timeout=60)[1]
+    summary = json.loads((tmp_path / "summary.json").read_text())
+    if summary["kernel"] == "numpy":
+        pytest.skip("the C kernel is not built, or this CPU cannot run it")
+    assert re.search(r"worker \d \(pid \d+ on .*\) computes with", notices)
+    assert [fingerprint.split()[0] for fingerprint in summary["fingerprints"]] == ["fused", "numpy"]

@@ -1,0 +1,75 @@
+import re
+import subprocess
+import sys
+
+import numpy as np
+import psutil
+import pytest
+
+import guagua_py as gg
+from tests.sample_programs import Mean
+from tests.support import ROOT, write_rows
+
+
+def test_a_program_class_runs_on_two_workers_with_its_own_settings(tmp_path):
+    write_rows(tmp_path / "numbers", [[n] for n in range(101)])
+    result = gg.run(
+        program=Mean,
+        input={"paths": [tmp_path], "shard_bytes": 40},
+        iterations=2,
+        cluster={"workers": 2},
+        params={"rate": 0.25},
+    )
+    assert result.state["guess"] == result.summary["mean"] == 50 * (1 - 0.75**2)
+    assert (result.model, result.output) == (None, None)
+    assert not psutil.Process().children()
+
+
+def test_a_job_file_gives_a_model():
+    model = gg.run(ROOT / "conf/nn.yaml", iterations=50).model
+    assert model.features == ["age", "income", "amount", "credit_used", "late_payments"]
+    assert model.predict(np.array([[48, 50000, 3000, 0.1, 0], [20, 20000, 17000, 0.9, 3]])).tolist() == [
+        "repaid",
+        "default",
+    ]
+
+
+def test_a_model_larger_than_any_grpc_message_trains(tmp_path):
+    write_rows(tmp_path / "rows", [[n % 2, n % 2 + n / 100] for n in range(60)])
+    result = gg.run(
+        input={"paths": tmp_path, "shard_bytes": 200},
+        model={"hidden": [1600, 1600]},
+        update={"rule": "sgd", "rate": 0.1},
+        iterations=8,
+    )
+    assert result.state["weights"].nbytes > 10_000_000
+    assert result.summary["test"]["auc"] == 1
+
+
+def test_a_program_that_lacks_hooks_is_refused_by_their_names():
+    class Half(gg.Program):
+        def load(self, shard): ...
+
+    with pytest.raises(gg.ConfigError, match="Half lacks compute, start, update"):
+        gg.run(program=Half)
+
+
+def test_the_manuals_program_runs_as_a_script(tmp_path):
+    example = re.search(r"```python\n(.*?)```", (ROOT / "docs/programs.md").read_text(), re.DOTALL)[1]
+    (tmp_path / "mean.py").write_text(example)
+    (tmp_path / "numbers").mkdir()
+    write_rows(tmp_path / "numbers/a", [[1], [2], [6]])
+    printed = subprocess.run(
+        [sys.executable, "mean.py"], cwd=tmp_path, stdout=subprocess.PIPE, check=True
+    ).stdout
+    assert float(printed) == pytest.approx(3)
+
+
+def test_a_worker_imports_no_library_that_only_the_master_needs():
+    code = (
+        "import sys, guagua_py.cli.main, guagua_py.runtime.worker, guagua_py.programs.nn; print(*sys.modules)"
+    )
+    loaded = subprocess.run(
+        [sys.executable, "-c", code], stdout=subprocess.PIPE, text=True, check=True
+    ).stdout.split()
+    assert not {"pydantic", "rich", "cryptography", "ruamel.yaml"} & set(loaded)
