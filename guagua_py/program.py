@@ -106,22 +106,23 @@ class Program(ABC):
         return None
 
 
-def add_up(left: Any, right: Any, name: str = "result") -> Any:
+def add_up(left: Any, right: Any, path: tuple[str | int, ...] = ()) -> Any:
     """Add numbers and arrays, lists item by item, and dicts key by key. Reuses `left`."""
-    if left is None or right is None:
-        return right if left is None else left
-    if isinstance(left, dict) and isinstance(right, dict):
-        for key, value in right.items():
-            left[key] = add_up(left.get(key), value, f"{name}[{key!r}]")
-        return left
-    if isinstance(left, list) and isinstance(right, list) and len(left) == len(right):
-        return [add_up(a, b, f"{name}[{n}]") for n, (a, b) in enumerate(zip(left, right, strict=True))]
-    if isinstance(left, int | float) and isinstance(right, int | float):
-        return left + right
     if isinstance(left, np.ndarray) and isinstance(right, np.ndarray) and left.shape == right.shape:
         if left.dtype.kind == "b":
             left = left.astype(np.int64)  # count, as Python's bools do; NumPy's would be or-ed
-        return np.add(left, right, out=left if left.dtype == right.dtype else None)
+        return np.add(left, right, out=left) if left.dtype == right.dtype else np.asarray(left + right)
+    if isinstance(left, (int, float)) and isinstance(right, (int, float)):
+        return left + right
+    if isinstance(left, dict) and isinstance(right, dict):
+        for key, value in right.items():
+            left[key] = add_up(left.get(key), value, (*path, key))
+        return left
+    if isinstance(left, list) and isinstance(right, list) and len(left) == len(right):
+        return [add_up(a, b, (*path, n)) for n, (a, b) in enumerate(zip(left, right, strict=True))]
+    if left is None or right is None:
+        return right if left is None else left
+    name = "result" + "".join(f"[{step!r}]" for step in path)
     raise ValueError(
         f"{name} cannot be added up: {_kind(left)} and {_kind(right)}; "
         "return the same shapes from every shard, or define combine()"

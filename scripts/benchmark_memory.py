@@ -54,9 +54,7 @@ def main() -> int:
         if job.returncode:
             return job.returncode
         summary = json.loads((output / "summary.json").read_text())
-        print(
-            f"input {data.stat().st_size / 1e9:.2f} GB, {summary['spilled_bytes'] / 1e6:.0f} MB of rows on disk"
-        )
+        print(f"input {data.stat().st_size / 1e9:.2f} GB, {summary['spilled_bytes'] / 1e6:.0f} MB spilled")
     for role, peak in peaks.values():
         print(f"{role:7} {peak / 1e6:.0f} MB at most")
     return 0 if max(peak for _, peak in peaks.values()) <= TARGET_BYTES else 1

@@ -46,8 +46,8 @@ def whole(file: InputFile) -> Split:
 
 
 def default_shard_bytes(total_bytes: int) -> int:
-    """The power of two near 1/128 of the input, from 4 to 128 MiB."""
-    return 1 << min(27, max(22, round(math.log2(max(total_bytes, 1) / 128))))
+    """The first power of two from 1/128 of the input, from 4 to 128 MiB."""
+    return 1 << min(27, max(22, math.ceil(math.log2(max(total_bytes, 1) / 128))))
 
 
 def plan_shards(files: Sequence[InputFile], shard_bytes: int | None = None) -> list[ShardPlan]:

@@ -106,7 +106,7 @@ class BlockList:
         self._kept: deque[Block | _Spilled] = deque()
 
     def append(self, *arrays: Array) -> None:
-        self._kept.append(self.storage.keep(tuple(np.ascontiguousarray(array) for array in arrays)))
+        self._kept.append(self.storage.keep(_frozen(tuple(np.asarray(array, order="C") for array in arrays))))
 
     def __iter__(self) -> Iterator[Block]:
         return map(_fetch, self._kept)
@@ -119,7 +119,10 @@ class BlockList:
 
 
 def _fetch(kept: Block | _Spilled) -> Block:
-    block = kept.read() if isinstance(kept, _Spilled) else kept
+    return _frozen(kept.read()) if isinstance(kept, _Spilled) else kept
+
+
+def _frozen(block: Block) -> Block:
     for array in block:
         array.flags.writeable = False
     return block

@@ -40,7 +40,7 @@ class Kernel:
             raise TypeError("the C kernel computes in float32")
         return _fused.run(
             self.name,
-            np.array(network.sizes, np.int64),
+            network.size_array,
             tiles.shape[1] - network.sizes[0] - 1,
             network.activation,
             network.head,

@@ -44,6 +44,10 @@ class Network:
     def weight_count(self) -> int:
         return sum(units * (inputs + 1) for inputs, units in itertools.pairwise(self.sizes))
 
+    @cached_property
+    def size_array(self) -> Array:
+        return np.array(self.sizes, np.int64)
+
     def layers(self, flat: Array) -> list[Array]:
         """Views of shape (units, inputs + 1)."""
         views, start = [], 0

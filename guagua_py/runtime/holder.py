@@ -3,9 +3,8 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from contextlib import contextmanager
 from typing import Any
 
 from guagua_py import host
@@ -58,12 +57,9 @@ class ShardHolder:
         def compute_one(shard: int) -> None:
             result = None
             if method:
-                with self._naming(shard, method):
-                    result = getattr(self._program, method)(
-                        self._data[shard], message, WorkerContext(iteration, shard)
-                    )
-                    # Merging reuses a result's memory, which may be part of the shard's data.
-                    result = plain(result, "the result", copy=True)
+                context = WorkerContext(iteration, shard)
+                # Merging reuses a result's memory, which may be part of the shard's data.
+                result = self._call(method, shard, self._data[shard], message, context, copy_result=True)
             with merging:
                 tree.add(Span(shard, shard + 1), result)
 
@@ -80,16 +76,14 @@ class ShardHolder:
                 log.info(f"shard {plan.index}: {read_bytes / plan.size:.0%} read")
                 on_progress(plan.index, read_bytes, False)
 
-        with self._naming(plan.index, "load"):
-            self._data[plan.index] = self._program.load(Shard(plan, self.storage, advanced))
+        self._data[plan.index] = self._call("load", plan.index, Shard(plan, self.storage, advanced))
         log.info(f"{plan}: 100% read, {format_size(plan.size)} in {time.monotonic() - began:.2f} s")
         if self._has_schema:
             self._prepare(plan.index)
         on_progress(plan.index, plan.size, True)
 
     def _prepare(self, shard: int) -> None:
-        with self._naming(shard, "prepare"):
-            self._data[shard] = self._program.prepare(self._data[shard], self._program.schema)
+        self._data[shard] = self._call("prepare", shard, self._data[shard], self._program.schema)
 
     def _each(self, shards: Iterable[int], work: Callable[[int], None]) -> None:
         """In order of number, so that neighbours finish, and merge, close together."""
@@ -108,10 +102,11 @@ class ShardHolder:
         for future in done:
             future.result()
 
-    @contextmanager
-    def _naming(self, shard: int, hook: str) -> Iterator[None]:
+    def _call(self, hook: str, shard: int, *arguments: Any, copy_result: bool = False) -> Any:
+        """One of the program's hooks; an error names the shard."""
         try:
-            yield
+            result = getattr(self._program, hook)(*arguments)
+            return plain(result, "the result", copy=True) if copy_result else result
         except ConfigError:
             raise
         except GuaguaError as error:

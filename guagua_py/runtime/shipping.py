@@ -25,6 +25,7 @@ def ship(program: Program) -> bytes:
         _Pickler(packed).dump(program)
     except Exception as error:
         raise ConfigError(
-            f"{type(program).__name__} cannot be sent to the workers: {error}; open files and connections in load"
+            f"{type(program).__name__} cannot be sent to the workers: {error}; "
+            "open files and connections in load"
         ) from error
     return packed.getvalue()

@@ -45,10 +45,11 @@ class MergeTree:
                 sibling = Span(first, min(first + width, self._shard_count))
                 if sibling not in self._waiting:
                     break
-                left, right = sorted(
-                    [(span, value), (sibling, self._waiting.pop(sibling))], key=lambda node: node[0]
-                )
-                span, value = Span(left[0].first, right[0].stop), self._merge(*left, *right)
+                other = self._waiting.pop(sibling)
+                if sibling < span:
+                    span, value = Span(first, span.stop), self._merge(sibling, other, span, value)
+                else:
+                    span, value = Span(span.first, sibling.stop), self._merge(span, value, sibling, other)
             width *= 2
         self._waiting[span] = value
 
@@ -62,11 +63,12 @@ class MergeTree:
         if left is None or right is None:
             return right if left is None else left
         try:
-            return plain(self._combine(left, right), "the combined result")
+            merged = self._combine(left, right)
+            return merged if self._combine is add_up else plain(merged, "the combined result")
         except Exception as error:
             raise JobError(f"merging {left_span} with {right_span}: {explain(error)}") from error
 
 
 def combiner(program: Program, method: str) -> Callable[[Any, Any], Any]:
     combine: Callable[[Any, Any], Any] = getattr(program, method) if method else add_up
-    return combine
+    return add_up if getattr(combine, "__func__", None) is Program.combine else combine

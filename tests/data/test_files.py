@@ -54,7 +54,7 @@ def test_snappy_text_is_refused_with_a_way_round(tmp_path):
 def test_default_shard_size_follows_the_input():
     assert [default_shard_bytes(size) // MIB for size in (1, 700 * MIB, 2048 * MIB, 1 << 40)] == [
         4,
-        4,
+        8,
         16,
         128,
     ]

@@ -16,4 +16,11 @@ LANEWISE(smaller, a[n] < b[n] ? a[n] : b[n])
 #define MAX(a, b) larger(a, b, a)
 #define MIN(a, b) smaller(a, b, a)
 
+static __attribute__((noinline)) lanes LOAD_PAIR(const float *low, const float *high) {
+    lanes pair = {0};
+    for (int n = 0; n < LANES; n++) pair[n] = n < 8 ? low[n] : high[n - 8];
+    return pair;
+}
+#define LOAD_TWICE(from) LOAD_PAIR(from, from)
+
 #include "pass.h"

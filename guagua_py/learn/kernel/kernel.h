@@ -8,7 +8,7 @@
 /* These three fix the order of additions, so changing one changes every model's bytes. */
 #define TILE_ROWS 64
 #define GROUP_TILES 4 /* rows are summed in float32 within a group, and groups in float64 */
-#define SUM_LANES 16
+#define SUM_LANES 8
 
 #define MAX_LAYERS 256
 

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "products.h"
+#include "sums.h"
 
 static TARGET void activate(float *values, size_t count, enum activation activation) {
     float *end = values + count;

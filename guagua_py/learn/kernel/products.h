@@ -1,11 +1,9 @@
-/* The three matrix products of a layer, blocked for the registers of a build. Blocking decides only
+/* A layer's products with its weights, blocked for the registers of a build. Blocking decides only
  * which sums advance together, never the order within a sum. */
 #include "vector.h"
 
 #define TILE_VECS (TILE_ROWS / LANES)
 #define MAX_UNITS 6
-#define OUTER_INPUTS 4
-#define OUTER_UNITS (ACCUMULATORS / OUTER_INPUTS)
 #define LINE_BYTES 64
 #define DEPTH_STEP 4
 
@@ -90,68 +88,3 @@ INLINE void product(const struct product *p, const int backward) {
 
 static TARGET __attribute__((noinline)) void forward_product(const struct product *p) { product(p, 0); }
 static TARGET __attribute__((noinline)) void backward_product(const struct product *p) { product(p, 1); }
-
-/* gradient[unit][input] += sum over a group's rows of deltas[unit] * in[input]. */
-struct outer_product {
-    const float *in, *deltas;
-    double *gradient;
-    size_t inputs, units, tiles;
-    size_t in_stride; /* floats from tile to tile */
-};
-
-/* With fewer than four inputs left, the last is computed again and the copies are dropped. */
-INLINE void outer_block(const struct outer_product *p, size_t input, size_t unit, const int units,
-                        const size_t inputs) {
-    vec parts[OUTER_UNITS][OUTER_INPUTS][PARTS];
-    const size_t in_stride = p->in_stride, delta_stride = p->units * TILE_ROWS, tiles = p->tiles;
-    UNROLLED for (int part = 0; part < PARTS; part++) {
-        vec sum[OUTER_UNITS][OUTER_INPUTS];
-        UNROLLED for (int u = 0; u < units; u++)
-            UNROLLED for (int i = 0; i < OUTER_INPUTS; i++) sum[u][i] = splat(0.0f);
-        for (size_t tile = 0; tile < tiles; tile++) {
-            const float *in = p->in + tile * in_stride + input * TILE_ROWS + part * LANES;
-            const float *deltas = p->deltas + tile * delta_stride + unit * TILE_ROWS + part * LANES;
-            ROLLED for (int row = 0; row < TILE_ROWS; row += SUM_LANES)
-                UNROLLED for (size_t i = 0; i < OUTER_INPUTS; i++) {
-                    vec x = load(in + (i < inputs ? i : inputs - 1) * TILE_ROWS + row);
-                    UNROLLED for (int u = 0; u < units; u++)
-                        sum[u][i] = FMA(x, load(deltas + u * TILE_ROWS + row), sum[u][i]);
-                }
-        }
-        UNROLLED for (int u = 0; u < units; u++)
-            UNROLLED for (int i = 0; i < OUTER_INPUTS; i++) parts[u][i][part] = sum[u][i];
-    }
-    UNROLLED for (int u = 0; u < units; u++) {
-        quad sums = halve_four(halve_to_quad(parts[u][0]), halve_to_quad(parts[u][1]),
-                               halve_to_quad(parts[u][2]), halve_to_quad(parts[u][3]));
-        double *gradient = p->gradient + (unit + u) * (p->inputs + 1) + input;
-        typedef double wide_quad __attribute__((vector_size(32), aligned(8), may_alias));
-        if (inputs == OUTER_INPUTS) *(wide_quad *)gradient += (wide_quad){sums[0], sums[1], sums[2], sums[3]};
-        else for (size_t i = 0; i < inputs; i++) gradient[i] += sums[i];
-    }
-}
-
-INLINE void outer_blocks(const struct outer_product *p, size_t input, const size_t inputs) {
-    for (size_t unit = 0; unit < p->units; unit += OUTER_UNITS) {
-        switch (p->units - unit) {
-            case 1: outer_block(p, input, unit, 1, inputs); break;
-            case 2: outer_block(p, input, unit, 2, inputs); break;
-#if OUTER_UNITS == 6
-            case 3: outer_block(p, input, unit, 3, inputs); break;
-            case 4: outer_block(p, input, unit, 4, inputs); break;
-            case 5: outer_block(p, input, unit, 5, inputs); break;
-#endif
-            default: outer_block(p, input, unit, OUTER_UNITS, inputs);
-        }
-    }
-}
-
-static TARGET __attribute__((noinline)) void add_gradient(const struct outer_product *p) {
-    size_t input = 0;
-    for (; input + OUTER_INPUTS <= p->inputs; input += OUTER_INPUTS)
-        outer_blocks(p, input, OUTER_INPUTS);
-    if (input < p->inputs) outer_blocks(p, input, p->inputs - input);
-    for (size_t unit = 0; unit < p->units; unit++)
-        p->gradient[unit * (p->inputs + 1) + p->inputs] +=
-            sum_rows(p->deltas + unit * TILE_ROWS, p->units * TILE_ROWS, p->tiles);
-}
