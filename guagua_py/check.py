@@ -1,25 +1,36 @@
-"""What a job would do, from its settings and the first rows of its input."""
+"""What a job would do, from its settings and a sample of its input."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any
 
 import numpy as np
 
 from guagua_py.config.job import Job
+from guagua_py.data import labels, survey
 from guagua_py.data.layout import Layout
-from guagua_py.data.splits import ShardPlan
+from guagua_py.data.reader import Reader
+from guagua_py.data.shard import Shard
+from guagua_py.data.splits import ShardPlan, Split
+from guagua_py.data.store import Storage
+from guagua_py.errors import DataError
 from guagua_py.launch.local import worker_count
 from guagua_py.learn import kernels
-from guagua_py.programs.lookup import find_program
+from guagua_py.programs.lookup import create, find_program
 from guagua_py.programs.tabular import TabularProgram
 from guagua_py.runtime.holder import budget_bytes
 from guagua_py.runtime.master import plan_job
 
 _USUAL_COMPRESSION = 3
+_SAMPLED_SPLITS, _BATCHES_PER_SPLIT = 12, 3
 
 
 @dataclass(frozen=True)
 class TableForecast:
     layout: Layout
+    columns: list[dict[str, Any]]
+    sampled_rows: int
     rows: int
     row_memory_bytes: int
     kernel: str
@@ -36,17 +47,53 @@ class Forecast:
 
 
 def forecast(job: Job) -> Forecast:
-    program, shards = plan_job(find_program(job.program), job)
-    workers = worker_count(job)
-    table = None
-    if isinstance(program, TabularProgram):
-        layout = program.layout
-        splits = [split for shard in shards for split in shard.splits]
-        text_bytes = sum(
-            split.size * (_USUAL_COMPRESSION if split.file.compression else 1) for split in splits
-        )
-        rows = round(text_bytes / layout.row_bytes)
-        memory = rows * (len(layout.features) + 2) * np.dtype(job.model.dtype).itemsize
-        notices = [*layout.notices, *filter(None, [kernels.why_only_numpy()])]
-        table = TableForecast(layout, rows, memory, kernels.choose(job.model.dtype).name, notices)
+    program = create(find_program(job.program))
+    shards, workers = plan_job(program, job), worker_count(job)
+    splits = [split for shard in shards for split in shard.splits]
+    table = _table_forecast(program.layout, splits, job) if isinstance(program, TabularProgram) else None
     return Forecast(shards, workers, budget_bytes(job.memory, workers) * workers, table)
+
+
+def _table_forecast(layout: Layout, splits: Sequence[Split], job: Job) -> TableForecast:
+    label = layout.with_role("label")
+    assert label
+    measures, census, kept, read = None, labels.empty_census(), 0, 0
+    for split in _spread([split for split in splits if not split.file.is_test], layout):
+        seen = labels.ShardLabels(label, layout.notation)
+        reader = Reader(Shard(ShardPlan(0, (split,)), Storage(0)), layout, job.input, job.model.dtype)
+        for batch in islice(reader, _BATCHES_PER_SPLIT):
+            seen.read(batch)
+            measures = survey.merge(measures, survey.measure(batch.features, layout), job.input)
+        census = labels.merge_census(census, seen.census)
+        kept, read = (
+            kept + reader.tally["kept"],
+            read + sum(reader.tally[key] for key in ("kept", "skipped", "filtered")),
+        )
+    if measures is None:
+        raise DataError("the sample has no rows; check input.where, and that there are rows below the header")
+    findings = survey.conclude(measures, layout, job.input)
+    findings.descriptions[layout.columns.index(label)]["values"] = labels.describe(census)
+
+    text_bytes = sum(split.size * (_USUAL_COMPRESSION if split.file.compression else 1) for split in splits)
+    rows = round(text_bytes / layout.row_bytes * kept / read)
+    inputs = len(findings.encoding["mean"]) + sum(
+        len(column) + 1 for column in findings.encoding["categories"]
+    )
+    is_sparse = layout.format == "libsvm"
+    memory = text_bytes if is_sparse else rows * (inputs + 2) * np.dtype(job.model.dtype).itemsize
+    notices = [*layout.notices, *filter(None, [kernels.why_only_numpy()])]
+    kernel = "numpy" if is_sparse else kernels.choose(job.model.dtype).name
+    return TableForecast(layout, findings.descriptions, kept, rows, memory, kernel, notices)
+
+
+def _spread(splits: list[Split], layout: Layout) -> list[Split]:
+    """From all over the input, which may be sorted."""
+    step = -(-len(splits) // _SAMPLED_SPLITS)
+    chosen = range(0, len(splits), step)
+    if layout.format != "parquet":
+        return [splits[n] for n in chosen]
+    # A split may hold no row group's start, so each reaches up to the next.
+    return [
+        replace(splits[n], end=max(each.end for each in splits[n : n + step] if each.file == splits[n].file))
+        for n in chosen
+    ]

@@ -5,6 +5,8 @@ import pytest
 
 from tests import support
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
 
 @pytest.fixture(scope="session")
 def shared():

@@ -7,17 +7,15 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from guagua_py.config.resolve import resolve
 from guagua_py.config.sources import from_mapping
-from guagua_py.data.store import Storage
+from guagua_py.data.sides import draws
 from guagua_py.model.model import load_model
 from guagua_py.programs.nn import NeuralNetwork
-from guagua_py.runtime.driver import drive
-from guagua_py.runtime.holder import ShardHolder
+from guagua_py.runtime.inprocess import run_in_process
 from guagua_py.runtime.master import plan_job
-from guagua_py.runtime.observer import Observer
-from guagua_py.runtime.output import OutputFolder
 
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = ROOT.parent / "shared"
@@ -33,6 +31,32 @@ def made_rows(count, features, seed=0):
     return [header, *([str(int(label)), *map(str, row)] for label, row in zip(labels, inputs, strict=True))]
 
 
+def customers(count, seed=0):
+    """A table of every kind of column, with gaps. Plan, spend and date all bear on the label."""
+    random = np.random.default_rng(seed)
+    plan = random.choice(["basic", "Plus", "pro max"], count, p=[0.5, 0.3, 0.2])
+    spend, days = random.normal(50, 20, count).round(2), random.integers(0, 700, count)
+    risk = (
+        2.5 * (plan == "Plus") + (spend - 50) / 15 + (days - 350) / 200 - 2 + random.logistic(0, 0.5, count)
+    )
+    return pd.DataFrame(
+        {
+            "account": [f"a-{n:06}" for n in random.permutation(count)],
+            "plan": np.where(random.random(count) < 0.05, None, plan),
+            "spend": np.where(random.random(count) < 0.05, np.nan, spend),
+            "joined": pd.Timestamp("2024-01-01") + pd.to_timedelta(days, "D"),
+            "region": random.choice(["north", "south"], count),
+            "churn": np.where(risk > 0, "yes", "no"),
+        }
+    )
+
+
+def write_frame(path, frame, **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    frame.to_csv(path, index=False, **options)
+    return path
+
+
 def write_rows(path, rows, separator=","):
     path.write_text("".join(separator.join(map(str, row)) + "\n" for row in rows))
     return path
@@ -43,27 +67,16 @@ def make_job(**settings):
     return resolve(from_mapping({key.replace("__", "."): value for key, value in settings.items()}, "test"))
 
 
-class _OneHolder:
-    def __init__(self, program, shards, budget_bytes):
-        self._shards = range(len(shards))
-        self._holder = ShardHolder(program, len(shards), Storage(budget_bytes), 1)
-        self._holder.load(shards, lambda *_: None)
-        self.share_schema = self._holder.adopt_schema
-
-    def round(self, iteration, method="", message=None, combine=""):
-        (total,) = self._holder.compute(self._shards, iteration, method, message, combine).values()
-        return total
-
-
-def train(path, program=NeuralNetwork, **settings):
+def train(path, **settings):
     """The summary and the model of a job that runs in this process, without any transport."""
-    job = make_job(**{"input__paths": path, "iterations": 3} | settings)
-    instance, shards = plan_job(program, job)
+    program = NeuralNetwork()
+    shards = plan_job(program, make_job(**{"input__paths": path, "iterations": 3} | settings))
     with tempfile.TemporaryDirectory() as folder:
-        outcome = drive(
-            instance, _OneHolder(instance, shards, 1 << 30), OutputFolder(Path(folder)), Observer(), 0
-        )
-        return outcome.summary, load_model(folder)
+        return run_in_process(program, shards, Path(folder)).summary, load_model(folder)
+
+
+def held_out(rows, seed=42):
+    return draws(seed, np.arange(rows)) < 0.2
 
 
 def defined(**settings):

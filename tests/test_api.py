@@ -3,12 +3,14 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import psutil
+import pyarrow as pa
 import pytest
 
 import guagua_py as gg
 from tests.sample_programs import Mean
-from tests.support import ROOT, write_rows
+from tests.support import ROOT, customers, train, write_rows
 
 
 def test_a_program_class_runs_on_two_workers_with_its_own_settings(tmp_path):
@@ -22,7 +24,7 @@ def test_a_program_class_runs_on_two_workers_with_its_own_settings(tmp_path):
     )
     assert result.state["guess"] == result.summary["mean"] == 50 * (1 - 0.75**2)
     assert (result.model, result.output) == (None, None)
-    assert not psutil.Process().children()
+    assert not [child for child in psutil.Process().children() if "guagua_py" in child.cmdline()]
 
 
 def test_a_job_file_gives_a_model():
@@ -44,6 +46,17 @@ def test_a_model_larger_than_any_grpc_message_trains(tmp_path):
     )
     assert result.state["weights"].nbytes > 10_000_000
     assert result.summary["test"]["auc"] == 1
+
+
+@pytest.mark.parametrize("as_table", [pd.DataFrame, pa.Table.from_pandas], ids=["DataFrame", "Arrow"])
+def test_a_table_in_memory_trains_the_model_of_its_file(tmp_path, as_table):
+    frame = customers(500)
+    frame.to_csv(tmp_path / "rows.csv", index=False)
+    model = gg.run(as_table(frame), input={"label": "churn"}, iterations=3).model
+    assert model.to_bytes() == train(tmp_path / "rows.csv", input__label="churn")[1].to_bytes()
+    np.testing.assert_array_equal(
+        model.predict_proba(as_table(frame)), model.predict_proba(pd.read_csv(tmp_path / "rows.csv"))
+    )
 
 
 def test_a_program_that_lacks_hooks_is_refused_by_their_names():

@@ -42,6 +42,8 @@ def exit_status() -> Iterator[None]:
         yield
     except click.ClickException as error:
         error.show()
+        if "extra argument" in error.message:
+            click.echo("Each -i takes one path; put a glob in quotes.", err=True)
         sys.exit(error.exit_code)
     except GuaguaError as error:
         click.echo(f"error: {error}", err=True)

@@ -1,5 +1,6 @@
 """The `guagua` command. Each subcommand imports what it needs, as start-up time is paid by every job."""
 
+import json
 import os
 import sys
 import time
@@ -10,7 +11,15 @@ from typing import Any
 import click
 
 from guagua_py.cli import exits
-from guagua_py.cli.options import definitions_option, job_options, output_options, read_job, workers_option
+from guagua_py.cli.options import (
+    job_options,
+    output_options,
+    read_job,
+    read_model_and_job,
+    refuse_overwriting,
+    scoring_options,
+    workers_option,
+)
 
 _STARTED_AT = time.time()
 
@@ -57,16 +66,20 @@ def master(
         from guagua_py.cli.progress import display
         from guagua_py.cli.reports import outcome_text
         from guagua_py.launch.local import private_folder, worker_count
-        from guagua_py.programs.lookup import find_program
-        from guagua_py.runtime.master import Hosting, run_master
+        from guagua_py.model.report import write_report
+        from guagua_py.programs.lookup import create, find_program
+        from guagua_py.runtime.master import Hosting, plan_job, run_master
 
         job = read_job(**options)
         with (
             nullcontext(private_dir) if private_dir else private_folder() as folder,
             display(not attached) as shown,
         ):
-            hosting = Hosting(folder, worker_count(job), listen, overwrite, shown, started_at)
-            finished = run_master(find_program(job.program), job, hosting)
+            hosting = Hosting(
+                folder, worker_count(job), listen, overwrite, shown, started_at, conclude=write_report
+            )
+            program = create(find_program(job.program))
+            finished = run_master(program, plan_job(program, job), hosting)
         click.echo(outcome_text(finished.summary, finished.output))
 
 
@@ -106,26 +119,66 @@ def check(**options: Any) -> None:
 
 
 @guagua.command()
-@click.argument("model", type=Path)
+@scoring_options
 @click.option(
-    "-i", "--input", "paths", multiple=True, required=True, metavar="PATH", help="A file, folder or glob."
+    "-o",
+    "--output",
+    default="-",
+    metavar="FILE",
+    help="A CSV file, or DIR/ for part files; by default, stdout.",
 )
-@click.option(
-    "-o", "--output", default="-", metavar="FILE", help="The CSV file to write; by default, standard output."
-)
-@definitions_option
-def predict(model: Path, paths: tuple[str, ...], output: str, definitions: tuple[str, ...]) -> None:
+@click.option("--id", "ids", multiple=True, metavar="COLUMN", help="A column to carry through; repeatable.")
+def predict(model: Path, output: str, ids: tuple[str, ...], **options: Any) -> None:
     """Score files with MODEL, an output folder or its model file: one line per row, in order."""
-    from guagua_py.model.model import load_model
-    from guagua_py.model.predict import predict_files
+    from guagua_py import scoring
 
-    exits.show_logs()
-    loaded = load_model(model)
-    job = read_job(
-        paths=paths, definitions=definitions, defaults={"input.missing": loaded.schema.missing_words}
+    refuse_overwriting(model, output)
+    carried = [int(name) if name.removeprefix("-").isdecimal() else name for name in ids]
+    rows = scoring.predict(*read_model_and_job(model, **options), output, carried)
+    click.echo(
+        ", ".join(f"{kind} {count:,} rows" for kind, count in rows.items() if count or kind == "scored"),
+        err=True,
     )
-    rows = predict_files(loaded, job.input, None if output == "-" else Path(output))
-    click.echo(f"scored {rows:,} rows", err=True)
+
+
+@guagua.command()
+@scoring_options
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def evaluate(model: Path, as_json: bool, **options: Any) -> None:
+    """Measure MODEL on labelled rows."""
+    from guagua_py import scoring
+    from guagua_py.cli.reports import evaluation_text
+
+    evaluation = scoring.evaluate(*read_model_and_job(model, **options))
+    click.echo(json.dumps(evaluation, indent=2) if as_json else evaluation_text(evaluation))
+
+
+@guagua.command()
+@click.argument("model", type=Path)
+@click.option("--format", "form", required=True, type=click.Choice(["onnx", "pmml"], case_sensitive=False))
+@click.option("-o", "--output", required=True, metavar="FILE", help="The file to write.")
+def export(model: Path, form: str, output: str) -> None:
+    """Write MODEL for other runtimes, preprocessing included."""
+    from guagua_py.data.atomic import whole_file
+    from guagua_py.model.model import load_model
+
+    if form == "onnx":
+        from guagua_py.model.onnx_export import to_onnx as convert
+    else:
+        from guagua_py.model.pmml_export import to_pmml as convert
+    refuse_overwriting(model, output)
+    content = convert(load_model(model))
+    with whole_file(Path(output).resolve()) as file:
+        file.write(content)
+
+
+@guagua.command()
+@click.argument("folder", metavar="DIR", type=Path)
+def report(folder: Path) -> None:
+    """Draw DIR/report.html again, also while its job runs."""
+    from guagua_py.model.report import write_report
+
+    click.echo(write_report(folder))
 
 
 def main() -> None:
@@ -133,6 +186,7 @@ def main() -> None:
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     if not sys.flags.safe_path:
         sys.path.append(os.getcwd())  # for a program named as module:Class
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     exits.interrupt_on_signals()
     with exits.exit_status():
         guagua(prog_name="guagua", standalone_mode=False)

@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from guagua_py.cli.exits import show_logs
+from guagua_py.errors import ConfigError
+
 if TYPE_CHECKING:
     from guagua_py.config.job import Job
+    from guagua_py.model.model import Model
 
 Command = Callable[..., None]
 
@@ -31,6 +36,36 @@ def output_options(command: Command) -> Command:
     return click.option(
         "-o", "--output", metavar="DIR", help="The output folder; by default, a new guagua-out/run-N."
     )(command)
+
+
+def scoring_options(command: Command) -> Command:
+    command = workers_option(definitions_option(command))
+    command = click.option(
+        "-i",
+        "--input",
+        "paths",
+        multiple=True,
+        required=True,
+        metavar="PATH",
+        help="A file, folder or glob; repeatable.",
+    )(command)
+    return click.argument("model", type=Path)(command)
+
+
+def read_model_and_job(path: Path, **options: Any) -> tuple[Model, Job]:
+    from guagua_py.model.model import load_model
+
+    show_logs()
+    model = load_model(path)
+    learned = {"input.missing": model.schema.missing_words, "input.label_map": model.schema.label_map}
+    return model, read_job(**options, defaults=learned)
+
+
+def refuse_overwriting(model: Path, output: str) -> None:
+    from guagua_py.model.model import MODEL_FILE
+
+    if Path(output).resolve() in (model.resolve(), (model / MODEL_FILE).resolve()):
+        raise ConfigError(f"-o {output} is the model itself; name another")
 
 
 def read_job(

@@ -1,4 +1,4 @@
-"""The text that `run` and `check` print as their result."""
+"""The text that `run`, `check` and `evaluate` print as their result."""
 
 from __future__ import annotations
 
@@ -9,33 +9,21 @@ from typing import TYPE_CHECKING, Any
 from guagua_py.config.job import Job
 from guagua_py.config.resolve import job_yaml
 from guagua_py.config.sizes import format_size
+from guagua_py.learn.metrics import METRIC_NAMES
 
 if TYPE_CHECKING:
     from guagua_py.check import Forecast, TableForecast
 
-_METRIC_NAMES = {"auc": "AUC", "rmse": "RMSE"}
-_MOST_SHARDS, _MOST_COLUMNS = 10, 200
+_MOST_SHARDS, _MOST_COLUMNS, _MOST_CLASSES = 10, 2000, 30
 
 
 def outcome_text(summary: Mapping[str, Any], output: Path) -> str:
     lines = []
     if "kernel" in summary:
-        rows = summary["rows"]
-        task = summary["task"] + (
-            f", positive label {summary['positive']!r}" if "positive" in summary else ""
-        )
-        lines += [("task", task), ("rows", f"{rows['train']:,} train, {rows['test']:,} test")]
-        lines += [
-            (
-                f"test {_METRIC_NAMES.get(name, name)}",
-                "undefined: the test rows have one label"
-                if value is None
-                else f"{value:.4f}"
-                if name != "rmse"
-                else f"{value:.6g}",
-            )
-            for name, value in summary["test"].items()
-        ]
+        positive = f", positive label {summary['positive']!r}" if "positive" in summary else ""
+        lines += [("task", f"{summary['task']} on column {summary['label']!r}{positive}")]
+        lines += [("rows", _row_counts({kind: n for kind, n in summary["rows"].items() if kind != "read"}))]
+        lines += [(f"test {name}", figure) for name, figure in _figures(summary["test"])]
     work = [
         _counted(summary["iterations"], "iteration"),
         _counted(summary["shards"], "shard"),
@@ -67,14 +55,74 @@ def forecast_text(job: Job, forecast: Forecast) -> str:
     return "\n".join(lines)
 
 
+def evaluation_text(evaluation: Mapping[str, Any]) -> str:
+    lines = list(_aligned([("rows", _row_counts(evaluation["rows"])), *_figures(evaluation)]))
+    classes = [repr(name) for name in evaluation["classes"]]
+    if "confusion" in evaluation and len(classes) <= _MOST_CLASSES:
+        counts = [
+            (name, *(f"{count:,.0f}" for count in row))
+            for name, row in zip(classes, evaluation["confusion"], strict=True)
+        ]
+        lines += ["", *_aligned([("label \\ prediction", *classes), *counts])]
+    if gains := evaluation.get("gains"):
+        table = [
+            (
+                f"{row['top'] * 100:g}%",
+                f"{row['score']:.4g}",
+                f"{row['precision']:.1%}",
+                f"{row['recall']:.1%}",
+                f"{row['lift']:.2f}",
+            )
+            for row in gains
+        ]
+        lines += ["", *_aligned([("top", "score from", "precision", "recall", "lift"), *table])]
+    return "\n".join(lines)
+
+
+def _row_counts(rows: Mapping[str, int]) -> str:
+    return ", ".join(
+        f"{count:,} {kind.replace('_', ' ')}" for kind, count in rows.items() if count or kind == "test"
+    )
+
+
+def _figures(metrics: Mapping[str, Any]) -> list[tuple[str, str]]:
+    return [
+        (
+            name,
+            "undefined: the rows have one label"
+            if metrics[key] is None
+            else format(metrics[key], ".6g" if key in ("rmse", "mae") else ".4f"),
+        )
+        for key, name in METRIC_NAMES.items()
+        if key in metrics
+    ]
+
+
 def _table_lines(table: TableForecast) -> list[str]:
-    dialect = table.layout.dialect
-    rows = [(f"  {column.position}", column.role, repr(column.name)[1:-1]) for column in table.layout.columns]
+    form, dialect = table.layout.format, table.layout.dialect
+    if dialect:
+        header = "a header" if dialect.header else "no header"
+        form = (
+            f"separator {dialect.separator.text!r}, decimal mark {dialect.notation.decimal_marks!r}, {header}"
+        )
+    rows = [
+        (
+            f"  {'folder' if column['position'] is None else column['position']}",
+            repr(column["name"])[1:-1],
+            column["role"],
+            column["kind"],
+            "" if column["missing"] is None else f"{column['missing']:.1%}",
+            column["values"],
+        )
+        for column in table.columns
+    ]
+    heading = f"Columns, from a sample of {table.sampled_rows:,} rows: {form}"
     return [
         "",
-        f"Columns: {dialect.width:,}; separator {dialect.separator.text!r}; "
-        f"decimal mark {dialect.notation.decimal_marks!r}; {'named by a' if dialect.header else 'no'} header",
-        *_shortened(list(_aligned(rows)), _MOST_COLUMNS),
+        heading,
+        *_shortened(
+            list(_aligned([("", "name", "role", "type", "missing", "values"), *rows])), _MOST_COLUMNS
+        ),
     ]
 
 

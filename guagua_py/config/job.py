@@ -18,10 +18,12 @@ class Spelling(Enum):
     SEPARATOR = "separator"
     HEADER = "header"
     PROGRAM = "program"
+    SHARES = "shares"
 
 
 Count = Annotated[int, Ge(1)]
 Amount = Annotated[float, Ge(0), Lt(1e30)]
+Share = Annotated[float, Gt(0), Le(1)]
 ColumnName = int | str
 
 MISSING_WORDS = ("NA", "N/A", "#N/A", "NaN", "null", "None", "\\N", "?")
@@ -30,7 +32,11 @@ MISSING_WORDS = ("NA", "N/A", "#N/A", "NaN", "null", "None", "\\N", "?")
 @dataclass(frozen=True)
 class Input:
     paths: Annotated[tuple[str, ...], Spelling.PATH] = ()
+    test_paths: Annotated[tuple[str, ...], Spelling.PATH] = ()
+    format: Literal["auto", "delimited", "libsvm", "parquet"] = "auto"
     encoding: str = "utf-8"
+    multiline: bool = False
+    date_order: Literal["auto", "dmy", "mdy", "ymd"] = "auto"
     separator: Annotated[str, Spelling.SEPARATOR] = "auto"
     decimal: Literal["auto", ".", ","] = "auto"
     header: Annotated[bool | str, Spelling.HEADER] = "auto"
@@ -38,7 +44,15 @@ class Input:
     positive: str | None = None
     label_map: dict[str, str] = field(default_factory=dict)
     ignore: Annotated[tuple[ColumnName, ...], Spelling.COLUMN] = ()
+    features: Annotated[tuple[ColumnName, ...], Spelling.COLUMN] = ()
+    categorical: Annotated[tuple[ColumnName, ...], Spelling.COLUMN] = ()
+    max_categories: Annotated[int, Ge(1), Le(10_000)] = 100
+    weight: Annotated[ColumnName | None, Spelling.COLUMN] = None
+    split_by: Annotated[ColumnName | None, Spelling.COLUMN] = None
+    where: str | None = None
+    sample: Annotated[Share | dict[str, Share] | None, Spelling.SHARES] = None
     missing: tuple[str, ...] = MISSING_WORDS
+    bad_rows: Literal["fail", "skip"] = "fail"
     test_fraction: Annotated[float, Ge(0), Lt(1)] = 0.2
     standardize: bool = True
     shard_bytes: Annotated[Count | None, Spelling.SIZE] = None

@@ -45,7 +45,7 @@ class Key:
         if self._spelling is Spelling.SEPARATOR:
             return _separator(value)
         if get_origin(self._type) is tuple:
-            value = [self._respell(item, base) for item in _items(value, flat)]
+            value = [self._respell(item, base) for item in _items(value, flat or self.name == "model.hidden")]
         elif isinstance(value, str) and not value.strip() and type(None) in get_args(self._type):
             value = None
         else:
@@ -65,6 +65,10 @@ class Key:
             value = str(value).lower()  # a label named true is text, and true is no number
         if self._spelling is Spelling.PATH and isinstance(value, int):
             value = str(value)
+        if self._spelling is Spelling.SHARES and isinstance(value, str) and ":" in value:
+            value = flat_pairs(value)
+        if self._spelling is Spelling.SHARES and isinstance(value, dict):
+            return {str(label): share for label, share in value.items()}
         if not isinstance(value, str):
             return value
         text = value.strip()
@@ -92,6 +96,13 @@ class Key:
                 raise ValueError("name a text encoding, such as utf-8, cp1252 or utf-16") from None
             return codecs.lookup(value).name.removesuffix("-sig")
         return value
+
+
+def flat_pairs(text: str) -> dict[str, str]:
+    pairs = [item.rpartition(":") for item in text.split(",") if item.strip()]
+    if not all(colon for _, colon, _ in pairs):
+        raise ValueError("write pairs like from:to, separated by commas")
+    return {name.strip(): item.strip() for name, _, item in pairs}
 
 
 def _items(value: Any, flat: bool) -> list[Any]:

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from guagua_py.config.job import Job
-from guagua_py.config.keys import KEYS, SECTIONS, Key
+from guagua_py.config.keys import KEYS, SECTIONS, Key, flat_pairs
 from guagua_py.config.sources import Setting, to_yaml, typed_scalar
 from guagua_py.errors import ConfigError, listing, quoted, suggestion
 
@@ -63,10 +63,7 @@ def _entries(key: Key, entry: str | None, setting: Setting) -> dict[str, Any]:
     if entry is not None:
         value = {entry: value}
     elif setting.flat:
-        pairs = [item.rpartition(":") for item in value.split(",") if item.strip()]
-        if not all(colon for _, colon, _ in pairs):
-            raise ValueError("write pairs like from:to, separated by commas")
-        value = {name.strip(): item.strip() for name, _, item in pairs}
+        value = flat_pairs(value)
     if not isinstance(value or {}, Mapping):
         raise ValueError("it should be a mapping")
     read = (typed_scalar if setting.flat else _as_is) if untyped else _as_text

@@ -110,9 +110,11 @@ def _from_yaml(text: str, file: Path) -> list[Setting]:
         _check_size(root, file)
         return list(settings_of(root, ""))
     except MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        mark = error.context_mark if "simple key" in (error.context or "") else error.problem_mark
+        line = mark.line + 1 if mark else 1
         raise ConfigError(
-            f"{file}:{line}: {error.problem}; indent with spaces, and quote values that hold punctuation"
+            f"{file}:{line}: {error.problem}; put a space after each colon, indent with spaces, "
+            "and quote values that hold punctuation"
         ) from None
     except RecursionError:
         raise ConfigError(f"{file} is nested too deeply for a job file") from None

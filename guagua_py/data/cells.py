@@ -1,7 +1,8 @@
 """What the text of a cell means: a number, a missing value, or a word."""
 
 import re
-from collections.abc import Iterable
+import unicodedata
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,11 +12,43 @@ import pyarrow.compute as pc
 from numpy.typing import DTypeLike
 
 from guagua_py.arrays import Array
+from guagua_py.errors import DataError
 
 _NUMBER = r"[-+]?(?:(?:[0-9]+(?:POINT[0-9]*)?|POINT[0-9]+)(?:e[-+]?[0-9]+)?|inf|infinity)"
+_DECIMAL = re.compile(r"[-+]?[0-9]{1,15}([.,][0-9]+)?(e[-+][0-9]+)?")
 
 
-def number_pattern(decimal_marks: str) -> str:
+def spell(number: float) -> str:
+    """One name for a number, however a file wrote it."""
+    return str(int(number)) if number.is_integer() and abs(number) < 1e16 else repr(number)
+
+
+def fold(cell: str) -> str:
+    """What is left of a category or key without its letter case, and with a number spelled one way."""
+    cell = " ".join(unicodedata.normalize("NFKC", cell).casefold().split())
+    if cell.isascii() and cell.isdigit():
+        return cell.lstrip("0") or "0"
+    return spell(float(cell.replace(",", "."))) if _DECIMAL.fullmatch(cell) else cell
+
+
+def as_text(cells: pa.Array) -> pa.Array:
+    if pa.types.is_floating(cells.type):
+        cells = pc.if_else(pc.is_nan(cells), None, cells)
+    try:
+        return cells.cast(pa.string())
+    except pa.ArrowException:
+        raise DataError(
+            f"a column of type {cells.type} cannot be read; leave it out with input.ignore"
+        ) from None
+
+
+def map_distinct(cells: pa.Array, change: Callable[[pa.Array], pa.Array]) -> pa.Array:
+    """Applies `change` to each distinct value once."""
+    encoded = pc.dictionary_encode(cells)
+    return change(encoded.dictionary).take(encoded.indices)
+
+
+def _number_pattern(decimal_marks: str) -> str:
     return "(?i)^" + _NUMBER.replace("POINT", f"[{decimal_marks}]") + "$"
 
 
@@ -32,13 +65,16 @@ class Notation:
 
     @cached_property
     def _number(self) -> re.Pattern[str]:
-        return re.compile(number_pattern(self.decimal_marks))
+        return re.compile(_number_pattern(self.decimal_marks), re.ASCII)
 
     def is_number(self, cell: str) -> bool:
         return bool(self._number.match(cell))
 
+    def is_missing(self, cell: str) -> bool:
+        return cell.lower() in self._missing
+
     def is_word(self, cell: str) -> bool:
-        return cell.lower() not in self._missing and not self.is_number(cell)
+        return not self.is_missing(cell) and not self.is_number(cell)
 
     def holds_numbers(self, cells: Iterable[str]) -> bool:
         """By majority, so that a stray word is reported as such and does not retype its column."""

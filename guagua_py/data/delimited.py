@@ -1,59 +1,54 @@
-"""Parses chunks of delimited text with Arrow.
+"""Cuts chunks of delimited text into cells with Arrow.
 
-A clean chunk is parsed straight into numbers. Any other is read again as text, which finds what is wrong
-and where, or copes with it.
+A clean chunk is parsed straight into numbers. Any other is read again as text, so that what is wrong can be
+named or coped with.
 """
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cache
 
-import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import csv
 
-from guagua_py.arrays import Array
-from guagua_py.data.layout import Column, Layout
-from guagua_py.data.lines import Chunk, Place
-from guagua_py.errors import DataError, quoted
+from guagua_py.data.batch import Cells, Problem
+from guagua_py.data.columns import Column
+from guagua_py.data.dialect import Dialect
+from guagua_py.data.lines import Chunk
+from guagua_py.errors import quoted
 
-
-@dataclass(frozen=True)
-class Batch:
-    numbers: Array
-    """Of shape (features, rows), with NaN for a missing value."""
-    labels: pa.Array | None
-    place: Callable[[int], Place]
-    """Where a row stands in its file."""
+_UNCLOSED = (
+    "a quote is not closed on this line; close it, or set input.multiline=true if cells hold line breaks"
+)
 
 
 class DelimitedParser:
-    def __init__(self, layout: Layout, dtype: str) -> None:
-        self._layout, self._dtype = layout, np.dtype(dtype)
-        self._features, self._label = layout.features, layout.label
-        self._notation = layout.dialect.notation
-        self._separator = layout.dialect.separator
+    def __init__(
+        self, dialect: Dialect, columns: Sequence[Column], number_types: dict[str, pa.DataType]
+    ) -> None:
+        self._dialect, self._columns = dialect, columns
+        self._separator = dialect.separator
         self._filler = f' \t"{self._separator.character}'.encode()
-        self._names = [str(position) for position in range(layout.dialect.width)]
-        self._as_numbers = self._conversion(pa.from_numpy_dtype(self._dtype))
-        self._as_text = self._conversion(pa.string())
+        self._names = [str(position) for position in range(dialect.width)]
+        self._as_numbers, self._as_text = self._conversion(number_types), self._conversion({})
+        header = dialect.header if dialect.header_lines else None
+        self._header_line = self._separator.character.join(header).encode() if header else None
         mark = re.escape(self._separator.character.encode())
         cell = rb'(?:"(?:[^"]++|"")*+"|(?!"))[^' + mark + rb"]*+"
         self._closed_quotes = re.compile(cell + b"(?:" + mark + cell + b")*+")
 
-    def parse(self, chunk: Chunk) -> Batch:
+    def parse(self, chunk: Chunk) -> Cells:
         text = self._separator.normalise(chunk.utf8())
         return self._parse_clean(text, chunk) or self._parse_carefully(text, chunk)
 
-    def _conversion(self, feature_type: pa.DataType) -> csv.ConvertOptions:
-        types = {str(column.position): feature_type for column in self._features}
-        types |= {str(self._label.position): pa.string()} if self._label else {}
+    def _conversion(self, number_types: dict[str, pa.DataType]) -> csv.ConvertOptions:
+        types = {str(column.position): number_types.get(column.name, pa.string()) for column in self._columns}
         return csv.ConvertOptions(
             column_types=types,
             include_columns=list(types),
-            null_values=self._notation.missing_spellings(),
-            decimal_point=self._notation.decimal_marks,
+            null_values=self._dialect.notation.missing_spellings(),
+            decimal_point=self._dialect.notation.decimal_marks,
             check_utf8=False,
         )
 
@@ -63,10 +58,8 @@ class DelimitedParser:
         conversion: csv.ConvertOptions,
         on_wrong_width: Callable[[csv.InvalidRow], str] | None,
     ) -> pa.Table:
-        if not text:
-            return pa.schema(conversion.column_types).empty_table()
         return csv.read_csv(
-            pa.BufferReader(text),
+            pa.BufferReader(text or b"\n"),
             csv.ReadOptions(column_names=self._names, use_threads=False, block_size=len(text) + 1),
             csv.ParseOptions(
                 delimiter=self._separator.character,
@@ -76,7 +69,14 @@ class DelimitedParser:
             conversion,
         )
 
-    def _parse_clean(self, text: bytes, chunk: Chunk) -> Batch | None:
+    def _cells(self, table: pa.Table) -> dict[str, pa.Array]:
+        found = zip(self._columns, table.columns, strict=False)
+        return {
+            column.name: cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
+            for column, cells in found
+        }
+
+    def _parse_clean(self, text: bytes, chunk: Chunk) -> Cells | None:
         try:
             table = self._read(text, self._as_numbers, None)
         except pa.ArrowInvalid:
@@ -86,79 +86,61 @@ class DelimitedParser:
             lines = [line for line in text.splitlines() if line]
             if len(lines) != table.num_rows or not self._closed_quotes.fullmatch(lines[-1]):
                 return None
-        numbers = np.empty((len(self._features), table.num_rows), self._dtype)
-        for into, column in zip(numbers, self._features, strict=True):
-            into[:] = table[str(column.position)].to_numpy()
-        may_hold_blank_rows = np.isnan(numbers[0]).any() and np.isnan(numbers).all(axis=0).any()
-        if may_hold_blank_rows or np.isinf(numbers).any():
+        columns = self._cells(table)
+        numbers = [cells for cells in columns.values() if cells.type != pa.string()]
+        may_repeat_header = not numbers and self._header_line and self._header_line in text.replace(b'"', b"")
+        if may_repeat_header or all(map(_has_gaps, columns.values())) or any(map(_has_infinities, numbers)):
             return None
         line_numbers = cache(lambda: [n for n, line in enumerate(text.splitlines()) if line])
-        return Batch(numbers, self._labels(table), lambda row: chunk.place(line_numbers()[row]))
+        return Cells(columns, table.num_rows, lambda row: chunk.place(line_numbers()[row]))
 
-    def _parse_carefully(self, text: bytes, chunk: Chunk) -> Batch:
-        numbered = [(n, line) for n, line in enumerate(text.splitlines()) if line.strip(self._filler)]
-        numbered = self._without_repeated_headers(numbered)
-        problems: dict[int, str] = {}
-        for n, line in numbered:
-            if b'"' in line and not self._closed_quotes.fullmatch(line):
-                problems[n] = "a quote is not closed on this line; close it, and keep each row on one line"
-        numbered = [(n, line) for n, line in numbered if n not in problems]
+    def _parse_carefully(self, text: bytes, chunk: Chunk) -> Cells:
+        numbered = [
+            (n, line)
+            for n, line in enumerate(text.splitlines())
+            if line.strip(self._filler) or line.count(b'"') % 2
+        ]
+        blank = sum(bool(line.strip()) for line in text.splitlines()) - len(numbered)
+        if self._header_line:  # part files that were joined into one each bring theirs
+            header = self._header_line.translate(None, self._filler)
+            numbered = [(n, line) for n, line in numbered if line.translate(None, self._filler) != header]
+        faults = {
+            n: _UNCLOSED for n, line in numbered if b'"' in line and not self._closed_quotes.fullmatch(line)
+        }
+        numbered = [(n, line) for n, line in numbered if n not in faults]
 
         def on_wrong_width(row: csv.InvalidRow) -> str:
-            problems[numbered[row.number - 1][0]] = self._wrong_width(row.actual_columns, row.text)
+            n, line = numbered[row.number - 1]
+            faults[n] = self._wrong_width(row.actual_columns, line.decode())
             return "skip"
 
         table = self._read(b"".join(line + b"\n" for _, line in numbered), self._as_text, on_wrong_width)
-        line_numbers = [n for n, _ in numbered if n not in problems]
-        numbers = np.empty((len(self._features), table.num_rows), self._dtype)
-        for into, column in zip(numbers, self._features, strict=True):
-            cells = self._notation.trim(table[str(column.position)].combine_chunks())
-            into[:] = self._notation.numbers(cells, self._dtype)
-            for row in np.flatnonzero(~np.isfinite(into) & np.asarray(cells.is_valid()))[:1]:
-                problems.setdefault(
-                    line_numbers[row],
-                    self._bad_value(column, cells[row].as_py(), line_numbers[row] + chunk.offset == 0),
-                )
-        if problems:
-            raise DataError(f"{chunk.place(min(problems))}: {problems[min(problems)]}")
-        return Batch(numbers, self._labels(table), lambda row: chunk.place(line_numbers[row]))
-
-    def _labels(self, table: pa.Table) -> pa.Array | None:
-        return table[str(self._label.position)].combine_chunks() if self._label else None
-
-    def _without_repeated_headers(self, numbered: Sequence[tuple[int, bytes]]) -> list[tuple[int, bytes]]:
-        """Part files that were joined into one each bring their header."""
-        dialect = self._layout.dialect
-        if not dialect.header or not dialect.header_lines:
-            return list(numbered)
-        header = "".join(dialect.header).encode().translate(None, self._filler)
-        return [(n, line) for n, line in numbered if line.translate(None, self._filler) != header]
+        line_numbers = [n for n, _ in numbered if n not in faults]
+        broken = [Problem(chunk.place(n), faults[n]) for n in sorted(faults)]
+        return Cells(
+            self._cells(table), table.num_rows, lambda row: chunk.place(line_numbers[row]), broken, blank
+        )
 
     def _wrong_width(self, found: int, line: str) -> str:
-        width = self._layout.dialect.width
-        shown = quoted(line.replace(self._separator.character, self._separator.text))
-        if found > width:
+        width = self._dialect.width
+        shown = quoted(line[:100].replace(self._separator.character, self._separator.text))
+        if found == 1:
+            remedy = "if the file is no part of the table, name the parts with a glob such as '*.csv'"
+        elif found > width:
             remedy = f"column {width} is one too many; quote cells that hold {self._separator.text!r}"
         else:
-            absent = next(
-                (each for each in self._layout.columns if each.position == found), f"column {found}"
-            )
-            remedy = f"it ends before {absent}; complete or remove the row"
-        return f"the row {shown} has {found} columns instead of {width}: {remedy}"
+            absent = next((each for each in self._columns if each.position == found), f"column {found}")
+            remedy = f"it ends before {absent}; complete the row"
+        return f"the row {shown} has {found} columns instead of {width}: {remedy}, or set input.bad_rows=skip"
 
-    def _bad_value(self, column: Column, cell: str, is_first_line: bool) -> str:
-        if self._notation.is_number(cell):
-            return (
-                f"{column} holds {quoted(cell)}, which is too large for {self._dtype}; "
-                "correct it, or list it in input.missing"
-            )
-        if is_first_line:
-            remedy = "if the line is a header, set input.header=true, and give every file the same names"
-        elif re.fullmatch(r"[-+]?[\d.,' ]*\d", cell):
-            remedy = (
-                f"the decimal mark is taken to be {self._notation.decimal_marks!r}; "
-                "set input.decimal, or save the file without thousands separators"
-            )
-        else:
-            remedy = "correct it, or list it in input.missing if it means that the value is missing"
-        return f"{column} holds {quoted(cell)}, which is not a number; {remedy}"
+
+def _has_gaps(cells: pa.Array) -> bool:
+    """Only where every column has some can a row be blank."""
+    if cells.type == pa.string():
+        return bool(pc.any(pc.equal(pc.ascii_trim_whitespace(cells), "")).as_py())
+    return bool(cells.null_count)
+
+
+def _has_infinities(cells: pa.Array) -> bool:
+    """Their text may be a word for a gap, and belongs in the message if not."""
+    return bool(pc.any(pc.is_inf(cells)).as_py())

@@ -10,6 +10,7 @@ from itertools import islice
 
 from guagua_py.config.job import Input
 from guagua_py.data.cells import Notation
+from guagua_py.data.dates import is_date
 from guagua_py.data.files import InputFile, single_file
 from guagua_py.data.lines import MAX_LINE_BYTES, Place, read_chunks
 from guagua_py.data.splits import whole
@@ -75,7 +76,7 @@ class Dialect:
 
 
 @dataclass(frozen=True)
-class Sample:
+class FirstRows:
     """The first rows of one file, and what they showed."""
 
     dialect: Dialect
@@ -96,7 +97,7 @@ def first_lines(file: InputFile) -> Iterator[Line]:
                 yield Line(text, chunk.place(number), end)
 
 
-def sniff(files: Sequence[InputFile], settings: Input, known_names: Collection[str] = ()) -> Sample:
+def sniff(files: Sequence[InputFile], settings: Input, known_names: Collection[str] = ()) -> FirstRows:
     """A row that holds `known_names` is a header, whatever else it holds."""
     opening, lines = _sample(files)
     sample = _judge(lines, settings, known_names)
@@ -105,7 +106,7 @@ def sniff(files: Sequence[InputFile], settings: Input, known_names: Collection[s
     return sample
 
 
-def _judge(lines: Sequence[Line], settings: Input, known_names: Collection[str]) -> Sample:
+def _judge(lines: Sequence[Line], settings: Input, known_names: Collection[str]) -> FirstRows:
     file = lines[0].place.file
     lenient = Notation(".,", settings.missing)
     automatic = settings.separator == "auto"
@@ -134,7 +135,7 @@ def _judge(lines: Sequence[Line], settings: Input, known_names: Collection[str])
     dialect = Dialect(separator, notation, width, header, header is not None and settings.header is not False)
     notices = [f"{line.place}: skipped as a title: {quoted(line.text.decode())}" for line, _ in titles]
     row_bytes = lines[-1].end / len(lines)
-    return Sample(dialect, file, [cells for _, cells in body], row_bytes, notices)
+    return FirstRows(dialect, file, [cells for _, cells in body], row_bytes, notices)
 
 
 def count_titles(rows: Sequence[Sequence[str]], width: int, notation: Notation) -> int:
@@ -186,13 +187,15 @@ def _find_separator(lines: Sequence[Line], notation: Notation) -> Separator:
     """The one that cuts most rows equally, and into the most numbers."""
     texts = [line.text for line in lines[: MAX_TITLE_LINES * 2]]
 
-    def merit(separator: Separator) -> tuple[bool, bool, int, int]:
+    def merit(separator: Separator) -> tuple[bool, bool, bool, int, int]:
         rows = [separator.cells(text) for text in texts]
         width = _usual_width(rows)
         regular = [cells for cells in rows if len(cells) == width]
         cells = [cell for row in regular[-10:] for cell in row]
         numbers = sum(map(notation.is_number, cells)) * len(regular) // len(regular[-10:])
-        return width > 1, len(regular) * 2 >= len(rows), numbers, -cells.count("")
+        # Spaces also stand within words and dates, so they win only where all else is a number.
+        is_likely = separator.text != " " or sum(map(notation.is_word, cells)) * 4 < len(cells)
+        return width > 1, len(regular) * 2 >= len(rows), is_likely, numbers, -cells.count("")
 
     present = [Separator(mark) for mark in _SEPARATORS if any(mark.encode() in text for text in texts)]
     merits = {separator: merit(separator) for separator in present}
@@ -220,9 +223,20 @@ def _find_header(
         )
         if certain or counts_columns or (not numbers and any(map(notation.is_word, above))):
             return index
-        if numbers:
+        if numbers or any(map(is_date, cells)):
             break
+        if not numeric and _stands_out(cells, rows[index + 1 :]):
+            return index
     return 0 if certain and len(rows[0]) == width else None
+
+
+def _stands_out(cells: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
+    """In a table of words alone, a header's cells recur nowhere, while the others do."""
+    columns = list(zip(*(row for row in below if len(row) == len(cells)), strict=True))
+    telling = [
+        n for n, column in enumerate(columns) if len(set(column)) * 3 <= len(column) or is_date(column[0])
+    ]
+    return bool(telling) and all(cells[n] not in columns[n] for n in telling)
 
 
 def _counts_up(cells: Sequence[str]) -> bool:
@@ -257,16 +271,20 @@ def _read_header_file(
 
 def _find_decimal_mark(body: Sequence[tuple[Line, list[str]]], separator: Separator) -> str:
     fraction = re.compile(r"[-+]?\d*([.,])\d+(?:[eE][-+]?\d+)?")
-    if not any("," in cell for _, cells in body for cell in cells):
+    if separator.text != ";" and not any("," in cell for _, cells in body for cell in cells):
         return "."
     found = [(match, line) for line, cells in body for cell in cells if (match := fraction.fullmatch(cell))]
-    commas = [(match[0], line) for match, line in found if match[1] == ","]
-    if len(commas) * 2 <= len(found):
-        return "."
-    if separator.text != ";" and all(re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", cell) for cell, _ in commas):
-        cell, line = commas[0]
+    mark = "," if sum(match[1] == "," for match, _ in found) * 2 > len(found) else "."
+    marked = [(match[0], line) for match, line in found if match[1] == mark]
+    is_usual = (mark == ",") == (separator.text == ";")
+    if (
+        marked
+        and not is_usual
+        and all(re.fullmatch(r"[-+]?[1-9]\d{0,2}[.,]\d{3}", cell) for cell, _ in marked)
+    ):
+        cell, line = marked[0]
         raise DataError(
-            f"{line.place}: the comma in {cell} may be a decimal mark or a thousands separator; "
-            'set input.decimal="," for the first, or save the file without thousands separators'
+            f"{line.place}: the {mark!r} in {cell} may be a decimal mark or a thousands separator; "
+            f"set input.decimal={mark!r} for the first, or save the file without thousands separators"
         )
-    return ","
+    return mark

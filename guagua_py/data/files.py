@@ -2,13 +2,17 @@
 
 import fnmatch
 import posixpath
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from urllib.parse import unquote
 
 import pyarrow as pa
 from pyarrow import fs
 
 from guagua_py.errors import ConfigError, DataError
+
+DEFAULT_OUTPUT = "guagua-out"
 
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".zstd": "zstd"}
 _RECOMPRESS = "decompress it, or compress it with gzip, bzip2 or zstd"
@@ -16,7 +20,7 @@ _NOT_READ = {
     **dict.fromkeys(
         (".snappy", ".lzo", ".lz4", ".deflate", ".xz", ".zip", ".7z", ".tar", ".tgz"), _RECOMPRESS
     ),
-    **dict.fromkeys((".orc", ".avro", ".parquet", ".xlsx", ".xls", ".ods"), "export it as CSV"),
+    **dict.fromkeys((".orc", ".avro", ".xlsx", ".xls", ".ods"), "export it as Parquet or CSV"),
 }
 
 
@@ -25,6 +29,16 @@ class InputFile:
     uri: str
     size: int
     encoding: str = "utf-8"
+    multiline: bool = False
+    is_test: bool = False
+
+    @property
+    def partition(self) -> dict[str, str | None]:
+        """The values that Hive's folder names, such as dt=2026-01-01, give all of the file's rows."""
+        pairs = re.findall(r"/([^\W\d]\w*)=([^/]*)(?=/)", self.uri)
+        return {
+            name: None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value) for name, value in pairs
+        }
 
     @property
     def compression(self) -> str | None:
@@ -36,7 +50,14 @@ class InputFile:
 
     @property
     def is_splittable(self) -> bool:
-        return not self.compression and self.has_ascii_line_ends
+        return not self.compression and not self.multiline and self.has_ascii_line_ends
+
+    def first_bytes(self) -> bytes:
+        try:
+            with self.open() as stream:
+                return bytes(stream.read(4))
+        except OSError as error:
+            raise DataError(f"cannot read {self.uri}: {error}") from None
 
     def open(self) -> pa.NativeFile:
         """The stored bytes, for random access."""
@@ -71,6 +92,10 @@ def single_file(uri: str, encoding: str) -> InputFile | None:
     return InputFile(uri, info.size, encoding) if info.is_file else None
 
 
+def is_hidden(name: str) -> bool:
+    return name.startswith(("_", ".")) or name == DEFAULT_OUTPUT
+
+
 def _extension(uri: str) -> str:
     return posixpath.splitext(uri)[1].lower()
 
@@ -78,6 +103,10 @@ def _extension(uri: str) -> str:
 def _locate(uri: str) -> tuple[fs.FileSystem, str]:
     if "://" not in uri or uri.startswith("file://"):
         return fs.LocalFileSystem(), uri.removeprefix("file://")
+    if uri.startswith(("hive://", "thrift://")):
+        raise ConfigError(
+            f"{uri}: metastore tables are not read; name the folder that DESCRIBE FORMATTED shows"
+        )
     raise ConfigError(f"{uri}: only local and mounted paths are read; copy or mount the files")
 
 
@@ -113,7 +142,7 @@ def _glob(filesystem: fs.FileSystem, path: str) -> list[fs.FileInfo]:
 
 def _children(filesystem: fs.FileSystem, folder: fs.FileInfo) -> list[fs.FileInfo]:
     children = filesystem.get_file_info(fs.FileSelector(folder.path))
-    return [child for child in children if not child.base_name.startswith(("_", "."))]
+    return [child for child in children if not is_hidden(child.base_name)]
 
 
 def _folders_under(filesystem: fs.FileSystem, folder: fs.FileInfo) -> Iterator[fs.FileInfo]:

@@ -1,12 +1,13 @@
-"""Where one file's rows start, and in which order it has the columns."""
+"""Where one delimited file's rows start, and in which order it has the columns."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
 from guagua_py.data.cells import Notation
-from guagua_py.data.dialect import MAX_TITLE_LINES, count_titles, first_lines, names_match
+from guagua_py.data.columns import Column, column_names
+from guagua_py.data.dialect import MAX_TITLE_LINES, Dialect, count_titles, first_lines, names_match
 from guagua_py.data.files import InputFile
-from guagua_py.data.layout import Column, Layout, column_names
 from guagua_py.errors import DataError, listing, quoted
 
 
@@ -14,12 +15,11 @@ from guagua_py.errors import DataError, listing, quoted
 class Heading:
     data_offset: int
     title_lines: int
-    layout: Layout
-    """The job's layout, with this file's width and positions."""
+    dialect: Dialect
+    columns: Sequence[Column]
 
 
-def read_heading(file: InputFile, layout: Layout) -> Heading:
-    dialect = layout.dialect
+def read_heading(file: InputFile, dialect: Dialect, columns: Sequence[Column]) -> Heading:
     lenient = Notation(".,", dialect.notation.missing_words)
     lines = []
     rows: list[list[str]] = []
@@ -27,7 +27,8 @@ def read_heading(file: InputFile, layout: Layout) -> Heading:
         if not any(cells := dialect.separator.cells(line.text)):
             continue
         if dialect.header_lines and names_match(cells, dialect.header or (), lenient):
-            return Heading(line.end, len(rows), _rearranged(layout, cells, str(line.place)))
+            own = replace(dialect, width=len(cells), header=tuple(cells))
+            return Heading(line.end, len(rows), own, _rearranged(columns, dialect, cells, str(line.place)))
         lines.append(line)
         rows.append(cells)
         is_data = len(cells) == dialect.width < 2 * sum(map(bool, cells)) and any(
@@ -36,22 +37,18 @@ def read_heading(file: InputFile, layout: Layout) -> Heading:
         if is_data or len(rows) == MAX_TITLE_LINES:
             break
     titles = count_titles(rows, dialect.width, lenient)
-    return Heading(lines[titles - 1].end if titles else 0, titles, layout)
+    return Heading(lines[titles - 1].end if titles else 0, titles, dialect, columns)
 
 
-def _rearranged(layout: Layout, header: list[str], place: str) -> Layout:
-    expected = column_names(layout.dialect.header or ())
+def _rearranged(columns: Sequence[Column], dialect: Dialect, header: list[str], place: str) -> list[Column]:
+    expected = column_names(dialect.header or ())
+    names = [expected[column.position or 0] for column in columns]
     positions = {name.lower(): position for position, name in enumerate(column_names(header))}
-    used = [column for column in layout.columns if column.role != "ignored"]
-    if absent := [
-        expected[column.position] for column in used if expected[column.position].lower() not in positions
-    ]:
+    if absent := [quoted(name) for name in names if name.lower() not in positions]:
         raise DataError(
-            f"{place}: this header lacks {listing(map(quoted, absent))}, which other files have; "
+            f"{place}: this header lacks {listing(absent)}, which other files have; "
             "add the column, or leave it out with input.ignore"
         )
-    columns: list[Column] = [
-        replace(column, position=positions[expected[column.position].lower()]) for column in used
+    return [
+        replace(column, position=positions[name.lower()]) for column, name in zip(columns, names, strict=True)
     ]
-    dialect = replace(layout.dialect, width=len(header), header=tuple(header))
-    return replace(layout, dialect=dialect, columns=tuple(columns))

@@ -1,19 +1,19 @@
 """The label column: its values in each shard, and the task and classes that they imply."""
 
 import logging
+import shlex
+import unicodedata
 from dataclasses import asdict, dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from guagua_py.arrays import Array
 from guagua_py.config.job import Job
-from guagua_py.data.cells import Notation
-from guagua_py.data.delimited import Batch
-from guagua_py.data.files import InputFile
-from guagua_py.data.layout import Column
+from guagua_py.data.batch import Batch
+from guagua_py.data.cells import Notation, fold, spell
+from guagua_py.data.columns import Column
 from guagua_py.data.lines import Place
 from guagua_py.errors import ConfigError, DataError, listing, quoted
 
@@ -26,38 +26,27 @@ Census: TypeAlias = dict[str, dict[str, Any]]
 """Under `words` and `numbers`, up to MAX_CLASSES + 1 labels each, with their rows and first place."""
 
 
-def spell(number: float) -> str:
-    """One name for a numeric label, however the file wrote it."""
-    return str(int(number)) if number.is_integer() and abs(number) < 1e16 else repr(number)
+def empty_census() -> Census:
+    return {"words": {}, "numbers": {}}
 
 
 class ShardLabels:
     """Reads one shard's labels into two arrays: the number (or NaN), and the word's code (or -1)."""
 
-    def __init__(self, column: Column, notation: Notation, renames: dict[str, str]) -> None:
-        self._column, self._notation, self._renames = column, notation, renames
-        self.census: Census = {"words": {}, "numbers": {}}
+    def __init__(self, column: Column, notation: Notation) -> None:
+        self._column, self._notation = column, notation
+        self.census: Census = empty_census()
         self._codes: dict[str, int] = {}
 
     def read(self, batch: Batch) -> tuple[Array, Array]:
         encoded = pc.dictionary_encode(batch.labels)
-        which = encoded.indices.to_numpy()
-        cells = self._notation.trim(encoded.dictionary)
-        for old, new in self._renames.items():
-            cells = pc.if_else(pc.equal(pc.utf8_trim_whitespace(encoded.dictionary), old), new, cells)
+        cells, which = encoded.dictionary, encoded.indices.to_numpy()
         numbers = self._notation.numbers(cells, np.float64) + 0.0
         _, first_rows, counts = np.unique(which, return_index=True, return_counts=True)
-
-        for n in np.flatnonzero(np.asarray(cells.is_null()) | (np.abs(numbers) > 1e38))[:1]:
-            raise DataError(
-                f"{batch.place(first_rows[n])}: the label in {self._column} is "
-                f"{quoted(encoded.dictionary[n].as_py())}, which cannot be learned; "
-                "remove the row, or give the label a name with input.label_map"
-            )
         codes = np.full(len(cells), -1, np.int32)
         is_word = np.isnan(numbers)
         for n in np.flatnonzero(is_word):
-            word = cells[n].as_py()
+            word = unicodedata.normalize("NFKC", cells[n].as_py())
             codes[n] = self._codes.setdefault(word, len(self._codes))
             self._count("words", word, counts[n], batch, first_rows[n])
             if len(self._codes) > MAX_CLASSES:
@@ -69,10 +58,11 @@ class ShardLabels:
         return numbers[which], codes[which]
 
     def class_numbers(self, numbers: Array, codes: Array, classes: list[str]) -> Array:
+        """-1 for a label that is none of the classes."""
         index = {name: n for n, name in enumerate(classes)}
         distinct, which = np.unique(numbers, return_inverse=True)
         by_number = np.array([index.get(spell(number), -1) for number in distinct.tolist()])
-        by_code = np.array([*(index[word] for word in self._codes), -1])
+        by_code = np.array([*(index.get(word, -1) for word in self._codes), -1])
         return np.where(codes < 0, by_number[which], by_code[codes])
 
     def _count(self, kind: str, name: str, rows: int, batch: Batch, first_row: int) -> None:
@@ -98,11 +88,11 @@ class Task:
     """In the order of their numbers; with two, the positive one is last."""
 
 
-def decide_task(census: Census, column: Column, job: Job, notation: Notation) -> Task:
+def decide_task(census: Census, column: Column, job: Job) -> Task:
     words, numbers = census["words"], census["numbers"]
     classes = sorted(numbers, key=float) + sorted(words, key=lambda word: (word.lower(), word))
     task = job.model.task
-    if len(classes) == 1:
+    if len(classes) == 1 and task != "regression":
         raise DataError(f"every row has the label {quoted(classes[0])} in {column}; check input.label")
     if task != "multiclass":
         _refuse_respellings(words, column)
@@ -132,30 +122,67 @@ def decide_task(census: Census, column: Column, job: Job, notation: Notation) ->
             f"the rarest, {quoted(rarest)}, is first seen here; merge labels with input.label_map"
         )
     if job.input.positive is not None:
-        classes = _with_positive_last(classes, job.input.positive, task, notation)
+        classes = _with_positive_last(classes, job.input.positive, task)
     if task == "multiclass":
         _mention_lone_labels(words | numbers)
     return Task(task, [] if task == "regression" else classes)
 
 
-def _with_positive_last(classes: list[str], positive: str, task: str, notation: Notation) -> list[str]:
+def refuse_unseen(census: Census, task: Task) -> None:
+    """Test rows can be judged only on labels that the model knows."""
+    known = {_loosely(name): name for name in task.classes}
+    for name, entry in (census["words"] | (census["numbers"] if task.classes else {})).items():
+        if name not in task.classes:
+            near = known.get(_loosely(name))
+            if near is None:
+                had = listing(map(quoted, task.classes)) or "numbers"
+                advice = f"training had {had}; use input.label_map or input.where"
+            else:
+                how = "a final dot" if name.rstrip(".") == near.rstrip(".") else "its letter case"
+                mapping = ",".join(
+                    f"{word}:{known[_loosely(word)]}"
+                    for word in census["words"]
+                    if known.get(_loosely(word), word) != word
+                )
+                setting = shlex.quote(f"input.label_map={mapping}")
+                advice = f"it differs from {quoted(near)} in {how}; set {setting}"
+            raise DataError(f"{_place(entry)}: the label {quoted(name)} was never seen in training: {advice}")
+
+
+def class_named(name: str, key: str, classes: list[str]) -> int:
+    """The number of the class that a setting names."""
+    for matches in ([each == name for each in classes], [fold(each) == fold(name) for each in classes]):
+        if any(matches):
+            return matches.index(True)
+    raise ConfigError(f"{key} names {quoted(name)}, but the labels are {listing(map(quoted, classes))}")
+
+
+def describe(census: Census) -> str:
+    labels = census["words"] | census["numbers"]
+    if len(census["numbers"]) > _FEW_INTEGERS:
+        return "many numbers"
+    rows = sum(entry["rows"] for entry in labels.values())
+    common = sorted(labels, key=lambda name: -labels[name]["rows"])
+    return listing((f"{quoted(name, 24)} {labels[name]['rows'] / rows:.0%}" for name in common), 4)
+
+
+def _loosely(label: str) -> str:
+    return label.lower().rstrip(".")
+
+
+def _with_positive_last(classes: list[str], positive: str, task: str) -> list[str]:
     if task != "binary":
         raise ConfigError(
             f"input.positive is for two labels, but the task is {task}, with {listing(classes)}"
         )
-    if notation.is_number(positive):
-        positive = spell(float(notation.numbers(pa.array([positive]), np.float64)[0]))
-    if positive.lower() not in map(str.lower, classes):
-        raise ConfigError(
-            f"input.positive is {quoted(positive)}, but the labels are {listing(map(quoted, classes))}"
-        )
-    return sorted(classes, key=lambda name: name.lower() == positive.lower())
+    at = class_named(positive, "input.positive", classes)
+    return [classes[1 - at], classes[at]]
 
 
 def _refuse_respellings(words: dict[str, Any], column: Column) -> None:
     seen: dict[str, str] = {}
     for word in sorted(words, key=lambda word: -words[word]["rows"]):
-        if (usual := seen.setdefault(word.lower().rstrip("."), word)) != word:
+        if (usual := seen.setdefault(_loosely(word), word)) != word:
             raise DataError(
                 f"{_place(words[word])}: {column} has both {quoted(word)} and {quoted(usual)}; "
                 "merge them with input.label_map, or keep them apart with model.task=multiclass"
@@ -166,7 +193,7 @@ def _mention_lone_labels(labels: dict[str, Any]) -> None:
     for name, entry in [(name, entry) for name, entry in labels.items() if entry["rows"] == 1][:3]:
         log.warning(
             f"{_place(entry)}: no other row has the label {quoted(name)}; "
-            "if it is a slip, use input.label_map"
+            "if it is a slip, use input.label_map, and if a header, input.header=true"
         )
 
 
@@ -183,4 +210,4 @@ def _too_many(column: Column) -> DataError:
 
 
 def _place(entry: dict[str, Any]) -> Place:
-    return Place(**entry["place"] | {"file": InputFile(**entry["place"]["file"])})
+    return Place.from_value(entry["place"])

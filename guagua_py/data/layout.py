@@ -1,148 +1,237 @@
 """Which column of the input plays which role. Only the master decides this."""
 
-from collections.abc import Sequence
+import fnmatch
+import re
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from functools import cached_property
 
-from guagua_py.config.job import ColumnName, Input
-from guagua_py.data.dialect import Dialect, Sample, sniff
+from guagua_py.config.job import ColumnName, Input, Job
+from guagua_py.data import kinds
+from guagua_py.data.cells import Notation, fold
+from guagua_py.data.columns import Column, Role, match_columns
+from guagua_py.data.dialect import Dialect
 from guagua_py.data.files import InputFile
+from guagua_py.data.sample import Sample, take_sample
+from guagua_py.data.where import Condition
 from guagua_py.errors import ConfigError, DataError, listing, quoted, suggestion
-
-Role = Literal["feature", "label", "ignored"]
-
-
-@dataclass(frozen=True)
-class Column:
-    name: str
-    position: int
-    role: Role
-
-    def __str__(self) -> str:
-        return f"column {self.position}" + (
-            "" if self.name == _unnamed(self.position) else f" ({quoted(self.name)})"
-        )
 
 
 @dataclass(frozen=True)
 class Layout:
-    dialect: Dialect
     columns: tuple[Column, ...]
-    row_bytes: float
+    notation: Notation
+    format: str = "memory"
+    named: bool = True
+    dialect: Dialect | None = None
+    row_bytes: float = 1
+    carried: tuple[str, ...] = ()
+    """Columns to pass through as they are written."""
+    tested: tuple[str, ...] = ()
+    """Columns that `input.where` looks at."""
     notices: list[str] = field(default_factory=list)
 
-    @property
-    def features(self) -> list[Column]:
-        return [column for column in self.columns if column.role == "feature"]
+    @cached_property
+    def numeric_features(self) -> list[Column]:
+        return [each for each in self.columns if each.role == "feature" and each.kind in ("number", "date")]
 
-    @property
-    def label(self) -> Column | None:
-        return next((column for column in self.columns if column.role == "label"), None)
+    @cached_property
+    def other_features(self) -> list[Column]:
+        return [
+            each for each in self.columns if each.role == "feature" and each.kind in ("category", "sparse")
+        ]
+
+    @cached_property
+    def needed(self) -> list[Column]:
+        return [
+            each for each in self.columns if each.role != "ignored" or each.name in self.carried + self.tested
+        ]
+
+    def with_role(self, role: str) -> Column | None:
+        return next((column for column in self.columns if column.role == role), None)
 
 
-def training_layout(files: Sequence[InputFile], settings: Input) -> Layout:
-    sample = sniff(files, settings, [settings.label] if isinstance(settings.label, str) else [])
-    dialect = sample.dialect
-    if dialect.width < 2:
+def training_layout(files: Sequence[InputFile], job: Job) -> Layout:
+    settings = job.input
+    sample = take_sample(files, settings, [settings.label] if isinstance(settings.label, str) else [])
+    if len(sample.columns) < 2:
         raise DataError(
             f"{sample.file.uri} seems to have one column, and a label and a feature are needed; "
             "if it has more, set input.separator"
         )
-    names = column_names(dialect.header or [""] * dialect.width)
-    label = _position(settings.label, "input.label", names, sample)
-    ignored = {_position(column, "input.ignore", names, sample) for column in settings.ignore}
-    if label in ignored:
-        raise ConfigError(f"input.ignore names the label, {names[label]}")
-    notices = list(sample.notices)
-    if dialect.header and not dialect.header[0] and 0 not in {label, *ignored}:
-        ignored.add(0)
-        notices.append("column 0 has no name, so it is taken for row numbers and left out")
-    columns = tuple(
-        Column(
-            name, position, "label" if position == label else "ignored" if position in ignored else "feature"
+    finder = _Finder(sample, sample.columns)
+    roles: dict[str, Role] = {}
+    special: list[tuple[Role, str, ColumnName | None]] = [
+        ("label", "input.label", settings.label),
+        ("weight", "input.weight", settings.weight),
+        ("key", "input.split_by", settings.split_by),
+    ]
+    for role, key, name in special:
+        if name is not None and roles.setdefault(taken := finder.one(name, key), role) != role:
+            raise ConfigError(f"{key} names {quoted(taken)}, which is already the {roles[taken]}")
+    ignored = finder.many(settings.ignore, "input.ignore")
+    chosen = finder.many(settings.features, "input.features")
+    categorical = finder.many(settings.categorical, "input.categorical")
+
+    columns = []
+    for column in sample.columns:
+        cells = sample.cells[column.name]
+        if column.name in roles:
+            column = replace(
+                column,
+                role=roles[column.name],
+                kind="number" if roles[column.name] == "weight" else "category",
+            )
+            if column.role == "label" and _has_numeric_labels(cells, sample.notation, job):
+                column = replace(column, kind="number")
+        elif column.name in ignored or (column.name not in chosen if chosen else column.position is None):
+            pass
+        elif sample.format == "libsvm" or column.name in categorical:
+            column = replace(
+                column, role="feature", kind="sparse" if sample.format == "libsvm" else "category"
+            )
+        elif column.name not in chosen and len(sample.columns) > 2 and _is_row_number(column, sample):
+            column = replace(column, note="it looks like an id; name it in input.features to keep it")
+        else:
+            column = kinds.with_kind(replace(column, role="feature"), cells, sample.notation, sample.file.uri)
+        columns.append(column)
+    features = [column for column in columns if column.role == "feature"]
+    if not features:
+        raise ConfigError("no column is left as a feature; check input.ignore and input.features")
+    if sample.format == "libsvm" and [column.position for column in features] != [1]:
+        raise ConfigError(
+            "LIBSVM lines have a label and one list of features; leave input.label and input.features unset"
         )
-        for position, name in enumerate(names)
-    )
-    layout = Layout(dialect, columns, sample.row_bytes, notices)
-    _check_features(layout, sample)
-    return layout
+    return _completed(sample, columns, settings, ())
 
 
-def scoring_layout(
-    files: Sequence[InputFile], settings: Input, trained: Sequence[Column], named: bool
+def matching_layout(
+    files: Sequence[InputFile],
+    settings: Input,
+    trained: Sequence[Column],
+    named: bool,
+    roles: Collection[Role],
+    carried: Iterable[ColumnName] = (),
+    classes: Collection[str] = (),
 ) -> Layout:
-    """A model's features in its own order, found in other files."""
-    sample = sniff(files, settings, [column.name for column in trained] if named else [])
-    header = sample.dialect.header
+    """The columns that have these roles in training, found in other files."""
+    names = [column.name for column in trained if column.position is not None]
+    sample = take_sample(files, settings, names if named else [])
+    if (sample.format == "libsvm") != any(column.kind == "sparse" for column in trained):
+        raise DataError(f"{sample.file.uri}: either both the training files and these are LIBSVM, or neither")
     try:
-        features = match_columns(
-            trained, column_names(header) if header and named else None, sample.dialect.width
-        )
+        columns = match_columns(trained, roles, sample.columns, named and sample.named)
     except ValueError as error:
         raise DataError(f"{sample.file.uri} {error}") from None
-    return Layout(sample.dialect, tuple(features), sample.row_bytes, sample.notices)
-
-
-def match_columns(trained: Sequence[Column], names: Sequence[str] | None, width: int) -> list[Column]:
-    """The features' positions: by name where there are names, else by counting, with or without the label."""
-    features = [column for column in trained if column.role == "feature"]
-    if names is not None:
-        positions = {name.lower(): position for position, name in enumerate(names)}
-        if absent := [quoted(column.name) for column in features if column.name.lower() not in positions]:
-            raise ValueError(f"lacks the column {listing(absent)}; it has {listing(map(quoted, names))}")
-        return [replace(column, position=positions[column.name.lower()]) for column in features]
-    unlabelled = [column for column in trained if column.role != "label"]
-    for columns in (trained, unlabelled, features):
-        if len(columns) == width:
-            return [
-                replace(column, position=n) for n, column in enumerate(columns) if column.role == "feature"
-            ]
-    raise ValueError(
-        f"has {width} columns, but the model reads {len(unlabelled)}, or {len(trained)} with the label"
+    if not (named and sample.named):
+        sample.notices.extend(_doubts_about_positions(trained, sample, classes))
+    found = {
+        column.position if column.position is not None else column.name.lower(): column
+        for column in sample.columns
+    }
+    cells = {}
+    for column in columns:
+        cells[column.name] = sample.cells[
+            found.pop(column.name.lower() if column.position is None else column.position).name
+        ]
+    known = (
+        {column.position: column.name for column in trained}
+        if not sample.named and len(sample.columns) == len(trained)
+        else {}
     )
+    for column in found.values():
+        name = known.get(column.position, column.name) if column.position is not None else column.name
+        if name not in cells:
+            columns.append(replace(column, name=name))
+            cells[name] = sample.cells[column.name]
+    return _completed(replace(sample, cells=cells), columns, settings, carried)
 
 
-def column_names(header: Sequence[str]) -> list[str]:
-    """A name for every column, distinct in any letter case."""
-    names: dict[str, str] = {}
-    for position, cell in enumerate(header):
-        name = cell or _unnamed(position)
-        while name.lower() in names:
-            name += f".{position}"
-        names[name.lower()] = name
-    return list(names.values())
-
-
-def _unnamed(position: int) -> str:
-    return f"column_{position}"
-
-
-def _position(column: ColumnName, key: str, names: list[str], sample: Sample) -> int:
-    if isinstance(column, int) and -len(names) <= column < len(names):
-        return column % len(names)
-    lowered = [name.lower() for name in names]
-    if str(column).lower() in lowered:
-        return lowered.index(str(column).lower())
-    if isinstance(column, int):
-        raise ConfigError(f"{key} is {column}, but {sample.file.uri} has columns 0 to {len(names) - 1}")
-    if sample.dialect.header is None:
-        raise ConfigError(
-            f"{key} is {quoted(column)}, but no header was found in {sample.file.uri}; "
-            "give the column's number from 0, or set input.header to true or to a header file"
+def _doubts_about_positions(trained: Sequence[Column], sample: Sample, classes: Collection[str]) -> list[str]:
+    """With one column fewer than in training, it may not be the label that is gone, but an ignored one."""
+    stored = [column for column in trained if column.position is not None]
+    used = [column for column in stored if column.role != "ignored"]
+    found = [column for column in sample.columns if column.position is not None]
+    if not len(found) == len(used) == len(stored) - 1:
+        return []
+    cells = sample.cells[found[[column.role for column in used].index("label")].name]
+    doubt = f"{sample.file.uri} has {len(found)} unnamed columns of the {len(stored)} in training"
+    if len(cells) > 1 and set(map(fold, cells)) <= set(map(fold, classes)):
+        raise DataError(
+            f"{doubt}, and seems to lack an ignored one rather than the label; "
+            f"give it all {len(stored)}, or a header"
         )
-    advice = suggestion(column, names) or f"; it has {listing(map(quoted, names))}"
-    raise ConfigError(f"{key}: {sample.file.uri} has no column {quoted(column)}{advice}")
+    return [] if classes else [f"{doubt}; the label is taken to be the one that is gone"]
 
 
-def _check_features(layout: Layout, sample: Sample) -> None:
-    if not layout.features:
-        raise ConfigError("input.ignore leaves no feature to learn from")
-    notation = layout.dialect.notation
-    for column in layout.features:
-        cells = [row[column.position] for row in sample.rows]
-        if not notation.holds_numbers(cells[:100]) and not notation.holds_numbers(cells):
-            word = next(filter(notation.is_word, cells))
-            raise DataError(
-                f"{sample.file.uri}: {column} holds text such as {quoted(word)}, "
-                "and features must be numbers; leave it out with input.ignore, or name it in input.label"
+def _completed(
+    sample: Sample, columns: list[Column], settings: Input, carried: Iterable[ColumnName]
+) -> Layout:
+    finder = _Finder(sample, columns)
+    tested = (
+        {finder.one(name, "input.where") for name in Condition(settings.where).columns}
+        if settings.where
+        else set()
+    )
+    for n, column in enumerate(columns):
+        if column.kind == "date" or column.name in tested:
+            columns[n] = kinds.with_date_order(
+                column, sample.cells[column.name], settings.date_order, sample.file.uri
             )
+    kept = tuple(finder.one(name, "--id") for name in carried)
+    facts = (sample.notation, sample.format, sample.named, sample.dialect, sample.row_bytes)
+    return Layout(tuple(columns), *facts, kept, tuple(sorted(tested)), sample.notices)
+
+
+def _has_numeric_labels(cells: Sequence[str], notation: Notation, job: Job) -> bool:
+    """Then a word among them is a bad row, rather than a class."""
+    if job.model.task == "multiclass" or job.input.label_map:
+        return False
+    numbers = {cell for cell in cells if notation.is_number(cell)}
+    return len(numbers) >= 2 and notation.holds_numbers(cells)
+
+
+def _is_row_number(column: Column, sample: Sample) -> bool:
+    header = sample.dialect.header if sample.dialect else None
+    is_frame_index = bool(column.position == 0 and header and not header[0]) or column.name.startswith(
+        "__index_level_"
+    )
+    return is_frame_index or kinds.numbers_rows(column.name, sample.cells[column.name])
+
+
+class _Finder:
+    """Finds the columns that a setting names."""
+
+    def __init__(self, sample: Sample, columns: Sequence[Column]) -> None:
+        self._sample = sample
+        self._by_name = {column.name.lower(): column.name for column in columns}
+        self._by_position = {
+            column.position: column.name for column in columns if column.position is not None
+        }
+
+    def many(self, names: Iterable[ColumnName], key: str) -> set[str]:
+        found = set()
+        for name in names:
+            is_glob = (
+                isinstance(name, str) and re.search(r"[*?[]", name) and name.lower() not in self._by_name
+            )
+            matches = fnmatch.filter(self._by_name, str(name).lower()) if is_glob else []
+            found |= {self._by_name[match] for match in matches} or {self.one(name, key)}
+        return found
+
+    def one(self, name: ColumnName, key: str) -> str:
+        width, uri = len(self._by_position), self._sample.file.uri
+        if isinstance(name, int) and -width <= name < width:
+            return self._by_position[name % width]
+        if str(name).lower() in self._by_name:
+            return self._by_name[str(name).lower()]
+        if isinstance(name, int):
+            raise ConfigError(f"{key} is {name}, but {uri} has columns 0 to {width - 1}")
+        if not self._sample.named:
+            raise ConfigError(
+                f"{key} names {quoted(name)}, but no header was found in {uri}; give the column's number "
+                "from 0 (column_3 in input.where), or set input.header to true or to a header file"
+            )
+        names = self._by_name.values()
+        advice = suggestion(name, names) or f"; it has {listing(map(quoted, names))}"
+        raise ConfigError(f"{key}: {uri} has no column {quoted(name)}{advice}")

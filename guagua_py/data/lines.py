@@ -4,10 +4,12 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import pyarrow as pa
 
 from guagua_py.data.files import InputFile
+from guagua_py.data.multiline import JoinedRows
 from guagua_py.data.splits import Split
 from guagua_py.errors import DataError
 
@@ -22,10 +24,17 @@ class Place:
     """A line, counted from the chunk at `offset`. Its number in the file is worked out only for a message."""
 
     file: InputFile
-    offset: int
+    offset: int | None
+    """None in a table without lines, where `line` counts rows."""
     line: int = 0
 
+    @classmethod
+    def from_value(cls, value: dict[str, Any]) -> "Place":
+        return cls(InputFile(**value["file"]), value["offset"], value["line"])
+
     def __str__(self) -> str:
+        if self.offset is None:
+            return f"{self.file.uri}, row {self.line + 1}"
         ends, last = 0, b""
         with _open_text(self.file) as stream:
             for start in range(0, self.offset, CHUNK_BYTES):
@@ -112,7 +121,9 @@ def _too_long(place: Place) -> DataError:
 
 def _as_text(stored: pa.NativeFile, file: InputFile) -> pa.NativeFile:
     stream = pa.CompressedInputStream(stored, file.compression) if file.compression else stored
-    return stream if file.has_ascii_line_ends else pa.transcoding_input_stream(stream, file.encoding, "utf-8")
+    if not file.has_ascii_line_ends:
+        stream = pa.transcoding_input_stream(stream, file.encoding, "utf-8")
+    return JoinedRows(stream, MAX_LINE_BYTES) if file.multiline else stream
 
 
 @contextmanager

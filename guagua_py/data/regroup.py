@@ -3,12 +3,13 @@
 from collections.abc import Callable
 
 import numpy as np
+import pyarrow as pa
 
 from guagua_py.arrays import Array
 
 
 class Regrouper:
-    """Rows run along each array's last axis. `emit` gets arrays of its own."""
+    """Rows run along each array's last axis; all but the first may be Arrow's. `emit` gets copies."""
 
     def __init__(self, block_rows: int, emit: Callable[..., None]) -> None:
         self._block_rows = block_rows
@@ -22,7 +23,12 @@ class Regrouper:
         self.rows += rows
         while start < rows:
             stop = min(rows, start + self._block_rows - self._waiting)
-            self._pieces.append(tuple(array[..., start:stop] for array in arrays))
+            self._pieces.append(
+                tuple(
+                    array[..., start:stop] if isinstance(array, np.ndarray) else array[start:stop]
+                    for array in arrays
+                )
+            )
             self._waiting += stop - start
             start = stop
             if self._waiting == self._block_rows:
@@ -30,5 +36,9 @@ class Regrouper:
 
     def flush(self) -> None:
         if self._pieces:
-            self._emit(*(np.concatenate(parts, axis=-1) for parts in zip(*self._pieces, strict=True)))
+            self._emit(*(_joined(parts) for parts in zip(*self._pieces, strict=True)))
         self._pieces, self._waiting = [], 0
+
+
+def _joined(parts: tuple[Array, ...]) -> Array | pa.Array:
+    return np.concatenate(parts, axis=-1) if isinstance(parts[0], np.ndarray) else pa.concat_arrays(parts)

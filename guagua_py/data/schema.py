@@ -1,30 +1,42 @@
 """What was learned about the columns. It turns raw values into a model's inputs, and travels in the model."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from guagua_py.arrays import Array
-from guagua_py.data.layout import Column
+from guagua_py.data.batch import Features
+from guagua_py.data.categories import slots_of
+from guagua_py.data.cells import fold
+from guagua_py.data.columns import Column
+from guagua_py.data.libsvm import sparse_parts
 
-# No training row lies this many deviations out; the bound keeps a wild new row from overflowing.
-_FURTHEST = 1e6
+FURTHEST = 1e6
+"""No training row lies this many deviations out; the bound keeps a wild new row from overflowing."""
 
 
 @dataclass(frozen=True)
 class Schema:
+    """The inputs are the numbers and dates, then for each category column one per category and "other"."""
+
     columns: list[Column]
     named: bool
     missing_words: list[str]
     standardized: bool
     mean: list[float]
-    """Per feature, over the training rows. It also stands in for a missing value."""
+    """Per number or date, over the training rows. It also stands in for a missing value."""
     scale: list[float]
+    categories: list[list[list[str]]]
+    """Per category column and category, the spellings seen, the commonest first."""
     task: str
     classes: list[str]
+    label_map: dict[str, str]
     target_mean: float
     target_scale: float
+    sparse_scale: Array | None = field(default=None, compare=False)
+    """Per index of a sparse column. Sparse values are never centred, which would make them dense."""
 
     def as_value(self) -> dict[str, Any]:
         return asdict(self)
@@ -34,18 +46,70 @@ class Schema:
         fields: dict[str, Any] = {**value, "columns": [Column(**column) for column in value["columns"]]}
         return cls(**fields)
 
-    @property
-    def input_count(self) -> int:
-        return len(self.mean)
+    def features(self, *kinds: str) -> list[Column]:
+        return [column for column in self.columns if column.role == "feature" and column.kind in kinds]
 
-    def encode(self, numbers: Array) -> Array:
-        """From raw features to inputs, both of shape (features, rows)."""
-        mean = np.array(self.mean, numbers.dtype)[:, None]
-        if not self.standardized:
-            return np.where(np.isnan(numbers), mean, numbers)
-        with np.errstate(over="ignore"):
-            inputs: Array = numbers - mean
-            inputs /= np.array(self.scale, numbers.dtype)[:, None]
-        inputs[np.isnan(inputs)] = 0
-        np.clip(inputs, -_FURTHEST, _FURTHEST, out=inputs)
+    @cached_property
+    def spans(self) -> dict[str, slice]:
+        """Which inputs each feature has."""
+        if self.sparse_scale is not None:
+            return {self.features("sparse")[0].name: slice(0, len(self.sparse_scale))}
+        widths = [1] * len(self.mean) + [len(categories) + 1 for categories in self.categories]
+        columns = self.features("number", "date") + self.features("category")
+        ends = np.cumsum(widths, dtype=int).tolist()
+        return {
+            column.name: slice(end - width, end)
+            for column, width, end in zip(columns, widths, ends, strict=True)
+        }
+
+    @cached_property
+    def input_count(self) -> int:
+        return max((span.stop for span in self.spans.values()), default=0)
+
+    @cached_property
+    def slots(self) -> list[dict[str, int]]:
+        return [
+            {fold(spellings[0]): slot for slot, spellings in enumerate(column)} for column in self.categories
+        ]
+
+    def spellings(self, column: int) -> dict[str, int]:
+        """The likely ways to write each category, for runtimes that compare text exactly."""
+        found: dict[str, int] = {}
+        for seen in self.categories[column]:
+            for spelling in seen if seen != [""] else ["", *self.missing_words]:
+                forms = (spelling, spelling.lower(), spelling.upper(), spelling.title())
+                slot = self.slots[column][fold(seen[0])]
+                found |= {form: slot for form in forms if seen == [""] or fold(form) == fold(spelling)}
+        return found
+
+    def encode(self, features: Features) -> Array:
+        """Dense inputs, of shape (inputs, rows)."""
+        numbers = features.numbers
+        inputs = np.empty((self.input_count, features.rows), numbers.dtype)
+        scaled, mean = inputs[: len(numbers)], np.array(self.mean, numbers.dtype)[:, None]
+        if self.standardized:
+            with np.errstate(over="ignore"):
+                np.subtract(numbers, mean, out=scaled)
+                scaled /= np.array(self.scale, numbers.dtype)[:, None]
+            scaled[np.isnan(scaled)] = 0
+            np.clip(scaled, -FURTHEST, FURTHEST, out=scaled)
+        else:
+            scaled[:] = np.where(np.isnan(numbers), mean, numbers)
+        start = len(numbers)
+        inputs[start:] = 0
+        for cells, slots in zip(features.others, self.slots, strict=True):
+            inputs[start + slots_of(cells, slots), np.arange(features.rows)] = 1
+            start += len(slots) + 1
         return inputs
+
+    def encode_sparse(self, features: Features) -> tuple[Array, Array, Array]:
+        """Row starts, indices and values. An index beyond those of training has no weight, and is dropped."""
+        assert self.sparse_scale is not None
+        starts, indices, values = sparse_parts(features.others[0])
+        known = indices < len(self.sparse_scale)
+        if not known.all():
+            starts, indices, values = np.append(0, np.cumsum(known))[starts], indices[known], values[known]
+        values = (
+            np.clip(values / self.sparse_scale[indices], -FURTHEST, FURTHEST) if self.standardized else values
+        )
+        return starts, indices, values.astype(features.numbers.dtype)

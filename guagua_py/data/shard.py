@@ -13,6 +13,7 @@ class Shard:
     ) -> None:
         self.index = plan.index
         self.splits = plan.splits
+        self.is_test = plan.splits[0].file.is_test
         self._storage = storage
         self._on_progress = on_progress
         self._done_bytes = 0

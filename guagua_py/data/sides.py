@@ -1,16 +1,18 @@
-"""Which rows are held out for testing: a function of the seed and the row's number in the whole input."""
+"""Which rows are held out or sampled: a function of the seed and the row's number or key."""
 
 import numpy as np
 
 from guagua_py.arrays import Array
 
+SIDE, SAMPLE = 0, 1
+
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 
 
-def is_test(seed: int, first_row: int, rows: int, fraction: float) -> Array:
-    counter = np.arange(first_row + 1, first_row + rows + 1, dtype=np.uint64)
-    draws = _mix(counter * _GOLDEN_RATIO + _mix(np.array([seed], np.uint64)))
-    return (draws >> np.uint64(11)) < np.uint64(fraction * 2**53)
+def draws(seed: int, numbers: Array, purpose: int = SIDE) -> Array:
+    """Uniform in [0, 1), and independent between purposes."""
+    start = _mix(np.array([seed + (purpose << 63)], np.uint64))
+    return (_mix((numbers.astype(np.uint64) + np.uint64(1)) * _GOLDEN_RATIO + start) >> np.uint64(11)) / 2**53
 
 
 def _mix(x: Array) -> Array:

@@ -56,7 +56,7 @@ def plan_shards(files: Sequence[InputFile], shard_bytes: int | None = None) -> l
     groups: list[list[Split]] = []
     room = 0
     for split in (split for file in files for split in _cut(file, limit)):
-        if split.size > room:
+        if split.size > room or split.file.is_test != groups[-1][-1].file.is_test:
             groups.append([])
             room = limit
         groups[-1].append(split)

@@ -1,67 +1,103 @@
 """One shard's rows, parsed once into typed columns that can spill."""
 
-import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 
 from guagua_py.arrays import Array
 from guagua_py.config.job import Job
 from guagua_py.data import sides
-from guagua_py.data.delimited import DelimitedParser
-from guagua_py.data.heading import read_heading
+from guagua_py.data.batch import Features
 from guagua_py.data.labels import ShardLabels
 from guagua_py.data.layout import Layout
+from guagua_py.data.reader import Reader
 from guagua_py.data.regroup import Regrouper
 from guagua_py.data.shard import Shard
 
 _BLOCK_CELLS = 1 << 18
-
-log = logging.getLogger(__name__)
+_SPARSE_BLOCK_TEXT_BYTES = 8 << 20
 
 
 @dataclass(frozen=True)
 class Rows:
-    numbers: Array
+    features: Features
     label_numbers: Array
     label_codes: Array
+    weights: Array
+    numbers: Array
+    """The rows' numbers in the whole input."""
     is_test: Array
 
 
 class RawTable:
     def __init__(self, shard: Shard, layout: Layout, job: Job) -> None:
-        assert layout.label
-        self.shard = shard
-        self.labels = ShardLabels(layout.label, layout.dialect.notation, job.input.label_map)
-        self.rows = 0
-        self.title_lines = 0
-        self.missing = np.zeros(len(layout.features), np.int64)
-        self._job = job
+        label = layout.with_role("label")
+        assert label
+        self.shard, self._job = shard, job
+        self.labels = ShardLabels(label, layout.notation)
+        self.missing = np.zeros(len(layout.numeric_features) + len(layout.other_features), np.int64)
         self._blocks = shard.blocks()
-        regrouper = Regrouper(max(1, _BLOCK_CELLS // len(layout.features)), self._append)
-        for split in shard.splits:
-            heading = read_heading(split.file, layout)
-            if heading.title_lines and split.start == 0:
-                self.title_lines += heading.title_lines
-                log.info(f"{split.file.uri}: skipped {heading.title_lines} title lines")
-            parser = DelimitedParser(heading.layout, job.model.dtype)
-            for batch in map(parser.parse, shard.chunks(split, heading.data_offset)):
-                regrouper.add(batch.numbers, *self.labels.read(batch))
+        regrouper = Regrouper(_block_rows(layout), self._append)
+        reader = Reader(shard, layout, job.input, job.model.dtype)
+        for batch in reader:
+            absent = np.empty((0, batch.features.rows))
+            weights, keys = (absent if each is None else each[None] for each in (batch.weights, batch.keys))
+            regrouper.add(
+                batch.features.numbers, *self.labels.read(batch), weights, keys, *batch.features.others
+            )
         regrouper.flush()
+        self.tally = reader.tally
 
     def read(self, first_row: int, for_the_last_time: bool = False) -> Iterator[Rows]:
         """`first_row` is the number of rows in all the shards before this one."""
-        for numbers, label_numbers, label_codes in (
+        settings = self._job.input
+        for values, label_numbers, label_codes, weights, keys, packed in (
             self._blocks.drain() if for_the_last_time else self._blocks
         ):
             count = len(label_codes)
-            is_test = sides.is_test(self._job.seed, first_row, count, self._job.input.test_fraction)
-            yield Rows(numbers, label_numbers, label_codes, is_test)
+            numbers = np.arange(first_row, first_row + count, dtype=np.uint64)
+            if settings.test_paths:
+                is_test = np.full(count, self.shard.is_test)
+            else:
+                is_test = (
+                    sides.draws(self._job.seed, keys[0] if len(keys) else numbers) < settings.test_fraction
+                )
+            row_weights = weights[0] if len(weights) else np.ones(count, values.dtype)
+            yield Rows(
+                Features(values, _unpack(packed)), label_numbers, label_codes, row_weights, numbers, is_test
+            )
             first_row += count
 
-    def _append(self, numbers: Array, *labels: Array) -> None:
-        self.rows += numbers.shape[1]
-        if (absent := np.isnan(numbers)).any():
-            self.missing += absent.sum(axis=1)
-        self._blocks.append(numbers, *labels)
+    def _append(
+        self, values: Array, numbers: Array, codes: Array, weights: Array, keys: Array, *others: pa.Array
+    ) -> None:
+        if (absent := np.isnan(values)).any():
+            self.missing[: len(values)] += absent.sum(axis=1)
+        self.missing[len(values) :] += np.array([column.null_count for column in others], np.int64)
+        self._blocks.append(values, numbers, codes, weights, keys, _pack(others))
+
+
+def _block_rows(layout: Layout) -> int:
+    if layout.format == "libsvm":
+        return min(1 << 14, 1 << int(_SPARSE_BLOCK_TEXT_BYTES / layout.row_bytes).bit_length())
+    return max(1, _BLOCK_CELLS // (len(layout.numeric_features) + 8 * len(layout.other_features)))
+
+
+def _pack(columns: tuple[pa.Array, ...]) -> Array:
+    """Arrow columns as bytes, with each distinct text once."""
+    if not columns:
+        return np.empty(0, np.uint8)
+    compact = [column.dictionary_encode() if column.type == pa.string() else column for column in columns]
+    batch, sink = pa.record_batch(compact, names=[""] * len(compact)), pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, batch.schema) as writer:
+        writer.write_batch(batch)
+    return np.frombuffer(sink.getvalue().to_pybytes(), np.uint8)
+
+
+def _unpack(packed: Array) -> list[pa.Array]:
+    columns = pa.ipc.open_stream(pa.py_buffer(packed)).read_next_batch().columns if len(packed) else []
+    return [
+        column.dictionary_decode() if pa.types.is_dictionary(column.type) else column for column in columns
+    ]

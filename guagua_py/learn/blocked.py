@@ -11,33 +11,48 @@ _STEP_TILES = 16
 def run(
     network: Network, weights: Array, tiles: Array, gradient: Array | None, logits: Array | None
 ) -> float:
-    layers, inputs = network.layers(weights), network.sizes[0]
-    loss = 0.0
+    (first, *upper), width = network.layers(weights), network.sizes[0]
+    sums = None if gradient is None else network.layers(gradient)
+    total = 0.0
     with np.errstate(over="ignore", invalid="ignore"):  # the caller checks that the loss is finite
-        for first in range(0, len(tiles), _STEP_TILES):
-            columns = from_tiles(tiles[first : first + _STEP_TILES])
-            values = [columns[:inputs]]
-            for layer in layers:
-                z = layer[:, :-1] @ values[-1] + layer[:, -1:]
-                values.append(z if layer is layers[-1] else _activate(z, network.activation))
-            z = values.pop()
+        for start in range(0, len(tiles), _STEP_TILES):
+            columns = from_tiles(tiles[start : start + _STEP_TILES])
+            z = first[:, :-1] @ columns[:width] + first[:, -1:]
+            loss, z, deltas = above_first_layer(
+                network, upper, z, columns[width:-1], columns[-1], sums and sums[1:]
+            )
+            total += loss
             if logits is not None:
-                logits[first : first + _STEP_TILES] = z.reshape(len(z), -1, TILE_ROWS).swapaxes(0, 1)
-            losses, deltas = _head(network, z, columns[inputs:-1])
-            loss += float(np.sum(losses * columns[-1], dtype=np.float64))
-            if gradient is not None:
-                _backward(network, layers, values, deltas * columns[-1], network.layers(gradient))
-    return loss
+                logits[start : start + _STEP_TILES] = z.reshape(len(z), -1, TILE_ROWS).swapaxes(0, 1)
+            if sums:
+                _add_gradient(sums[0], deltas, columns[:width])
+    return total
 
 
-def _backward(
-    network: Network, layers: list[Array], values: list[Array], deltas: Array, sums: list[Array]
-) -> None:
-    for n in reversed(range(len(layers))):
-        sums[n][:, :-1] += deltas @ values[n].T
-        sums[n][:, -1] += deltas.sum(axis=1)
-        if n:
-            deltas = (layers[n][:, :-1].T @ deltas) * _slope(values[n], network.activation, network.flat_spot)
+def above_first_layer(
+    network: Network,
+    layers: list[Array],
+    z: Array,
+    targets: Array,
+    row_weights: Array,
+    sums: list[Array] | None,
+) -> tuple[float, Array, Array]:
+    """From the first layer's sums: the loss, the logits and, given `sums` to add to, that layer's deltas."""
+    values = []
+    for layer in layers:
+        values.append(_activate(z, network.activation))
+        z = layer[:, :-1] @ values[-1] + layer[:, -1:]
+    losses, deltas = _head(network, z, targets)
+    deltas = deltas * row_weights
+    for layer, inputs, layer_sums in reversed(list(zip(layers, values, sums or [], strict=False))):
+        _add_gradient(layer_sums, deltas, inputs)
+        deltas = (layer[:, :-1].T @ deltas) * _slope(inputs, network.activation, network.flat_spot)
+    return float(np.sum(losses * row_weights, dtype=np.float64)), z, deltas
+
+
+def _add_gradient(sums: Array, deltas: Array, inputs: Array) -> None:
+    sums[:, :-1] += deltas @ inputs.T
+    sums[:, -1] += deltas.sum(axis=1)
 
 
 def _activate(z: Array, activation: Activation) -> Array:

@@ -6,68 +6,88 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from guagua_py.arrays import Array
+from guagua_py.learn import ranking
 
 Summary: TypeAlias = dict[str, Any]
 
-MAX_BINS = 1 << 16
+METRIC_NAMES = {"auc": "AUC", "pr_auc": "PR-AUC", "ks": "KS", "accuracy": "accuracy", "log_loss": "log loss"}
+METRIC_NAMES |= {"rmse": "RMSE", "mae": "MAE", "r2": "R²"}
+
+MAX_RANKED_CLASSES = 100
+"""Beyond this many there is no AUC and no confusion matrix."""
+
+_LEAST_PROBABILITY = 1e-15
 
 
-def summarise(task: str, logits: Array, targets: Array) -> Summary:
-    """`logits` is (outputs, rows); a class's target is its number."""
-    summary: Summary = {"rows": len(targets)}
+def summarise(task: str, logits: Array, outputs: Array, targets: Array, weights: Array) -> Summary:
+    """Logits and outputs are (outputs, rows); a class's target is its number."""
+    weights = weights.astype(np.float64)
+    sums = {"weight": weights}
+    rankings, confusion = [], None
     if task == "regression":
-        miss = logits[0].astype(np.float64) - targets
-        return summary | {"squares": float((miss * miss).sum())}
-    if task == "multiclass":
-        return summary | {"right": int((logits.argmax(axis=0) == targets).sum())}
-    counts = np.stack([targets == 0, targets == 1]).astype(np.float64)
-    ranking = _binned(_order_keys(logits[0]), counts, 0)
-    return summary | {"right": int(((logits[0] > 0) == targets).sum()), "ranking": ranking}
+        targets = targets.astype(np.float64)
+        miss = np.abs(outputs[0] - targets)
+        sums |= {"squares": miss**2 * weights, "misses": miss * weights}
+        sums |= {"targets": targets * weights, "target_squares": targets**2 * weights}
+    else:
+        shares = probabilities(outputs)
+        classes, actual, chosen = len(shares), targets.astype(np.intp), shares.argmax(axis=0)
+        sums["right"] = weights * (actual == chosen)
+        sums["log_loss"] = (
+            -np.log(np.maximum(shares[actual, np.arange(len(actual))], _LEAST_PROBABILITY)) * weights
+        )
+        if classes <= MAX_RANKED_CLASSES:
+            confusion = np.bincount(actual * classes + chosen, weights, classes**2).reshape(classes, classes)
+            scores = {1: logits[0]} if task == "binary" else dict(enumerate(_log_odds(shares)))
+            rankings = [ranking.rank(each, actual == n, weights, len(scores)) for n, each in scores.items()]
+    return {
+        "sums": {name: float(each.sum()) for name, each in sums.items()},
+        "confusion": confusion,
+        "rankings": rankings,
+    }
 
 
 def merge(left: Summary | None, right: Summary | None) -> Summary | None:
     if left is None or right is None:
         return left or right
     return {
-        key: _merge_rankings(left[key], right[key]) if key == "ranking" else left[key] + right[key]
-        for key in left
+        "sums": {name: value + right["sums"][name] for name, value in left["sums"].items()},
+        "confusion": None if left["confusion"] is None else left["confusion"] + right["confusion"],
+        "rankings": [ranking.merge(*pair) for pair in zip(left["rankings"], right["rankings"], strict=True)],
     }
 
 
-def metrics(summary: Summary | None, target_scale: float = 1.0) -> dict[str, float | None]:
-    if not summary or not summary["rows"]:
+def probabilities(outputs: Array) -> Array:
+    """A row per class, adding up to one."""
+    if len(outputs) == 1:
+        return np.vstack([1 - outputs, outputs])
+    return np.asarray(outputs / np.maximum(outputs.sum(axis=0), np.finfo(np.float64).tiny))
+
+
+def metrics(summary: Summary | None, target_scale: float = 1.0) -> dict[str, Any]:
+    """None stands for a metric that the rows leave undefined, such as AUC with one label."""
+    if not summary or not (weight := summary["sums"]["weight"]):
         return {}
-    if "squares" in summary:
-        return {"rmse": math.sqrt(summary["squares"] / summary["rows"]) * target_scale}
-    auc = {"auc": _auc(summary["ranking"]["counts"])} if "ranking" in summary else {}
-    return auc | {"accuracy": summary["right"] / summary["rows"]}
+    mean = {name: value / weight for name, value in summary["sums"].items()}
+    if "squares" in mean:
+        variance = mean["target_squares"] - mean["targets"] ** 2
+        return {
+            "rmse": math.sqrt(mean["squares"]) * target_scale,
+            "mae": mean["misses"] * target_scale,
+            "r2": 1 - mean["squares"] / variance if variance > 1e-14 * mean["target_squares"] else None,
+        }
+    found: dict[str, Any] = {}
+    if rankings := summary["rankings"]:
+        areas = [area for each in rankings if (area := ranking.auc(each)) is not None]
+        found["auc"] = math.fsum(areas) / len(areas) if areas else None
+    if len(rankings) == 1:
+        found |= {"pr_auc": ranking.average_precision(rankings[0]), "ks": ranking.ks(rankings[0])}
+    found |= {"accuracy": mean["right"], "log_loss": mean["log_loss"]}
+    if summary["confusion"] is not None:
+        found["confusion"] = summary["confusion"].tolist()
+    return found | ({"gains": ranking.gains(rankings[0])} if len(rankings) == 1 else {})
 
 
-def _auc(counts: Array) -> float | None:
-    negative, positive = counts
-    pairs = negative.sum() * positive.sum()
-    return float((positive * (np.cumsum(negative) - negative / 2)).sum() / pairs) if pairs else None
-
-
-def _order_keys(logits: Array) -> Array:
-    """Integers in the order of the float32 logits."""
-    bits = (logits.astype(np.float32) + 0).view(np.int32)
-    return np.where(bits < 0, bits ^ 0x7FFFFFFF, bits)
-
-
-def _binned(keys: Array, counts: Array, shift: int) -> Summary:
-    """A bin per distinct key, dropping low bits until few enough are left.
-
-    The bins so follow the scores wherever they crowd, and do not depend on how the rows were sharded.
-    """
-    order = np.argsort(keys, kind="stable")
-    keys = keys[order]
-    while len(starts := np.flatnonzero(np.diff(keys, prepend=keys[:1] - 1))) > MAX_BINS:
-        keys, shift = keys >> 1, shift + 1
-    return {"keys": keys[starts], "counts": np.add.reduceat(counts[:, order], starts, axis=1), "shift": shift}
-
-
-def _merge_rankings(left: Summary, right: Summary) -> Summary:
-    shift = max(left["shift"], right["shift"])
-    keys = np.concatenate([side["keys"] >> (shift - side["shift"]) for side in (left, right)])
-    return _binned(keys, np.concatenate([left["counts"], right["counts"]], axis=1), shift)
+def _log_odds(shares: Array) -> Array:
+    """They keep scores near 0 and near 1 apart in float32."""
+    return np.asarray(np.log(np.maximum(shares, 1e-300)) - np.log(np.maximum(1 - shares, 1e-300)))

@@ -11,13 +11,16 @@ import safetensors
 import safetensors.numpy
 
 from guagua_py.arrays import Array
+from guagua_py.data.batch import Features
 from guagua_py.data.frames import features_of
 from guagua_py.data.schema import Schema
 from guagua_py.errors import ConfigError, DataError
-from guagua_py.learn import kernels
-from guagua_py.learn.network import Activation, Head, Network, to_tiles
+from guagua_py.learn.metrics import probabilities
+from guagua_py.learn.network import Activation, Head, Network
+from guagua_py.model.engines import engine_for
 
 MODEL_FILE = "model.safetensors"
+DETAILS_FILE = "details.json"
 FORMAT_VERSION = 1
 
 # One key holds all metadata, because safetensors writes several in a random order.
@@ -53,33 +56,29 @@ class Model:
 
     def predict(self, table: Any) -> Array:
         """The label or value of each row of an Arrow table, a DataFrame or a 2-D array."""
-        outputs = self.outputs(features_of(table, self.schema, self.weights.dtype))
-        return outputs[0] if self.task == "regression" else np.asarray(self.classes[self.winners(outputs)])
+        if self.task != "regression":
+            return np.asarray(self.classes[self.predict_proba(table).argmax(axis=1)])
+        return np.asarray(self.outputs(features_of(table, self.schema, self.weights.dtype))[0])
 
     def predict_proba(self, table: Any) -> Array:
         """Of shape (rows, classes), in the order of `classes`."""
         if self.task == "regression":
             raise ConfigError("a regression model has no probabilities; use predict")
-        outputs = self.outputs(features_of(table, self.schema, self.weights.dtype))
-        return np.asarray(
-            (np.vstack([1 - outputs, outputs]) if self.task == "binary" else outputs / outputs.sum(0)).T
-        )
+        return probabilities(self.outputs(features_of(table, self.schema, self.weights.dtype))).T
 
-    def outputs(self, numbers: Array) -> Array:
-        """From raw features (features, rows) to probabilities or values (outputs, rows)."""
-        kernel, step = kernels.choose(self.weights.dtype.name), self.network.block_rows()
-        logits = np.empty((self.network.sizes[-1], numbers.shape[1]))
-        for start in range(0, numbers.shape[1], step):
-            inputs = self.schema.encode(numbers[:, start : start + step])
-            rows = inputs.shape[1]
-            tiles = to_tiles(inputs, np.zeros((2, rows), inputs.dtype))
-            logits[:, start : start + rows] = kernel.score(self.network, self.weights, tiles)[1][:, :rows]
-        return self.network.outputs(logits) * self.schema.target_scale + self.schema.target_mean
+    def logits(self, features: Features) -> Array:
+        engine = engine_for(self.schema, self.network, self.weights.dtype.name)
+        logits = np.empty((self.network.sizes[-1], features.rows), self.weights.dtype)
+        for start in range(0, features.rows, engine.block_rows):
+            rows = np.arange(start, min(features.rows, start + engine.block_rows))
+            block = engine.pack(features.take(rows), np.zeros(len(rows)), np.ones(len(rows)))
+            logits[:, rows] = engine.score(self.weights, block).logits
+        return logits
 
-    def winners(self, outputs: Array) -> Array:
-        """Each row's class number."""
-        return np.asarray(
-            (outputs[0] > 0.5).astype(np.intp) if self.task == "binary" else outputs.argmax(axis=0)
+    def outputs(self, features: Features) -> Array:
+        """Probabilities or values, of shape (outputs, rows)."""
+        return (
+            self.network.outputs(self.logits(features)) * self.schema.target_scale + self.schema.target_mean
         )
 
     def to_bytes(self) -> bytes:
@@ -88,13 +87,16 @@ class Model:
             # safetensors saves a strided array with wrong values and no error.
             tensors[f"layer{n}.weight"] = np.ascontiguousarray(layer[:, :-1])
             tensors[f"layer{n}.bias"] = np.ascontiguousarray(layer[:, -1])
+        schema = self.schema.as_value()
+        if (sparse_scale := schema.pop("sparse_scale")) is not None:
+            tensors["sparse_scale"] = sparse_scale
         description: dict[str, Any] = {
             "version": FORMAT_VERSION,
             "kind": "network",
             "sizes": self.network.sizes,
             "activation": self.network.activation.name.lower(),
             "head": self.network.head.name.lower(),
-            "schema": self.schema.as_value(),
+            "schema": schema,
         }
         description["sha256"] = _checksum(description, tensors)
         return safetensors.numpy.save(tensors, {_METADATA_KEY: json.dumps(description, sort_keys=True)})
@@ -120,7 +122,11 @@ class Model:
             np.column_stack([tensors[f"layer{n}.weight"], tensors[f"layer{n}.bias"]])
             for n in range(len(sizes) - 1)
         ]
-        return cls(Schema.from_value(description["schema"]), network, np.concatenate(layers, axis=None))
+        return cls(
+            Schema.from_value(description["schema"] | {"sparse_scale": tensors.get("sparse_scale")}),
+            network,
+            np.concatenate(layers, axis=None),
+        )
 
 
 def load_model(path: str | os.PathLike[str]) -> Model:

@@ -39,7 +39,16 @@ def checked(candidate: object) -> type[Program]:
     return candidate
 
 
+def create(program_class: type[Program]) -> Program:
+    try:
+        return program_class()
+    except Exception as error:
+        raise ConfigError(f"program: cannot create {program_class.__name__}: {explain(error)}") from error
+
+
 def name_of(program: type[Program]) -> str:
     """The `program` key that finds this class again."""
+    if program.__module__ == "<run_path>":
+        raise ConfigError('it runs a job when it is loaded; put that under if __name__ == "__main__"')
     script = getattr(sys.modules["__main__"], "__file__", None) if program.__module__ == "__main__" else None
     return f"{os.path.abspath(script) if script else program.__module__}:{program.__qualname__}"

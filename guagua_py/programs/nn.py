@@ -1,8 +1,9 @@
 """A dense network, trained on the gradient over all training rows."""
 
+import json
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -10,13 +11,15 @@ import numpy as np
 
 from guagua_py.arrays import Array
 from guagua_py.data.files import InputFile
-from guagua_py.data.store import BlockList
 from guagua_py.data.table import RawTable
 from guagua_py.errors import ConfigError, JobError
-from guagua_py.learn import kernels, metrics, rules
-from guagua_py.learn.network import Activation, Head, Network, from_tiles, to_tiles
-from guagua_py.model.model import MODEL_FILE, Model
-from guagua_py.program import MasterContext, WorkerContext, add_up
+from guagua_py.learn import kernels, metrics, ranking, rules, sparse
+from guagua_py.learn.network import Activation, Head, Network, from_tiles
+from guagua_py.model import importance
+from guagua_py.model.engines import Engine, Scored, SparseEngine, engine_for
+from guagua_py.model.model import DETAILS_FILE, MODEL_FILE, Model
+from guagua_py.program import MasterContext, WorkerContext
+from guagua_py.programs.judging import Judging
 from guagua_py.programs.tabular import Dataset, TabularProgram
 
 MAX_WEIGHTS = 1 << 30
@@ -25,22 +28,24 @@ _L2_TIMES_ROWS = 10.0
 log = logging.getLogger(__name__)
 
 
-class NeuralNetwork(TabularProgram):
+class NeuralNetwork(TabularProgram, Judging):
     def configure(self, files: Sequence[InputFile]) -> None:
         super().configure(files)
         kernels.choose()  # a wrong GUAGUA_KERNEL is refused before any worker loads
-        sizes = (len(self.layout.features), *self.job.model.hidden, 1)
-        if (count := Network(sizes, Activation.RELU, Head.LINEAR_SQUARED).weight_count) > MAX_WEIGHTS:
-            raise ConfigError(f"model.hidden makes {count:,} weights, and the limit is {MAX_WEIGHTS:,}")
 
     def fingerprint(self) -> str:
+        if self.layout.format == "libsvm":
+            return SparseEngine.fingerprint()
         if self.job.model.dtype == "float32" and (notice := kernels.why_only_numpy()):
             log.warning(notice)
-        return self.kernel.fingerprint
+        return kernels.choose(self.job.model.dtype).fingerprint
 
-    @cached_property
-    def kernel(self) -> kernels.Kernel:
-        return kernels.choose(self.job.model.dtype)
+    def survey(self, context: MasterContext) -> dict[str, Any]:
+        self.schema = schema = super().survey(context)
+        if (count := self.network.weight_count) > MAX_WEIGHTS:
+            raise ConfigError(f"model.hidden makes {count:,} weights, and the limit is {MAX_WEIGHTS:,}")
+        self._save_details(context)
+        return schema
 
     @cached_property
     def network(self) -> Network:
@@ -58,15 +63,19 @@ class NeuralNetwork(TabularProgram):
         return Network(sizes, Activation[settings.activation.upper()], head, settings.flat_spot)
 
     @cached_property
+    def engine(self) -> Engine:
+        return engine_for(self.columns, self.network, self.job.model.dtype)
+
+    @cached_property
     def rule(self) -> rules.Rule:
-        rows = self.schema["facts"]["rows"]["train"]
+        rows = self.schema["facts"]["rows"]["train"] + self.schema["facts"]["rows"]["sampled_out"]
         recipe = rules.RULES[self.job.update.rule]
         l2 = _L2_TIMES_ROWS / rows if self.job.model.l2 is None else self.job.model.l2
         penalties = [rules.l2_penalty(l2, self.network.bias_positions())] if l2 else []
         return rules.chain(*penalties, recipe.build(self.job.update.rate or recipe.default_rate, rows))
 
     def prepare(self, data: RawTable, schema: Any) -> Dataset:
-        return self.split(data, self.network.block_rows(), _pack)
+        return self.split(data, self.engine.block_rows, self.engine.pack)
 
     def start(self) -> dict[str, Any]:
         weights = self.network.initial_weights(self.job.seed, self.job.model.dtype)
@@ -76,75 +85,93 @@ class NeuralNetwork(TabularProgram):
         return state["weights"]
 
     def compute(self, data: Dataset, state: Array, context: WorkerContext) -> dict[str, Any]:
-        gradient = np.zeros(len(state), np.float64)
-        losses = np.array([self._loss(data.train, state, gradient), self._loss(data.test, state)])
-        with np.errstate(over="ignore"):  # `update` stops a job whose gradient is not finite
-            gradient = gradient.astype(state.dtype, copy=False)
-        return {"gradient": gradient, "losses": losses, "rows": data.rows}
+        loss, gradient = self.engine.gradient(state, data.train)
+        return {
+            "gradient": gradient,
+            "sums": np.array([loss, self.engine.loss(state, data.test), *data.totals.tolist()]),
+        }
+
+    def combine(self, left: dict[str, Any], right: dict[str, Any]) -> dict[str, Any]:
+        return {
+            "gradient": sparse.add(left["gradient"], right["gradient"]),
+            "sums": left["sums"] + right["sums"],
+        }
 
     def update(self, state: dict[str, Any], total: dict[str, Any], context: MasterContext) -> dict[str, Any]:
-        context.report(**self._errors(total, context))
-        loss, rows = total["losses"][0].item(), total["rows"][0].item()
+        context.report(**self._errors(total["sums"], context))
+        loss, _, _, _, weight, _ = total["sums"].tolist()
         with np.errstate(over="ignore", invalid="ignore"):
-            gradient = total["gradient"] / rows
-            step, rule_state = self.rule.update(gradient, state["rule"], state["weights"], loss / rows)
+            gradient = sparse.dense(total["gradient"]) / weight
+            step, rule_state = self.rule.update(gradient, state["rule"], state["weights"], loss / weight)
             weights = state["weights"] + step
         if not (np.isfinite(gradient).all() and np.isfinite(weights).all()):
             raise _diverged(context)
         return {"weights": weights, "rule": rule_state}
 
     def finish(self, state: dict[str, Any], context: MasterContext) -> dict[str, Any]:
-        total = context.round(self.assess, state["weights"], self.merge_assessments)
-        errors = self._errors(total, context)
-        context.save(MODEL_FILE, Model(self.columns, self.network, state["weights"]).to_bytes())
+        weights, schema = state["weights"], self.columns
+        total = context.round(self.measure_errors, weights)
+        errors = self._errors(total["sums"], context)
+        context.save(MODEL_FILE, Model(schema, self.network, weights).to_bytes())
+        summary = self.judge(context, weights)
+        curves = ranking.curves(summary["rankings"][0]) if summary and schema.task == "binary" else {}
+        self._save_details(context, curves=curves, importance=self._importance(weights, context))
         return {
-            "task": self.columns.task,
-            **({"positive": self.columns.classes[1]} if self.columns.task == "binary" else {}),
+            "task": schema.task,
+            **({"positive": schema.classes[1]} if schema.task == "binary" else {}),
+            "classes": schema.classes,
             **errors,
             **self.schema["facts"],
-            "test": metrics.metrics(total["scores"], self.columns.target_scale),
+            "test": metrics.metrics(summary, schema.target_scale),
             "kernel": "+".join(sorted(total["kernels"])),
         }
 
-    def assess(self, data: Dataset, weights: Array, context: WorkerContext) -> dict[str, Any]:
-        loss, scores = 0.0, None
-        for (tiles,) in data.test:
-            block_loss, logits = self.kernel.score(self.network, weights, tiles)
-            targets, row_weights = from_tiles(tiles[:, -2:])
-            real = row_weights > 0
-            loss += block_loss
-            scores = metrics.merge(
-                scores, metrics.summarise(self.columns.task, logits[:, real], targets[real])
+    def scored(self, data: Dataset, weights: Array) -> Iterator[Scored]:
+        return (self.engine.score(weights, block) for block in data.test)
+
+    def judged(self) -> tuple[str, Network]:
+        return self.columns.task, self.network
+
+    def measure_errors(self, data: Dataset, weights: Array, context: WorkerContext) -> dict[str, Any]:
+        losses = [self.engine.loss(weights, blocks) for blocks in (data.train, data.test)]
+        return {"sums": np.array([*losses, *data.totals]), "kernels": {self.engine.kernel.name: 1}}
+
+    def pick_test_rows(self, data: Dataset, share: float, context: WorkerContext) -> dict[str, Array]:
+        random = np.random.Generator(np.random.PCG64([self.job.seed, context.shard]))
+        blocks = (from_tiles(tiles) for (tiles,) in data.test)
+        picked = [rows[:, (rows[-1] > 0) & (random.random(rows.shape[1]) < share)] for rows in blocks]
+        return {str(context.shard): np.concatenate(picked, axis=1)} if picked else {}
+
+    def _importance(self, weights: Array, context: MasterContext) -> dict[str, float]:
+        """Shuffled on the master, because within a shard of sorted input a shuffle would change little."""
+        wanted, tests = (
+            importance.affordable_rows(self.columns, self.network),
+            self.schema["facts"]["rows"]["test"],
+        )
+        picked = context.round(self.pick_test_rows, wanted / tests) if wanted and tests else {}
+        rows = np.concatenate(list(picked.values()), axis=1) if picked else np.empty(0)
+        return (
+            importance.importance(
+                self.columns, self.network, weights, self.engine.kernel, rows, self.job.seed
             )
-        return {
-            "losses": np.array([self._loss(data.train, weights), loss]),
-            "rows": data.rows,
-            "scores": scores,
-            "kernels": {self.kernel.name: 1},
-        }
+            if rows.size
+            else {}
+        )
 
-    def merge_assessments(self, left: dict[str, Any], right: dict[str, Any]) -> dict[str, Any]:
-        scores = metrics.merge(left.pop("scores"), right.pop("scores"))
-        return {**add_up(left, right), "scores": scores}
+    def _save_details(self, context: MasterContext, **details: Any) -> None:
+        context.save(
+            DETAILS_FILE,
+            json.dumps({"version": 1, "columns": self.schema["descriptions"], **details}).encode(),
+        )
 
-    def _loss(self, blocks: BlockList, weights: Array, gradient: Array | None = None) -> float:
-        loss = 0.0
-        for (tiles,) in blocks:  # not sum(), whose rounding differs between Python versions
-            loss += self.kernel.run(self.network, weights, tiles, gradient)
-        return loss
-
-    def _errors(self, total: dict[str, Any], context: MasterContext) -> dict[str, float | None]:
-        if not math.isfinite(total["losses"][0]):
+    def _errors(self, sums: Array, context: MasterContext) -> dict[str, float | None]:
+        if not math.isfinite(sums[0]):
             raise _diverged(context)
         unit = self.columns.target_scale**2
-        sides = zip(
-            ("train_error", "test_error"), total["losses"].tolist(), total["rows"].tolist(), strict=True
-        )
-        return {name: self.network.error(loss / rows) * unit if rows else None for name, loss, rows in sides}
-
-
-def _pack(inputs: Array, targets: Array) -> Array:
-    return to_tiles(inputs, targets, np.ones_like(targets))
+        sides = zip(("train_error", "test_error"), sums[:2].tolist(), sums[4:].tolist(), strict=True)
+        return {
+            name: self.network.error(loss / weight) * unit if weight else None for name, loss, weight in sides
+        }
 
 
 def _diverged(context: MasterContext) -> JobError:

@@ -94,8 +94,8 @@ class Cluster:
             return machine.WorkerJoined(worker)
         match message.WhichOneof("body"):
             case "result":
-                result, member = message.result, self._roster.members[worker]
-                member.memory_bytes, member.spilled_bytes = result.memory_bytes, result.spilled_bytes
+                result = message.result
+                self._roster.note_usage(worker, result)
                 return machine.ResultArrived(
                     worker, result.round, tuple(Span(s.first, s.stop) for s in result.spans)
                 )

@@ -109,16 +109,20 @@ class Span(_message.Message):
     def __init__(self, first: _Optional[int] = ..., stop: _Optional[int] = ...) -> None: ...
 
 class Result(_message.Message):
-    __slots__ = ("round", "spans", "memory_bytes", "spilled_bytes")
+    __slots__ = ("round", "spans", "memory_bytes", "spilled_bytes", "load_seconds", "compute_seconds")
     ROUND_FIELD_NUMBER: _ClassVar[int]
     SPANS_FIELD_NUMBER: _ClassVar[int]
     MEMORY_BYTES_FIELD_NUMBER: _ClassVar[int]
     SPILLED_BYTES_FIELD_NUMBER: _ClassVar[int]
+    LOAD_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    COMPUTE_SECONDS_FIELD_NUMBER: _ClassVar[int]
     round: int
     spans: _containers.RepeatedCompositeFieldContainer[Span]
     memory_bytes: int
     spilled_bytes: int
-    def __init__(self, round: _Optional[int] = ..., spans: _Optional[_Iterable[_Union[Span, _Mapping]]] = ..., memory_bytes: _Optional[int] = ..., spilled_bytes: _Optional[int] = ...) -> None: ...
+    load_seconds: float
+    compute_seconds: float
+    def __init__(self, round: _Optional[int] = ..., spans: _Optional[_Iterable[_Union[Span, _Mapping]]] = ..., memory_bytes: _Optional[int] = ..., spilled_bytes: _Optional[int] = ..., load_seconds: _Optional[float] = ..., compute_seconds: _Optional[float] = ...) -> None: ...
 
 class Failure(_message.Message):
     __slots__ = ("message", "traceback", "kind")

@@ -3,16 +3,16 @@
 import logging
 import time
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from guagua_py.config.job import Job
-from guagua_py.data.files import list_files
+from guagua_py.data.listing import input_files
 from guagua_py.data.splits import ShardPlan, plan_shards
-from guagua_py.errors import ConfigError, DataError, GuaguaError, JobError, explain
+from guagua_py.errors import GuaguaError, JobError, explain
 from guagua_py.program import Program
 from guagua_py.runtime.access import JOIN_FILE
 from guagua_py.runtime.cluster import Cluster
@@ -40,6 +40,8 @@ class Hosting:
     observer: Observer = field(default_factory=Observer)
     started_at: float = field(default_factory=time.time)
     launch: Launch | None = None
+    conclude: Callable[[Path], object] | None = None
+    """Adds to the output folder, after the summary and before _SUCCESS."""
 
 
 @dataclass(frozen=True)
@@ -49,27 +51,25 @@ class Finished:
     output: Path
 
 
-def plan_job(program_class: type[Program], job: Job) -> tuple[Program, list[ShardPlan]]:
-    """Everything that can be known before a worker starts."""
-    if not job.input.paths:
-        raise ConfigError("there is no input: pass -i PATH, or set input.paths")
-    files = list_files(job.input.paths, job.input.encoding)
-    if not files:
-        raise DataError("the input has no rows: its files are empty")
+def plan_job(program: Program, job: Job) -> list[ShardPlan]:
+    """Gives the program its job and its files: all that can be known before a worker starts."""
+    files = input_files(job.input)
+    program.job = job
     try:
-        program = program_class()
-        program.job = job
         program.configure(files)
     except GuaguaError:
         raise
     except Exception as error:
-        raise JobError(f"setting up {program_class.__name__}: {explain(error)}") from error
-    return program, plan_shards(files, job.input.shard_bytes)
+        raise JobError(f"configure failed: {explain(error)}") from error
+    return plan_shards(files, job.input.shard_bytes)
 
 
-def run_master(program_class: type[Program], job: Job, hosting: Hosting) -> Finished:
-    program, shards = plan_job(program_class, job)
-    with ExitStack() as launched, OutputFolder.claim(job, hosting.overwrite) as output, _logging_to(output):
+def run_master(program: Program, shards: Sequence[ShardPlan], hosting: Hosting) -> Finished:
+    with (
+        ExitStack() as launched,
+        OutputFolder.claim(program.job, hosting.overwrite) as output,
+        _logging_to(output),
+    ):
         with _listening(hosting, output) as server:
             if hosting.launch:
                 launched.enter_context(hosting.launch(server.inbox.put))
@@ -81,6 +81,8 @@ def run_master(program_class: type[Program], job: Job, hosting: Hosting) -> Fini
                 "version": SUMMARY_VERSION,
                 "status": "done",
                 **outcome.summary,
+                "seconds": round(time.time() - hosting.started_at, 3),
+                "worker_seconds": roster.seconds(),
                 "shards": len(shards),
                 "workers": len(roster.members),
                 "lost_workers": roster.lost,
@@ -89,7 +91,7 @@ def run_master(program_class: type[Program], job: Job, hosting: Hosting) -> Fini
                 "spilled_bytes": sum(member.spilled_bytes for member in roster.members.values()),
             }
         log.info("done")
-        output.finish(summary)
+        output.finish(summary, hosting.conclude)
     return Finished(outcome.state, summary, output.path)
 
 

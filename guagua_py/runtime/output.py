@@ -5,7 +5,7 @@ import json
 import math
 import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -17,12 +17,14 @@ from guagua_py.config.job import Cluster, Job, Memory
 from guagua_py.config.resolve import job_yaml, resolve
 from guagua_py.config.sources import from_file
 from guagua_py.data.atomic import whole_file, writing
+from guagua_py.data.files import DEFAULT_OUTPUT, is_hidden
 from guagua_py.errors import ConfigError, JobError
 
 SUMMARY_VERSION = 1
 
 _JOB, _METRICS, _SUMMARY, _SUCCESS = "job.yaml", "metrics.jsonl", "summary.json", "_SUCCESS"
 _RESULTS = (_SUCCESS, _SUMMARY, "model.safetensors")
+_DRAWN_FROM_RESULTS = ("report.html", "details.json")
 _JOB_HEADING = "# The job as guagua resolved it. To run it again: guagua run job.yaml\n"
 
 
@@ -36,8 +38,9 @@ class OutputFolder:
         """The job's folder, made ready and locked against a second master."""
         if job.output and "://" in job.output:
             raise ConfigError(f"output is {job.output}, but it must be a local or mounted folder")
+        _refuse_inside_input(job)
         try:
-            path = Path(job.output) if job.output else _fresh_folder(Path("guagua-out").absolute())
+            path = Path(job.output) if job.output else _fresh_folder(Path(DEFAULT_OUTPUT).absolute())
             path.mkdir(parents=True, exist_ok=True)
             lock = os.open(path, os.O_RDONLY)
         except OSError as error:
@@ -68,8 +71,10 @@ class OutputFolder:
     def log(self, name: str, text: str) -> None:
         self._append(f"logs/{name}.log", f"{time.strftime('%Y-%m-%d %H:%M:%S')} {text}")
 
-    def finish(self, summary: Mapping[str, Any]) -> None:
+    def finish(self, summary: Mapping[str, Any], conclude: Callable[[Path], object] | None) -> None:
         self.write(_SUMMARY, json.dumps(_for_json(summary), indent=2).encode() + b"\n")
+        if conclude:
+            conclude(self.path)
         self.write(_SUCCESS, b"")
 
     def _append(self, name: str, line: str) -> None:
@@ -87,7 +92,8 @@ class OutputFolder:
             )
         with writing(self.path):
             # A job that runs again keeps its model until the new one replaces it.
-            stale = [self.path / _SUCCESS] if same else results
+            stale = [self.path / name for name in (_SUCCESS, _SUMMARY)] if same else results
+            stale += [self.path / name for name in _DRAWN_FROM_RESULTS if previous]
             for path in (*stale, *self.path.glob("logs/master.log"), *self.path.glob("logs/worker-*.log")):
                 path.unlink(missing_ok=True)
             (self.path / "logs").mkdir(exist_ok=True)
@@ -100,6 +106,15 @@ class OutputFolder:
             return resolve(from_file(self.path / _JOB)) if ours else None
         except (OSError, UnicodeError, ConfigError):
             return None
+
+
+def _refuse_inside_input(job: Job) -> None:
+    for path in (*job.input.paths, *job.input.test_paths) if job.output else ():
+        output, folder = Path(str(job.output)).resolve(), Path(path).resolve()
+        if output.is_relative_to(folder) and not any(map(is_hidden, output.relative_to(folder).parts)):
+            raise ConfigError(
+                f"output is within the input {path}, so it would be read next time; choose another folder"
+            )
 
 
 def _essence(job: Job) -> str:

@@ -4,7 +4,7 @@ import logging
 from collections import Counter
 from dataclasses import dataclass
 
-from guagua_py.runtime.guagua_pb2 import Hello
+from guagua_py.runtime.guagua_pb2 import Hello, Result
 from guagua_py.runtime.output import OutputFolder
 
 log = logging.getLogger(__name__)
@@ -16,6 +16,8 @@ class Member:
     pid: int
     memory_bytes: int = 0
     spilled_bytes: int = 0
+    load_seconds: float = 0
+    compute_seconds: float = 0
 
 
 class Roster:
@@ -40,6 +42,22 @@ class Roster:
 
     def name(self, worker: int) -> str:
         return f"worker {worker} (pid {self.members[worker].pid} on {self.members[worker].host})"
+
+    def note_usage(self, worker: int, result: Result) -> None:
+        member = self.members[worker]
+        member.memory_bytes, member.spilled_bytes = result.memory_bytes, result.spilled_bytes
+        member.load_seconds, member.compute_seconds = result.load_seconds, result.compute_seconds
+
+    def seconds(self) -> list[dict[str, object]]:
+        return [
+            {
+                "worker": worker,
+                "host": each.host,
+                "load": round(each.load_seconds, 3),
+                "compute": round(each.compute_seconds, 3),
+            }
+            for worker, each in sorted(self.members.items())
+        ]
 
     def sharing_host(self, worker: int) -> int:
         return self._on_host[self.members[worker].host]

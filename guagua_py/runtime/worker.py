@@ -115,6 +115,7 @@ class _Orders:
         self._outbox, self._threads = outbox, threads
         self._queue: SimpleQueue[tuple[pb.ToWorker, Array]] = SimpleQueue()
         self._number = 0
+        self._load_seconds = self._compute_seconds = 0.0
         threading.Thread(target=self._work, name="guagua-orders", daemon=True).start()
 
     def put(self, message: pb.ToWorker, payload: Array) -> None:
@@ -137,6 +138,7 @@ class _Orders:
             self._outbox.send(pb.ToMaster(failure=failure))
 
     def _carry_out(self, message: pb.ToWorker, payload: Array) -> None:
+        began = time.monotonic()
         match message.WhichOneof("body"):
             case "setup":
                 self._number = message.setup.worker
@@ -147,6 +149,8 @@ class _Orders:
                 self._holder.adopt_schema(values.decode(payload))
             case "compute":
                 self._compute(message.compute, payload)
+                return
+        self._load_seconds += time.monotonic() - began
 
     def _set_up(self, setup: pb.Setup, program: Program) -> None:
         # A shard computes on one thread: BLAS on several would change the last bits.
@@ -165,10 +169,14 @@ class _Orders:
         )
 
     def _compute(self, order: pb.Compute, payload: Array) -> None:
+        began = time.monotonic()
         subtrees = self._holder.compute(
             order.shards, order.iteration, order.method, values.decode(payload), order.combine
         )
+        self._compute_seconds += time.monotonic() - began
         result = pb.Result(
+            load_seconds=self._load_seconds,
+            compute_seconds=self._compute_seconds,
             round=order.round,
             spans=[pb.Span(first=span.first, stop=span.stop) for span in subtrees],
             memory_bytes=self._holder.storage.memory_bytes,

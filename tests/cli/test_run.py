@@ -39,10 +39,12 @@ def test_the_output_folder(tmp_path, table):
     finished = guagua("run", "-i", table, "-o", tmp_path, *defined(iterations=5, input__shard_bytes="100KiB"))
     assert sorted(os.listdir(tmp_path)) == [
         "_SUCCESS",
+        "details.json",
         "job.yaml",
         "logs",
         "metrics.jsonl",
         "model.safetensors",
+        "report.html",
         "summary.json",
     ]
     metrics = [json.loads(line) for line in (tmp_path / "metrics.jsonl").read_text().splitlines()]
@@ -105,7 +107,8 @@ def test_check_shows_the_job_columns_shards_and_memory_without_training(tmp_path
     for expected in (
         r"rule: rprop",
         r"0 +label +label",
-        r"4 +ignored +x3",
+        r"4 +x3 +ignored",
+        r"1 +x0 +feature +number +0.0% +-3\.\d+ to 3\.",
         r"Shards: 5,",
         r"100 KiB for 2 workers",
         "go to disk",
@@ -137,3 +140,16 @@ def test_a_terminal_gets_bars(tmp_path, table, spawn):
     assert job.wait(60) == 0
     assert "━" in screen.decode()
     assert "7/7  train 0." in screen.decode()
+
+
+def test_output_within_the_input_is_refused_unless_readers_skip_it(tmp_path, table):
+    (tmp_path / "rows.csv").write_bytes(table.read_bytes())
+    assert "would be read next time" in guagua("run", "-i", tmp_path, "-o", tmp_path / "m", status=2).stderr
+    for _ in range(2):
+        guagua("run", "-i", ".", "-Diterations=1", cwd=tmp_path)
+    assert summary_of(tmp_path / "guagua-out/run-2")["rows"]["read"] == 6000
+
+
+def test_check_finds_a_bad_row(tmp_path):
+    (tmp_path / "rows").write_text("y,a,b\n0,1\n1,2,3\n0,4,5\n")
+    assert "rows:2: " in guagua("check", "-i", tmp_path / "rows", status=1).stderr

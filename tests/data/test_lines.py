@@ -55,10 +55,12 @@ def test_every_row_is_parsed_once_for_any_split_size(tmp_path, end, final_newlin
     for name, part in (("a.csv", serials[:11]), ("b.csv", serials[11:])):
         text = end.join([*heading, *(f"{serial % 2},{serial}" for serial in part)]) + end * final_newline
         (tmp_path / name).write_bytes(text.encode())
-    layout = training_layout(list_files([str(tmp_path)]), job.input)
+    layout = training_layout(list_files([str(tmp_path)]), job)
     for size in [1, 2, 3, *draw.sample(range(4, 200), 25)]:
         tables = [RawTable(shard, layout, job) for shard in shards_of(tmp_path, size)]
-        assert [value for table in tables for rows in table.read(0) for value in rows.numbers[0]] == serials
+        assert [
+            value for table in tables for rows in table.read(0) for value in rows.features.numbers[0]
+        ] == serials
 
 
 @pytest.mark.parametrize("extension", COMPRESSORS)

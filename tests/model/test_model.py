@@ -8,7 +8,7 @@ import safetensors
 import safetensors.numpy
 
 import guagua_py as gg
-from guagua_py.model.predict import predict_files
+from guagua_py import scoring
 from tests.support import guagua, made_rows, make_job, train, write_rows
 
 ROWS = [[{"0": "fine", "1": "risky"}.get(row[0], row[0]), *row[1:]] for row in made_rows(300, 3)]
@@ -24,7 +24,7 @@ def saved(tmp_path_factory):
 
 
 def predicted(model, path):
-    predict_files(model, make_job(input__paths=path).input, path.with_name("_scores.csv"))
+    scoring.predict(model, make_job(input__paths=path), str(path.with_name("_scores.csv")))
     return list(csv.reader(path.with_name("_scores.csv").read_text().splitlines()))
 
 
@@ -97,9 +97,15 @@ def test_bad_input_leaves_the_earlier_predictions(saved, tmp_path):
 
 def test_the_input_is_never_the_output(saved):
     with pytest.raises(gg.ConfigError, match="one of the input files"):
-        predict_files(
-            gg.load_model(saved), make_job(input__paths=saved / "rows.csv").input, saved / "rows.csv"
+        scoring.predict(
+            gg.load_model(saved), make_job(input__paths=saved / "rows.csv"), str(saved / "rows.csv")
         )
+    assert (
+        "the model itself"
+        in guagua(
+            "predict", saved, "-i", saved / "rows.csv", "-o", saved / "model.safetensors", status=2
+        ).stderr
+    )
 
 
 def test_a_label_that_looks_like_a_formula_stays_text(tmp_path):
@@ -121,3 +127,19 @@ def test_a_damaged_or_foreign_file_is_refused(saved, tmp_path, damage, message):
     (tmp_path / "model.safetensors").write_bytes(damage((saved / "model.safetensors").read_bytes()))
     with pytest.raises(gg.DataError, match=message):
         gg.load_model(tmp_path)
+
+
+def test_a_bare_file_that_lacks_the_id_instead_of_the_label_is_not_read_shifted(tmp_path):
+    with_ids = [[n, *row[1:], row[0]] for n, row in enumerate(ROWS[1:])]
+    _, model = train(write_rows(tmp_path / "rows.csv", with_ids), input__label=-1, input__ignore=0)
+    assert len(predicted(model, write_rows(tmp_path / "a.csv", [row[:-1] for row in with_ids]))) == 301
+    with pytest.raises(gg.DataError, match="seems to lack an ignored one rather than the label"):
+        predicted(model, write_rows(tmp_path / "b.csv", [row[1:] for row in with_ids]))
+
+
+def test_rows_of_separators_alone_are_reported(saved, tmp_path, caplog):
+    assert (
+        len(predicted(gg.load_model(saved), write_rows(tmp_path / "a.csv", [*ROWS[:3], [""] * 4, ROWS[3]])))
+        == 4
+    )
+    assert "1 rows of separators alone got no prediction" in caplog.text

@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 from sklearn.metrics import log_loss, mean_squared_error, roc_auc_score
 
-from guagua_py.data.sides import is_test
+from guagua_py.data.sides import SAMPLE, draws
 from guagua_py.errors import JobError
-from tests.support import made_rows, train, write_rows
+from tests.support import held_out, made_rows, train, write_rows
 
 
 def rows_and_sides(path):
     rows = np.loadtxt(path, delimiter=",", skiprows=1)
-    return rows[:, 1:], rows[:, 0], is_test(42, 0, len(rows), 0.2)
+    return rows[:, 1:], rows[:, 0], held_out(len(rows))
 
 
 def test_errors_are_means_over_rows_however_unequal_the_shards(tmp_path, table):
@@ -19,7 +19,7 @@ def test_errors_are_means_over_rows_however_unequal_the_shards(tmp_path, table):
         (tmp_path / name).write_text("".join(part))
     summary, model = train(tmp_path, input__shard_bytes=50_000, iterations=20)
     scores = model.predict_proba(inputs)[:, 1]
-    assert summary["rows"] == {"read": 6000, "train": (~test).sum(), "test": test.sum(), "skipped": 0}
+    assert [summary["rows"][kind] for kind in ("read", "train", "test")] == [6000, (~test).sum(), test.sum()]
     assert summary["train_error"] == pytest.approx(log_loss(labels[~test], scores[~test]), rel=1e-5)
     assert summary["test_error"] == pytest.approx(log_loss(labels[test], scores[test]), rel=1e-5)
     assert summary["test"]["auc"] == pytest.approx(roc_auc_score(labels[test], scores[test]), abs=1e-9)
@@ -34,11 +34,10 @@ def test_columns_are_standardised_from_the_training_rows_alone(table):
 
 
 def test_sides_follow_the_seed_and_the_fraction():
-    sides = is_test(42, 0, 100_000, 0.2)
+    sides = held_out(100_000)
     assert sides.mean() == pytest.approx(0.2, abs=0.005)
-    assert (is_test(42, 777, 50, 0.2) == sides[777:827]).all()
-    assert (sides & is_test(43, 0, 100_000, 0.2)).mean() == pytest.approx(0.04, abs=0.003)
-    assert not is_test(42, 0, 100_000, 0).any()
+    assert (sides & held_out(100_000, seed=43)).mean() == pytest.approx(0.04, abs=0.003)
+    assert (sides & (draws(42, np.arange(100_000), SAMPLE) < 0.2)).mean() == pytest.approx(0.04, abs=0.003)
 
 
 def test_one_sgd_step_is_the_rate_times_the_mean_penalised_gradient(table):
@@ -120,7 +119,7 @@ def test_few_integers_are_a_quantity_with_a_notice(tmp_path, caplog):
 
 def test_constant_empty_and_wild_columns_are_harmless(tmp_path):
     rows = [[*row, "0.1", "", "1e-30"] for row in made_rows(400, 2)[1:]]
-    rows[int(np.argmax(is_test(42, 0, 400, 0.2)))][1] = "3e38"
+    rows[int(np.argmax(held_out(400)))][1] = "3e38"
     summary, _ = train(write_rows(tmp_path / "a.csv", rows), iterations=60)
     assert summary["test"]["auc"] > 0.9
     assert np.isfinite(summary["test_error"])

@@ -1,0 +1,64 @@
+"""Rows on their way from a file: first as the reader found them, then typed."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+
+from guagua_py.arrays import Array
+from guagua_py.data.lines import Place
+
+MAX_EXAMPLES = 20
+
+
+@dataclass(frozen=True)
+class Problem:
+    place: Place
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.place}: {self.message}"
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Columns by name: as numbers where the reader could tell, else as text."""
+
+    columns: dict[str, pa.Array]
+    rows: int
+    place: Callable[[int], Place]
+    broken: list[Problem] = field(default_factory=list)
+    """Lines that could not be cut into cells."""
+    blank: int = 0
+    """Rows of separators alone."""
+
+
+@dataclass(frozen=True)
+class Features:
+    numbers: Array
+    """Numbers and dates, of shape (columns, rows), with NaN for a missing value."""
+    others: list[pa.Array]
+    """The category columns as text, with null for a missing value; or the one sparse column."""
+
+    @property
+    def rows(self) -> int:
+        return int(self.numbers.shape[1])
+
+    def take(self, rows: Array) -> "Features":
+        return Features(self.numbers.take(rows, axis=1), [column.take(rows) for column in self.others])
+
+
+@dataclass(frozen=True)
+class Batch:
+    features: Features
+    place: Callable[[int], Place]
+    labels: pa.Array | None
+    """Trimmed and renamed text."""
+    weights: Array | None
+    keys: Array | None
+    """A hash of the `input.split_by` column."""
+    carried: list[pa.Array]
+    filtered: int
+    skipped: int
+    problems: list[Problem]
+    """Why the first few skipped rows were bad."""

@@ -1,0 +1,58 @@
+"""A job's files: those that its paths name, less the folders that `input.where` rules out."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from guagua_py.config.job import Input
+from guagua_py.data.cells import Notation, fold
+from guagua_py.data.dates import to_days
+from guagua_py.data.files import InputFile, list_files
+from guagua_py.data.where import Condition, Reading
+from guagua_py.errors import ConfigError, DataError
+
+
+def input_files(settings: Input) -> list[InputFile]:
+    """The test files come last."""
+    if not settings.paths:
+        raise ConfigError("there is no input: pass -i PATH, or set input.paths")
+    test = (
+        [replace(file, is_test=True) for file in _wanted(settings.test_paths, settings)]
+        if settings.test_paths
+        else []
+    )
+    test_uris = {file.uri for file in test}
+    train = [file for file in _wanted(settings.paths, settings) if file.uri not in test_uris]
+    if not train:
+        raise ConfigError("every file in input.paths is also in input.test_paths; keep some for training")
+    return [replace(file, multiline=settings.multiline) for file in train + test]
+
+
+def _wanted(paths: tuple[str, ...], settings: Input) -> list[InputFile]:
+    files = list_files(paths, settings.encoding)
+    if not files:
+        raise DataError("the input has no rows: its files are empty")
+    if settings.where:
+        condition = Condition(settings.where)
+        files = [file for file in files if _may_hold(condition.holds(partial(_folder_value, file, settings)))]
+        if not files:
+            raise ConfigError(f"input.where rules out every folder under {paths[0]}")
+    return files
+
+
+def _may_hold(truth: pa.Array | pa.Scalar) -> bool:
+    return (truth[0] if isinstance(truth, pa.Array) else truth).as_py() is not False
+
+
+def _folder_value(file: InputFile, settings: Input, name: str, reading: Reading) -> pa.Array | None:
+    folders = {key.lower(): value for key, value in file.partition.items()}
+    if name not in folders:
+        return None
+    notation = Notation(".", settings.missing)
+    cells = notation.trim(pa.array([folders[name]], pa.string()))
+    if reading == "text":
+        return pa.array([cell and fold(cell) for cell in cells.to_pylist()], pa.string())
+    values = to_days(cells, settings.date_order) if reading == "date" else notation.numbers(cells, np.float64)
+    return pa.array(values, from_pandas=True)

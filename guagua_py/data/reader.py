@@ -1,0 +1,99 @@
+"""Streams a shard's rows as typed batches, and keeps count of those that it passes over."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+from typing import Any, TypeAlias
+
+import pyarrow as pa
+
+from guagua_py.config.job import Input
+from guagua_py.data import libsvm, parquet
+from guagua_py.data.batch import MAX_EXAMPLES, Batch, Cells
+from guagua_py.data.delimited import DelimitedParser
+from guagua_py.data.heading import read_heading
+from guagua_py.data.layout import Layout
+from guagua_py.data.lines import Place
+from guagua_py.data.refine import Refiner
+from guagua_py.data.shard import Shard
+from guagua_py.data.splits import Split
+from guagua_py.errors import DataError, quoted
+
+Tally: TypeAlias = dict[str, Any]
+
+log = logging.getLogger(__name__)
+
+
+class Reader:
+    def __init__(self, shard: Shard, layout: Layout, settings: Input, dtype: str) -> None:
+        self._shard, self._layout, self._dtype = shard, layout, dtype
+        self._refiner = Refiner(layout, settings, dtype)
+        self.tally: Tally = {
+            "kept": 0,
+            "filtered": 0,
+            "skipped": 0,
+            "title_lines": 0,
+            "blank": 0,
+            "problems": [],
+        }
+
+    def __iter__(self) -> Iterator[Batch]:
+        for split in self._shard.splits:
+            for cells in self._cells(split):
+                batch = self._refiner.refine(self._with_folder_columns(cells, split))
+                self.tally["kept"] += batch.features.rows
+                self.tally["blank"] += cells.blank
+                self.tally["filtered"] += batch.filtered
+                self.tally["skipped"] += batch.skipped
+                self.tally["problems"] += map(
+                    asdict, batch.problems[: MAX_EXAMPLES - len(self.tally["problems"])]
+                )
+                if batch.features.rows:
+                    yield batch
+
+    def _cells(self, split: Split) -> Iterator[Cells]:
+        layout = self._layout
+        stored = [column for column in layout.needed if column.position is not None]
+        if layout.format == "parquet":
+            return parquet.read_cells(split, stored)
+        if layout.dialect is None:
+            return map(libsvm.parse, self._shard.chunks(split))
+        heading = read_heading(split.file, layout.dialect, stored)
+        if heading.title_lines and split.start == 0:
+            self.tally["title_lines"] += heading.title_lines
+            log.info(f"{split.file.uri}: skipped {heading.title_lines} title lines")
+        verbatim = layout.carried + layout.tested
+        numbers = [column.name for column in layout.numeric_features if column.kind == "number"]
+        types = {name: pa.from_numpy_dtype(self._dtype) for name in numbers if name not in verbatim}
+        parser = DelimitedParser(heading.dialect, heading.columns, types)
+        return map(parser.parse, self._shard.chunks(split, heading.data_offset))
+
+    def _with_folder_columns(self, cells: Cells, split: Split) -> Cells:
+        columns = dict(cells.columns)
+        folders = {name.lower(): value for name, value in split.file.partition.items()}
+        for column in self._layout.needed:
+            if column.position is None:
+                if column.name.lower() not in folders:
+                    raise DataError(
+                        f"{split.file.uri} is in no folder named {quoted(column.name + '=…')}, unlike others"
+                    )
+                columns[column.name] = pa.repeat(
+                    pa.scalar(folders[column.name.lower()], pa.string()), cells.rows
+                )
+        return replace(cells, columns=columns)
+
+
+def merge_tallies(left: Tally, right: Tally) -> Tally:
+    merged = {key: left[key] + right[key] for key in left}
+    return merged | {"problems": merged["problems"][:MAX_EXAMPLES]}
+
+
+def report_skipped(tally: Tally) -> list[str]:
+    """Warns of the skipped rows, and returns the first few with their places."""
+    examples = [
+        f"{Place.from_value(each['place'])}: {each['message'].partition('; ')[0]}"
+        for each in tally["problems"]
+    ]
+    if examples:
+        log.warning(f"skipped {tally['skipped']:,} bad rows; the first is {examples[0]}")
+    return examples

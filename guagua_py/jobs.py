@@ -1,0 +1,32 @@
+"""Runs a planned job for a caller in this process: on local workers, or without any where it is small."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from guagua_py.data.splits import ShardPlan
+from guagua_py.launch.local import LocalWorkers, worker_count
+from guagua_py.program import Program
+from guagua_py.runtime.inprocess import run_in_process
+from guagua_py.runtime.master import Finished, Hosting, run_master
+
+_SMALL_INPUT_BYTES = 16 << 20
+
+
+def run_on_workers(program: Program, shards: Sequence[ShardPlan], hosting: Hosting) -> Finished:
+    """Without an output folder, the job writes into the private one."""
+    program.job = replace(program.job, output=program.job.output or str(hosting.private_dir / "output"))
+    return run_master(
+        program, shards, replace(hosting, launch=partial(LocalWorkers, hosting.workers, hosting.private_dir))
+    )
+
+
+def run_anywhere(program: Program, shards: Sequence[ShardPlan], private_dir: Path) -> Finished:
+    job = program.job
+    if job.cluster.workers or (len(shards) > 1 and sum(shard.size for shard in shards) > _SMALL_INPUT_BYTES):
+        return run_on_workers(
+            program, shards, Hosting(private_dir, job.cluster.workers or min(len(shards), worker_count(job)))
+        )
+    outcome = run_in_process(program, shards, private_dir)
+    return Finished(outcome.state, outcome.summary, private_dir)

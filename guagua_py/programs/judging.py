@@ -1,0 +1,56 @@
+"""The rounds that turn scored rows into metrics, for training and for `guagua evaluate`."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from typing import Any
+
+from guagua_py.learn import metrics, ranking
+from guagua_py.learn.network import Network
+from guagua_py.model.engines import Scored
+from guagua_py.program import MasterContext, Program, WorkerContext
+
+
+class Judging(Program):
+    @abstractmethod
+    def scored(self, data: Any, weights: Any) -> Iterator[Scored]:
+        """The shard's rows that are to be judged."""
+
+    @abstractmethod
+    def judged(self) -> tuple[str, Network]:
+        """The task and the network."""
+
+    def judge(self, context: MasterContext, weights: Any) -> metrics.Summary | None:
+        summary: metrics.Summary | None = context.round(self.summarise, weights, self.merge_summaries)
+        if summary and self.judged()[0] == "binary":
+            while bins := ranking.crowded_bins(summary["rankings"][0]):
+                closer = context.round(
+                    self.look_closer, {"weights": weights, "bins": bins}, self.merge_rankings
+                )
+                summary["rankings"] = [ranking.refined(summary["rankings"][0], bins, closer)]
+        return summary
+
+    def summarise(self, data: Any, weights: Any, context: WorkerContext) -> metrics.Summary | None:
+        (task, network), summary = self.judged(), None
+        for _, logits, targets, row_weights in self.scored(data, weights):
+            summary = metrics.merge(
+                summary, metrics.summarise(task, logits, network.outputs(logits), targets, row_weights)
+            )
+        return summary
+
+    def merge_summaries(self, left: metrics.Summary, right: metrics.Summary) -> metrics.Summary | None:
+        return metrics.merge(left, right)
+
+    def look_closer(
+        self, data: Any, message: dict[str, Any], context: WorkerContext
+    ) -> ranking.Ranking | None:
+        closer = None
+        for _, logits, targets, row_weights in self.scored(data, message["weights"]):
+            within = ranking.falls_within(logits[0], message["bins"])
+            closer = ranking.merge(
+                closer,
+                ranking.rank(logits[0, within], targets[within] == 1, row_weights[within].astype(float)),
+            )
+        return closer
+
+    def merge_rankings(self, left: ranking.Ranking, right: ranking.Ranking) -> ranking.Ranking:
+        return ranking.merge(left, right)

@@ -1,0 +1,161 @@
+"""`guagua predict` and `guagua evaluate`, as programs with rounds but no iterations."""
+
+import codecs
+import csv
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from guagua_py.config.job import ColumnName
+from guagua_py.data import labels
+from guagua_py.data.atomic import whole_file
+from guagua_py.data.cells import Notation
+from guagua_py.data.columns import Role
+from guagua_py.data.files import InputFile
+from guagua_py.data.layout import matching_layout
+from guagua_py.data.reader import Reader, Tally, merge_tallies, report_skipped
+from guagua_py.data.shard import Shard
+from guagua_py.data.store import BlockList
+from guagua_py.errors import DataError
+from guagua_py.learn import metrics
+from guagua_py.learn.network import Network
+from guagua_py.model.engines import Scored
+from guagua_py.model.model import Model
+from guagua_py.program import MasterContext, Program, WorkerContext
+from guagua_py.programs.judging import Judging
+
+_NUMBERS = Notation(".,", ())
+
+log = logging.getLogger(__name__)
+
+
+class _Scoring(Program):
+    roles: tuple[Role, ...]
+
+    def __init__(self, model: Model, carried: Sequence[ColumnName] = ()) -> None:
+        self.model, self.carried = model, carried
+
+    def configure(self, files: Sequence[InputFile]) -> None:
+        schema = self.model.schema
+        self.layout = matching_layout(
+            files, self.job.input, schema.columns, schema.named, self.roles, self.carried, schema.classes
+        )
+        for notice in self.layout.notices:
+            log.warning(notice)
+
+    def reader(self, shard: Shard) -> Reader:
+        return Reader(shard, self.layout, self.job.input, self.model.weights.dtype.name)
+
+    def start(self) -> None:
+        return None
+
+    def compute(self, data: Any, state: Any, context: WorkerContext) -> Any:
+        return {"tally": data.tally, "labels": data.census}
+
+    def combine(self, left: dict[str, Any], right: dict[str, Any]) -> dict[str, Any]:
+        return {
+            "tally": merge_tallies(left["tally"], right["tally"]),
+            "labels": labels.merge_census(left["labels"], right["labels"]),
+        }
+
+    def update(self, state: Any, total: Any, context: MasterContext) -> Any:
+        return total
+
+    def counts(self, tally: Tally) -> dict[str, int]:
+        report_skipped(tally)
+        return {"scored": tally["kept"], "skipped": tally["skipped"], "filtered": tally["filtered"]}
+
+
+@dataclass(frozen=True)
+class _Read:
+    tally: Tally
+    census: labels.Census
+    scores: BlockList
+
+
+class Predict(_Scoring):
+    """Each shard streams its predictions into a part file of its own."""
+
+    roles = ("feature",)
+
+    def __init__(self, model: Model, carried: Sequence[ColumnName], folder: Path) -> None:
+        super().__init__(model, carried)
+        self.folder = folder
+
+    def load(self, shard: Shard) -> _Read:
+        model, reader = self.model, self.reader(shard)
+        names = np.array([_inert(name) for name in model.schema.classes])
+        with whole_file(self.folder / f"part-{shard.index:06}.csv") as file:
+            writer = csv.writer(codecs.getwriter("utf-8")(file), lineterminator="\n")
+            writer.writerow(
+                [
+                    *map(_inert, self.layout.carried),
+                    "prediction",
+                    *(["score"] if model.task == "binary" else []),
+                ]
+            )
+            for batch in reader:
+                outputs = model.outputs(batch.features)
+                columns = [
+                    [_inert((cell or "").strip()) for cell in column.to_pylist()] for column in batch.carried
+                ]
+                if model.task != "regression":
+                    columns.append(names[metrics.probabilities(outputs).argmax(axis=0)].tolist())
+                if model.task != "multiclass":
+                    columns.append([f"{value:.9g}" for value in outputs[0].tolist()])
+                writer.writerows(zip(*columns, strict=True))
+        return _Read(reader.tally, labels.empty_census(), shard.blocks())
+
+    def finish(self, state: dict[str, Any], context: MasterContext) -> dict[str, Any]:
+        if blank := state["tally"]["blank"]:
+            log.warning(
+                f"{blank:,} rows of separators alone got no prediction; use --id to match predictions to rows"
+            )
+        return {"rows": self.counts(state["tally"])}
+
+
+class Evaluate(_Scoring, Judging):
+    """Each shard keeps its rows' logits, targets and weights, and nothing else of them."""
+
+    roles = ("feature", "label", "weight")
+
+    def load(self, shard: Shard) -> _Read:
+        schema, reader, scores = self.model.schema, self.reader(shard), shard.blocks()
+        label = self.layout.with_role("label")
+        assert label
+        seen = labels.ShardLabels(label, self.layout.notation)
+        for batch in reader:
+            targets, codes = seen.read(batch)
+            if schema.classes:
+                targets = seen.class_numbers(targets, codes, schema.classes)
+            weights = np.ones(len(targets)) if batch.weights is None else batch.weights
+            scores.append(
+                self.model.logits(batch.features),
+                (targets - schema.target_mean) / schema.target_scale,
+                weights,
+            )
+        return _Read(reader.tally, seen.census, scores)
+
+    def scored(self, data: _Read, weights: None) -> Iterator[Scored]:
+        return (Scored(0.0, *block) for block in data.scores)
+
+    def judged(self) -> tuple[str, Network]:
+        return self.model.task, self.model.network
+
+    def finish(self, state: dict[str, Any], context: MasterContext) -> dict[str, Any]:
+        schema = self.model.schema
+        labels.refuse_unseen(state["labels"], labels.Task(schema.task, schema.classes))
+        rows = self.counts(state["tally"])
+        if not (found := metrics.metrics(self.judge(context, None), schema.target_scale)):
+            raise DataError("there is no row to evaluate")
+        return {"evaluation": {"task": schema.task, "classes": schema.classes, "rows": rows, **found}}
+
+
+def _inert(text: str) -> str:
+    """A spreadsheet would run text like =1+1 as a formula."""
+    is_formula = len(text) > 1 and text[0] in "=+-@" and not _NUMBERS.is_number(text)
+    return f"'{text}" if is_formula else text

@@ -1,0 +1,84 @@
+"""Scores and evaluates files with a saved model."""
+
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from guagua_py.config.job import ColumnName, Job
+from guagua_py.data.atomic import whole_file, writing
+from guagua_py.data.listing import input_files
+from guagua_py.errors import ConfigError
+from guagua_py.jobs import run_anywhere
+from guagua_py.launch.local import private_folder
+from guagua_py.model.model import Model
+from guagua_py.program import Program
+from guagua_py.programs.scoring import Evaluate, Predict
+from guagua_py.runtime.master import plan_job
+
+
+def evaluate(model: Model, job: Job) -> dict[str, Any]:
+    evaluation: dict[str, Any] = _run(Evaluate(model), job)["evaluation"]
+    return evaluation
+
+
+def predict(model: Model, job: Job, output: str, carried: Sequence[ColumnName] = ()) -> dict[str, int]:
+    """Writes CSV to a file, to part files in a folder, or for `-` to stdout. Returns the counts of rows."""
+    target = Path(output).absolute()
+    is_folder = output.endswith("/") or target.is_dir()
+    is_stream = output == "-" or (target.exists() and not is_folder and not target.is_file())
+    if not is_stream:
+        _check_target(target, is_folder, job)
+    with _staging(None if is_stream else target if is_folder else target.parent) as staging:
+        rows: dict[str, int] = _run(Predict(model, carried, staging), job)["rows"]
+        parts = sorted(staging.glob("part-*.csv"))
+        if is_folder and not is_stream:
+            with writing(target):
+                for part in parts:
+                    part.rename(target / part.name)
+                (target / "_SUCCESS").touch()
+        elif output == "-":
+            _join(parts, sys.stdout.buffer)
+        else:
+            with open(target, "wb") if is_stream else whole_file(target.resolve()) as file:
+                _join(parts, file)
+    return rows
+
+
+def _run(program: Program, job: Job) -> dict[str, Any]:
+    shards = plan_job(program, replace(job, iterations=1, output=None))
+    with private_folder() as private_dir:
+        return run_anywhere(program, shards, private_dir).summary
+
+
+def _check_target(target: Path, is_folder: bool, job: Job) -> None:
+    if is_folder:
+        if target.exists() and not (target.is_dir() and not any(target.iterdir())):
+            raise ConfigError(f"-o {target} is not an empty folder; remove it, or name another")
+    elif target.exists() and any(target.samefile(file.uri) for file in input_files(job.input)):
+        raise ConfigError(f"-o {target} is one of the input files; name another")
+
+
+@contextmanager
+def _staging(parent: Path | None) -> Iterator[Path]:
+    """Beside the target, so that the parts need no other disk, and hidden from readers until all are done."""
+    with writing(parent or Path(tempfile.gettempdir())):
+        if parent:
+            os.makedirs(parent, exist_ok=True)
+        folder = tempfile.TemporaryDirectory(prefix=".guagua-parts-", dir=parent)
+    with folder:
+        yield Path(folder.name)
+
+
+def _join(parts: Sequence[Path], into: BinaryIO) -> None:
+    for number, part in enumerate(parts):
+        with open(part, "rb") as file:
+            header = file.readline()
+            into.write(b"" if number else header)
+            shutil.copyfileobj(file, into)
+        part.unlink()

@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+from sklearn.model_selection import cross_val_score
+from sklearn.utils.estimator_checks import (
+    check_dataframe_column_names_consistency,
+    estimator_checks_generator,
+)
+
+from guagua_py.sklearn import GuaguaClassifier, GuaguaRegressor
+from tests.support import customers
+
+CHECKS = [
+    pair
+    for estimator in (GuaguaClassifier(), GuaguaRegressor())
+    for pair in estimator_checks_generator(estimator)
+    if "array_api" not in repr(pair[1])  # skips itself unless SciPy is in its array API mode
+]
+
+
+@pytest.mark.parametrize(
+    ("estimator", "check"),
+    CHECKS,
+    ids=lambda each: getattr(getattr(each, "func", each), "__name__", repr(each)),
+)
+def test_scikit_learns_own_check_passes(estimator, check):
+    check(estimator)
+
+
+def test_column_names_are_checked():
+    check_dataframe_column_names_consistency("GuaguaClassifier", GuaguaClassifier())
+
+
+def test_a_frame_with_text_dates_and_gaps_cross_validates():
+    frame = customers(900)
+    assert (
+        cross_val_score(
+            GuaguaClassifier(), frame.drop(columns="churn"), frame.churn, cv=3, scoring="roc_auc"
+        ).mean()
+        > 0.92
+    )
+
+
+def test_workers_fit_the_same_weights():
+    inputs = np.random.default_rng(0).normal(size=(200, 3))
+    fitted = [
+        GuaguaRegressor(hidden=(4,), workers=workers).fit(inputs, inputs.sum(axis=1)) for workers in (None, 2)
+    ]
+    assert fitted[0].model_.to_bytes() == fitted[1].model_.to_bytes()
