@@ -1,9 +1,10 @@
 """Reads a split as chunks of whole lines. A line ends with LF, CRLF or CR, as in Hadoop."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any
 
 import pyarrow as pa
@@ -33,15 +34,23 @@ class Place:
         return cls(InputFile(**value["file"]), value["offset"], value["line"])
 
     def __str__(self) -> str:
-        if self.offset is None:
-            return f"{self.file.uri}, row {self.line + 1}"
-        ends, last = 0, b""
-        with _open_text(self.file) as stream:
-            for start in range(0, self.offset, CHUNK_BYTES):
-                data = stream.read(min(CHUNK_BYTES, self.offset - start))
-                ends += _count_line_ends(last + data) - _count_line_ends(last)
-                last = data[-1:]
-        return f"{self.file.uri}:{ends + self.line + 1}"
+        return next(spell_places([self]))
+
+
+def spell_places(places: Iterable[Place]) -> Iterator[str]:
+    """As file:line. Given in file order, they cost one reading of each file between them."""
+    for file, within in groupby(places, lambda place: place.file):
+        first, *others = within
+        if first.offset is None:
+            yield from (f"{file.uri}, row {place.line + 1}" for place in (first, *others))
+            continue
+        with _open_text(file) as stream:
+            position, ends, last = 0, 0, b""
+            for place in (first, *others):
+                while data := stream.read(min(CHUNK_BYTES, (place.offset or 0) - position)):
+                    ends += _count_line_ends(last + data) - _count_line_ends(last)
+                    position, last = position + len(data), data[-1:]
+                yield f"{file.uri}:{ends + place.line + 1}"
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Streams a shard's rows as typed batches, and keeps count of those that it passes over."""
 
 import logging
+import re
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 from typing import Any, TypeAlias
@@ -13,7 +14,7 @@ from guagua_py.data.batch import MAX_EXAMPLES, Batch, Cells
 from guagua_py.data.delimited import DelimitedParser
 from guagua_py.data.heading import read_heading
 from guagua_py.data.layout import Layout
-from guagua_py.data.lines import Place
+from guagua_py.data.lines import Place, spell_places
 from guagua_py.data.refine import Refiner
 from guagua_py.data.shard import Shard
 from guagua_py.data.splits import Split
@@ -89,11 +90,10 @@ def merge_tallies(left: Tally, right: Tally) -> Tally:
 
 
 def report_skipped(tally: Tally) -> list[str]:
-    """Warns of the skipped rows, and returns the first few with their places."""
-    examples = [
-        f"{Place.from_value(each['place'])}: {each['message'].partition('; ')[0]}"
-        for each in tally["problems"]
-    ]
+    """Warns of the skipped rows, and returns the first few with their places, but without the advice."""
+    places = spell_places(Place.from_value(problem["place"]) for problem in tally["problems"])
+    faults = (re.sub(r"; [^;]*input\.\w+.*", "", problem["message"]) for problem in tally["problems"])
+    examples = [f"{place}: {fault}" for place, fault in zip(places, faults, strict=True)]
     if examples:
         log.warning(f"skipped {tally['skipped']:,} bad rows; the first is {examples[0]}")
     return examples

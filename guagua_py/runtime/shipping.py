@@ -2,21 +2,32 @@
 
 import io
 import marshal
+import sys
 from types import CodeType
 from typing import Any
 
 import cloudpickle
 
-from guagua_py.errors import ConfigError
+from guagua_py.errors import ConfigError, JobError
 from guagua_py.program import Program
+
+_PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, item: Any) -> Any:
         # cloudpickle drops a code object's file name, which a worker's error should show.
         if isinstance(item, CodeType):
-            return marshal.loads, (marshal.dumps(item),)
+            return _load_code, (_PYTHON, marshal.dumps(item))
         return super().reducer_override(item)
+
+
+def _load_code(python: str, code: bytes) -> Any:
+    if python != _PYTHON:
+        raise JobError(
+            f"the program was compiled for Python {python}, and this worker runs {_PYTHON}; use the same"
+        )
+    return marshal.loads(code)
 
 
 def ship(program: Program) -> bytes:
