@@ -1,9 +1,7 @@
 """How a delimited file is written: its separator, decimal mark and header, found from the first rows."""
 
-import csv
 import posixpath
 import re
-from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -12,48 +10,16 @@ from guagua_py.config.job import Input
 from guagua_py.data.cells import Notation
 from guagua_py.data.dates import is_date
 from guagua_py.data.files import InputFile, single_file
-from guagua_py.data.lines import MAX_LINE_BYTES, Place, read_chunks
+from guagua_py.data.lines import Place, read_chunks
+from guagua_py.data.separator import SEPARATORS, Separator, find_separator, usual_width
 from guagua_py.data.splits import whole
 from guagua_py.errors import ConfigError, DataError, quoted
 
 MAX_COLUMNS = 100_000
 MAX_TITLE_LINES = 30
 
-_SEPARATORS = ("\x01", "\t", ";", "|", ",", "||", "::", "~", "^", " ")
-_STAND_IN = "\x1f"
 _SAMPLE_LINES = 1000
 _SAMPLE_BYTES = 256 << 10
-
-csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
-
-
-@dataclass(frozen=True)
-class Separator:
-    """One space stands for any run of spaces and tabs."""
-
-    text: str
-
-    @property
-    def character(self) -> str:
-        """What separates the cells after `normalise`."""
-        return self.text if len(self.text) == 1 and self.text.isascii() and self.text != " " else _STAND_IN
-
-    def normalise(self, lines: bytes) -> bytes:
-        """Parsers split on one ASCII character, so other separators are replaced, except inside quotes."""
-        if self.character == self.text:
-            return lines
-        stand_in, pattern = _STAND_IN.encode(), re.escape(self.text.encode())
-        if self.text == " ":
-            lines, pattern = b"\n".join([*(line.strip() for line in lines.splitlines()), b""]), rb"[ \t]+"
-        if b'"' in lines:
-            return re.sub(rb'("[^"\r\n]*")|' + pattern, lambda match: match[1] or stand_in, lines)
-        if self.text == " " and (b"  " in lines or b"\t" in lines):
-            return re.sub(pattern, stand_in, lines)
-        return lines.replace(self.text.encode(), stand_in)
-
-    def cells(self, line: bytes) -> list[str]:
-        row = next(csv.reader([self.normalise(line).decode()], delimiter=self.character), [])
-        return [cell.strip().strip('"').strip() for cell in row]
 
 
 @dataclass(frozen=True)
@@ -110,11 +76,15 @@ def _judge(lines: Sequence[Line], settings: Input, known_names: Collection[str])
     file = lines[0].place.file
     lenient = Notation(".,", settings.missing)
     automatic = settings.separator == "auto"
-    separator = _find_separator(lines, lenient) if automatic else Separator(settings.separator)
+    separator = (
+        find_separator([line.text for line in lines[: MAX_TITLE_LINES * 2]], lenient)
+        if automatic
+        else Separator(settings.separator)
+    )
     rows = [(line, cells) for line in lines if any(cells := separator.cells(line.text))]
     if not rows:
         raise DataError(f"{file.uri} has no rows, only separators")
-    width = _usual_width([cells for _, cells in rows])
+    width = usual_width([cells for _, cells in rows])
     if width > MAX_COLUMNS:
         raise DataError(f"{file.uri} has {width:,} columns, and the limit is {MAX_COLUMNS:,}")
 
@@ -178,30 +148,6 @@ def _sample(files: Sequence[InputFile]) -> tuple[list[Line], list[Line]]:
     return opening, best
 
 
-def _usual_width(rows: Sequence[Sequence[str]]) -> int:
-    counts = Counter(map(len, rows))
-    return max(counts, key=lambda width: (counts[width], width))
-
-
-def _find_separator(lines: Sequence[Line], notation: Notation) -> Separator:
-    """The one that cuts most rows equally, and into the most numbers."""
-    texts = [line.text for line in lines[: MAX_TITLE_LINES * 2]]
-
-    def merit(separator: Separator) -> tuple[bool, bool, bool, int, int]:
-        rows = [separator.cells(text) for text in texts]
-        width = _usual_width(rows)
-        regular = [cells for cells in rows if len(cells) == width]
-        cells = [cell for row in regular[-10:] for cell in row]
-        numbers = sum(map(notation.is_number, cells)) * len(regular) // len(regular[-10:])
-        # Spaces also stand within words and dates, so they win only where all else is a number.
-        is_likely = separator.text != " " or sum(map(notation.is_word, cells)) * 4 < len(cells)
-        return width > 1, len(regular) * 2 >= len(rows), is_likely, numbers, -cells.count("")
-
-    present = [Separator(mark) for mark in _SEPARATORS if any(mark.encode() in text for text in texts)]
-    merits = {separator: merit(separator) for separator in present}
-    return max((each for each in present if merits[each][0]), key=merits.__getitem__, default=Separator(","))
-
-
 def _find_header(
     rows: Sequence[Sequence[str]], width: int, notation: Notation, names: Collection[str], certain: bool
 ) -> int | None:
@@ -259,7 +205,7 @@ def _read_header_file(
         if automatic:
             return None
         raise ConfigError(f"input.header: {uri} is missing or empty; give true, false or a header file")
-    readings = [each.cells(lines[0].text) for each in (separator, *map(Separator, _SEPARATORS))]
+    readings = [each.cells(lines[0].text) for each in (separator, *map(Separator, SEPARATORS))]
     for names in (*readings, [line.text.decode().strip() for line in lines]):
         if len(names) == width:
             return tuple(names)

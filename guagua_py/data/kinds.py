@@ -1,7 +1,7 @@
 """Whether a column holds numbers, dates or categories, judged from the first rows."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
@@ -23,9 +23,7 @@ def with_kind(column: Column, cells: Sequence[str], notation: Notation, uri: str
         dates = sum(map(is_date, present))
         if dates * 2 > len(present) and (words or dates == len(present)):
             return replace(column, kind="date")
-    # A column may be mostly one word for a gap that input.missing does not know yet.
-    has_gap_word = len(set(words)) <= 2 and len(set(present)) >= 12
-    if len(words) * 2 <= len(present) or has_gap_word:
+    if len(words) * 2 <= len(present) or unknown_gap_word(present, notation):
         return replace(column, kind="number")
     dressed = [word for word in words if _DRESSED_NUMBER.fullmatch(word)]
     if len(dressed) * 2 > len(words):
@@ -34,6 +32,13 @@ def with_kind(column: Column, cells: Sequence[str], notation: Notation, uri: str
             "thousands separators, set input.decimal, or name the column in input.categorical or input.ignore"
         )
     return replace(column, kind="category")
+
+
+def unknown_gap_word(cells: Iterable[str], notation: Notation) -> str | None:
+    """A word or two among many different numbers stand for gaps, however many rows they fill."""
+    distinct = set(cells)
+    words = sorted(filter(notation.is_word, distinct))
+    return words[0] if 1 <= len(words) <= 2 and len(distinct) >= 12 else None
 
 
 def with_date_order(column: Column, cells: Sequence[str], setting: str, uri: str) -> Column:

@@ -1,20 +1,19 @@
 """Which column of the input plays which role. Only the master decides this."""
 
-import fnmatch
-import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from guagua_py.config.job import ColumnName, Input, Job
 from guagua_py.data import kinds
-from guagua_py.data.cells import Notation, fold
-from guagua_py.data.columns import Column, Role, match_columns
+from guagua_py.data.cells import Notation
+from guagua_py.data.columns import Column, Role
 from guagua_py.data.dialect import Dialect
 from guagua_py.data.files import InputFile
+from guagua_py.data.finder import Finder
 from guagua_py.data.sample import Sample, take_sample
 from guagua_py.data.where import Condition
-from guagua_py.errors import ConfigError, DataError, listing, quoted, suggestion
+from guagua_py.errors import ConfigError, DataError, quoted
 
 
 @dataclass(frozen=True)
@@ -30,6 +29,7 @@ class Layout:
     tested: tuple[str, ...] = ()
     """Columns that `input.where` looks at."""
     notices: list[str] = field(default_factory=list)
+    declared_categories: frozenset[str] = frozenset()
 
     @cached_property
     def numeric_features(self) -> list[Column]:
@@ -59,7 +59,7 @@ def training_layout(files: Sequence[InputFile], job: Job) -> Layout:
             f"{sample.file.uri} seems to have one column, and a label and a feature are needed; "
             "if it has more, set input.separator"
         )
-    finder = _Finder(sample, sample.columns)
+    finder = Finder(sample, sample.columns)
     roles: dict[str, Role] = {}
     special: list[tuple[Role, str, ColumnName | None]] = [
         ("label", "input.label", settings.label),
@@ -102,72 +102,15 @@ def training_layout(files: Sequence[InputFile], job: Job) -> Layout:
         raise ConfigError(
             "LIBSVM lines have a label and one list of features; leave input.label and input.features unset"
         )
-    return _completed(sample, columns, settings, ())
-
-
-def matching_layout(
-    files: Sequence[InputFile],
-    settings: Input,
-    trained: Sequence[Column],
-    named: bool,
-    roles: Collection[Role],
-    carried: Iterable[ColumnName] = (),
-    classes: Collection[str] = (),
-) -> Layout:
-    """The columns that have these roles in training, found in other files."""
-    names = [column.name for column in trained if column.position is not None]
-    sample = take_sample(files, settings, names if named else [])
-    if (sample.format == "libsvm") != any(column.kind == "sparse" for column in trained):
-        raise DataError(f"{sample.file.uri}: either both the training files and these are LIBSVM, or neither")
-    try:
-        columns = match_columns(trained, roles, sample.columns, named and sample.named)
-    except ValueError as error:
-        raise DataError(f"{sample.file.uri} {error}") from None
-    if not (named and sample.named):
-        sample.notices.extend(_doubts_about_positions(trained, sample, classes))
-    found = {
-        column.position if column.position is not None else column.name.lower(): column
-        for column in sample.columns
-    }
-    cells = {}
-    for column in columns:
-        cells[column.name] = sample.cells[
-            found.pop(column.name.lower() if column.position is None else column.position).name
-        ]
-    known = (
-        {column.position: column.name for column in trained}
-        if not sample.named and len(sample.columns) == len(trained)
-        else {}
+    return replace(
+        completed_layout(sample, columns, settings, ()), declared_categories=frozenset(categorical)
     )
-    for column in found.values():
-        name = known.get(column.position, column.name) if column.position is not None else column.name
-        if name not in cells:
-            columns.append(replace(column, name=name))
-            cells[name] = sample.cells[column.name]
-    return _completed(replace(sample, cells=cells), columns, settings, carried)
 
 
-def _doubts_about_positions(trained: Sequence[Column], sample: Sample, classes: Collection[str]) -> list[str]:
-    """With one column fewer than in training, it may not be the label that is gone, but an ignored one."""
-    stored = [column for column in trained if column.position is not None]
-    used = [column for column in stored if column.role != "ignored"]
-    found = [column for column in sample.columns if column.position is not None]
-    if not len(found) == len(used) == len(stored) - 1:
-        return []
-    cells = sample.cells[found[[column.role for column in used].index("label")].name]
-    doubt = f"{sample.file.uri} has {len(found)} unnamed columns of the {len(stored)} in training"
-    if len(cells) > 1 and set(map(fold, cells)) <= set(map(fold, classes)):
-        raise DataError(
-            f"{doubt}, and seems to lack an ignored one rather than the label; "
-            f"give it all {len(stored)}, or a header"
-        )
-    return [] if classes else [f"{doubt}; the label is taken to be the one that is gone"]
-
-
-def _completed(
+def completed_layout(
     sample: Sample, columns: list[Column], settings: Input, carried: Iterable[ColumnName]
 ) -> Layout:
-    finder = _Finder(sample, columns)
+    finder = Finder(sample, columns)
     tested = (
         {finder.one(name, "input.where") for name in Condition(settings.where).columns}
         if settings.where
@@ -197,41 +140,3 @@ def _is_row_number(column: Column, sample: Sample) -> bool:
         "__index_level_"
     )
     return is_frame_index or kinds.numbers_rows(column.name, sample.cells[column.name])
-
-
-class _Finder:
-    """Finds the columns that a setting names."""
-
-    def __init__(self, sample: Sample, columns: Sequence[Column]) -> None:
-        self._sample = sample
-        self._by_name = {column.name.lower(): column.name for column in columns}
-        self._by_position = {
-            column.position: column.name for column in columns if column.position is not None
-        }
-
-    def many(self, names: Iterable[ColumnName], key: str) -> set[str]:
-        found = set()
-        for name in names:
-            is_glob = (
-                isinstance(name, str) and re.search(r"[*?[]", name) and name.lower() not in self._by_name
-            )
-            matches = fnmatch.filter(self._by_name, str(name).lower()) if is_glob else []
-            found |= {self._by_name[match] for match in matches} or {self.one(name, key)}
-        return found
-
-    def one(self, name: ColumnName, key: str) -> str:
-        width, uri = len(self._by_position), self._sample.file.uri
-        if isinstance(name, int) and -width <= name < width:
-            return self._by_position[name % width]
-        if str(name).lower() in self._by_name:
-            return self._by_name[str(name).lower()]
-        if isinstance(name, int):
-            raise ConfigError(f"{key} is {name}, but {uri} has columns 0 to {width - 1}")
-        if not self._sample.named:
-            raise ConfigError(
-                f"{key} names {quoted(name)}, but no header was found in {uri}; give the column's number "
-                "from 0 (column_3 in input.where), or set input.header to true or to a header file"
-            )
-        names = self._by_name.values()
-        advice = suggestion(name, names) or f"; it has {listing(map(quoted, names))}"
-        raise ConfigError(f"{key}: {uri} has no column {quoted(name)}{advice}")

@@ -11,9 +11,10 @@ from guagua_py.data import categories, moments
 from guagua_py.data.batch import Features
 from guagua_py.data.columns import Column
 from guagua_py.data.dates import spell_date
+from guagua_py.data.kinds import unknown_gap_word
 from guagua_py.data.layout import Layout
 from guagua_py.data.libsvm import sparse_parts
-from guagua_py.errors import quoted
+from guagua_py.errors import DataError, quoted
 
 Measures: TypeAlias = dict[str, Any]
 
@@ -80,6 +81,13 @@ def conclude(measures: Measures, layout: Layout, settings: Input) -> Findings:
             f"{spell(numbers['low'][n])} to {spell(numbers['high'][n])}",
         )
     for column, counts in zip(layout.other_features, measures["categories"], strict=False):
+        if column.name not in layout.declared_categories and (
+            word := unknown_gap_word(counts, layout.notation)
+        ):
+            raise DataError(
+                f"{column} starts with {quoted(word)} and goes on with numbers; list that word in "
+                "input.missing, or name the column in input.categorical"
+            )
         chosen = categories.choose_categories(counts, rows, settings.max_categories)
         top = ", ".join(
             f"{quoted(spellings[0], 24)} {count / rows:.0%}"

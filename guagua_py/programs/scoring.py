@@ -16,7 +16,7 @@ from guagua_py.data.atomic import whole_file
 from guagua_py.data.cells import Notation
 from guagua_py.data.columns import Role
 from guagua_py.data.files import InputFile
-from guagua_py.data.layout import matching_layout
+from guagua_py.data.matching import matching_layout
 from guagua_py.data.reader import Reader, Tally, merge_tallies, report_skipped
 from guagua_py.data.shard import Shard
 from guagua_py.data.store import BlockList

@@ -13,7 +13,8 @@ from guagua_py.data import labels, moments, sides, survey
 from guagua_py.data.batch import Features
 from guagua_py.data.columns import Role
 from guagua_py.data.files import InputFile
-from guagua_py.data.layout import Layout, matching_layout, training_layout
+from guagua_py.data.layout import Layout, training_layout
+from guagua_py.data.matching import matching_layout
 from guagua_py.data.reader import merge_tallies, report_skipped
 from guagua_py.data.regroup import Regrouper
 from guagua_py.data.schema import Schema

@@ -132,6 +132,14 @@ def test_a_column_that_is_mostly_an_unknown_word_for_a_gap_does_not_become_a_cat
         train_on(tmp_path, frame)
 
 
+def test_numbers_that_start_late_do_not_become_categories(tmp_path):
+    path = write_rows(tmp_path / "a.csv", [[n % 2, n % 3, "-" if n < 1500 else n % 40] for n in range(3000)])
+    with pytest.raises(DataError, match="column 2 starts with '-' and goes on with numbers"):
+        train(path)
+    assert train(path, input__missing="-")[0]["missing"] == {"column_2": 1500}
+    assert len(train(path, input__categorical=2)[1].schema.categories[0]) == 41
+
+
 @pytest.mark.parametrize("header", [[], [["answer", "colour", "size"]]], ids=len)
 def test_a_table_of_words_alone_finds_its_header(tmp_path, header):
     rows = [[["yes", "no"][n % 2], ["dark red", "light blue"][n % 2], "sml"[n % 3]] for n in range(60)]
