@@ -7,7 +7,7 @@ from typing import Any
 
 from guagua_py.config.resolve import resolve
 from guagua_py.config.sources import Setting, from_file, from_mapping
-from guagua_py.data.frames import to_arrow, write_parquet
+from guagua_py.data.frames import naming_the_table, to_arrow, write_parquet
 from guagua_py.jobs import run_on_workers
 from guagua_py.launch.local import private_folder, worker_count
 from guagua_py.model.model import MODEL_FILE, Model, load_model
@@ -38,7 +38,7 @@ def run(job: Any = None, /, *, data: Any = None, overwrite: bool = False, **sett
     program_class = None if isinstance(given, str) else checked(given)
     if program_class:
         settings["program"] = name_of(program_class)
-    with private_folder() as private_dir:
+    with private_folder() as private_dir, naming_the_table(private_dir):
         sources = [*(from_file(job) if job else []), *from_mapping(settings, "run()")]
         if data is not None:
             sources.append(Setting("input.paths", write_parquet(to_arrow(data)[0], private_dir), "run()"))

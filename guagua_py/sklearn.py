@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 from guagua_py.arrays import Array
 from guagua_py.config.resolve import resolve
 from guagua_py.config.sources import from_mapping
-from guagua_py.data.frames import to_arrow, write_parquet
+from guagua_py.data.frames import naming_the_table, to_arrow, write_parquet
 from guagua_py.errors import ConfigError, DataError
 from guagua_py.jobs import run_anywhere
 from guagua_py.launch.local import private_folder
@@ -93,9 +93,10 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             keys["input.paths"] = write_parquet(table.append_column("__target__", pa.array(targets)), folder)
             try:
                 program = NeuralNetwork()
-                finished = run_anywhere(
-                    program, plan_job(program, resolve(from_mapping(keys, type(self).__name__))), folder
-                )
+                with naming_the_table(folder):
+                    finished = run_anywhere(
+                        program, plan_job(program, resolve(from_mapping(keys, type(self).__name__))), folder
+                    )
             except (ConfigError, DataError) as error:
                 raise ValueError(str(error)) from None
             self.model_, self.summary_ = load_model(finished.output), finished.summary

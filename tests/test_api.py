@@ -59,6 +59,13 @@ def test_a_table_in_memory_trains_the_model_of_its_file(tmp_path, as_table):
     )
 
 
+def test_a_tables_truth_values_come_back_as_such_and_its_faults_name_the_table():
+    frame = pd.DataFrame({"y": [True, False] * 20, "x": [1, 0] * 20})
+    assert gg.run(data=frame, iterations=20).model.predict(frame[:2]).tolist() == [True, False]
+    with pytest.raises(gg.DataError, match=r"^the table, row 40: column 1"):
+        gg.run(frame.assign(x=[1] * 39 + ["a"]))
+
+
 def test_a_program_that_lacks_hooks_is_refused_by_their_names():
     class Half(gg.Program):
         def load(self, shard): ...

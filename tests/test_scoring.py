@@ -78,3 +78,10 @@ def test_scores_that_crowd_near_zero_are_looked_into_in_more_rounds(tmp_path):
     assert abs(ranking.auc(ranking.rank(x, y == 1, np.ones(400_000))) - exact) > 0.01
     found = scoring.evaluate(identity, make_job(input__paths=tmp_path, input__shard_bytes="300KB"))
     assert found["auc"] == pytest.approx(exact, abs=1e-6)
+
+
+def test_an_emptied_or_recoded_column_is_pointed_out(saved, tmp_path, caplog):
+    path = write_frame(tmp_path / "a.csv", NEW.assign(spend=np.nan, region=NEW.region.str[0]))
+    scoring.evaluate(gg.load_model(saved), make_job(input__paths=path, input__shard_bytes="20KB"))
+    assert "missing values were filled in: 3,000 (100%) in 'spend'" in caplog.text
+    assert "values are rare or new: 3,000 (100%) in 'region'" in caplog.text

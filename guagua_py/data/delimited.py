@@ -4,7 +4,6 @@ A clean chunk is parsed straight into numbers. Any other is read again as text, 
 named or coped with.
 """
 
-import re
 from collections.abc import Callable, Sequence
 from functools import cache
 
@@ -16,11 +15,8 @@ from guagua_py.data.batch import Cells, Problem
 from guagua_py.data.columns import Column
 from guagua_py.data.dialect import Dialect
 from guagua_py.data.lines import Chunk
+from guagua_py.data.separator import UNCLOSED_QUOTE
 from guagua_py.errors import quoted
-
-_UNCLOSED = (
-    "a quote is not closed on this line; close it, or set input.multiline=true if cells hold line breaks"
-)
 
 
 class DelimitedParser:
@@ -34,9 +30,6 @@ class DelimitedParser:
         self._as_numbers, self._as_text = self._conversion(number_types), self._conversion({})
         header = dialect.header if dialect.header_lines else None
         self._header_line = self._separator.character.join(header).encode() if header else None
-        mark = re.escape(self._separator.character.encode())
-        cell = rb'(?:"(?:[^"]++|"")*+"|(?!"))[^' + mark + rb"]*+"
-        self._closed_quotes = re.compile(cell + b"(?:" + mark + cell + b")*+")
 
     def parse(self, chunk: Chunk) -> Cells:
         text = self._separator.normalise(chunk.utf8())
@@ -84,7 +77,7 @@ class DelimitedParser:
         if b'"' in text:
             # An unclosed quote swallows the lines after it without an error.
             lines = [line for line in text.splitlines() if line]
-            if len(lines) != table.num_rows or not self._closed_quotes.fullmatch(lines[-1]):
+            if len(lines) != table.num_rows or not self._separator.quotes_close(lines[-1]):
                 return None
         columns = self._cells(table)
         numbers = [cells for cells in columns.values() if cells.type != pa.string()]
@@ -104,9 +97,7 @@ class DelimitedParser:
         if self._header_line:  # part files that were joined into one each bring theirs
             header = self._header_line.translate(None, self._filler)
             numbered = [(n, line) for n, line in numbered if line.translate(None, self._filler) != header]
-        faults = {
-            n: _UNCLOSED for n, line in numbered if b'"' in line and not self._closed_quotes.fullmatch(line)
-        }
+        faults = {n: UNCLOSED_QUOTE for n, line in numbered if not self._separator.quotes_close(line)}
         numbered = [(n, line) for n, line in numbered if n not in faults]
 
         def on_wrong_width(row: csv.InvalidRow) -> str:
@@ -125,7 +116,9 @@ class DelimitedParser:
         width = self._dialect.width
         shown = quoted(line[:100].replace(self._separator.character, self._separator.text))
         if found == 1:
-            remedy = "if the file is no part of the table, name the parts with a glob such as '*.csv'"
+            remedy = (
+                f"every file must use {self._separator.text!r}; leave others out with a glob such as '*.csv'"
+            )
         elif found > width:
             remedy = f"column {width} is one too many; quote cells that hold {self._separator.text!r}"
         else:

@@ -11,7 +11,7 @@ from guagua_py.data.cells import Notation
 from guagua_py.data.dates import is_date
 from guagua_py.data.files import InputFile, single_file
 from guagua_py.data.lines import Place, read_chunks
-from guagua_py.data.separator import SEPARATORS, Separator, find_separator, usual_width
+from guagua_py.data.separator import SEPARATORS, UNCLOSED_QUOTE, Separator, find_separator, usual_width
 from guagua_py.data.splits import whole
 from guagua_py.errors import ConfigError, DataError, quoted
 
@@ -84,6 +84,9 @@ def _judge(lines: Sequence[Line], settings: Input, known_names: Collection[str])
     rows = [(line, cells) for line in lines if any(cells := separator.cells(line.text))]
     if not rows:
         raise DataError(f"{file.uri} has no rows, only separators")
+    unclosed = [line for line in lines if not separator.quotes_close(separator.normalise(line.text))]
+    if len(unclosed) * 4 > len(lines):  # too many to tell the table's shape from the rest
+        raise DataError(f"{unclosed[0].place}: {UNCLOSED_QUOTE}")
     width = usual_width([cells for _, cells in rows])
     if width > MAX_COLUMNS:
         raise DataError(f"{file.uri} has {width:,} columns, and the limit is {MAX_COLUMNS:,}")
@@ -220,6 +223,8 @@ def _find_decimal_mark(body: Sequence[tuple[Line, list[str]]], separator: Separa
     if separator.text != ";" and not any("," in cell for _, cells in body for cell in cells):
         return "."
     found = [(match, line) for line, cells in body for cell in cells if (match := fraction.fullmatch(cell))]
+    if not found:  # a later 38.678 among semicolons is then a bad value, rather than a thousandth of itself
+        return "," if separator.text == ";" else "."
     mark = "," if sum(match[1] == "," for match, _ in found) * 2 > len(found) else "."
     marked = [(match[0], line) for match, line in found if match[1] == mark]
     is_usual = (mark == ",") == (separator.text == ";")

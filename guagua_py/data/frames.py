@@ -1,5 +1,7 @@
 """Tables in memory: an Arrow table, a DataFrame, a dict of columns, a 2-D array or a SciPy sparse matrix."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,8 +22,9 @@ from guagua_py.data.libsvm import sparse_column
 from guagua_py.data.lines import Place
 from guagua_py.data.refine import Refiner
 from guagua_py.data.schema import Schema
-from guagua_py.errors import DataError
+from guagua_py.errors import DataError, GuaguaError
 
+_FILE = "data.parquet"
 _GROUP_CELLS = 1 << 18
 _SOURCE = InputFile("the table", 0)
 
@@ -54,11 +57,21 @@ def write_parquet(table: pa.Table, folder: Path) -> Path:
     from pyarrow import parquet
 
     group_rows = max(1, _GROUP_CELLS // max(1, table.num_columns))
-    with whole_file(folder / "data.parquet") as file:
+    with whole_file(folder / _FILE) as file:
         parquet.write_table(
             table, file, group_rows, compression="none", use_dictionary=False, write_statistics=False
         )
-    return folder / "data.parquet"
+    return folder / _FILE
+
+
+@contextmanager
+def naming_the_table(folder: Path) -> Iterator[None]:
+    """The user knows nothing of the file, so errors must not speak of it."""
+    try:
+        yield
+    except GuaguaError as error:
+        error.args = (str(error).replace(str(folder / _FILE), _SOURCE.uri),)
+        raise
 
 
 def features_of(table: Any, schema: Schema, dtype: DTypeLike) -> Features:

@@ -1,5 +1,6 @@
 """Whether a column holds numbers, dates or categories, judged from the first rows."""
 
+import logging
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -7,12 +8,15 @@ from itertools import pairwise
 
 from guagua_py.data.cells import Notation
 from guagua_py.data.columns import Column
-from guagua_py.data.dates import is_date, possible_orders
+from guagua_py.data.dates import is_date, parse_date, possible_orders, spell_date
 from guagua_py.errors import DataError, quoted
 
 _DRESSED_NUMBER = re.compile(r"[-+(]?[$€£¥]?\s?-?\d+([.,'’\s]\d{3})*([.,]\d+)?\s?[%$€£)]?")  # noqa: RUF001
 _ID_NAME = re.compile(r"(?i:(.*[_ .-])?id)|.*[a-z]I[dD]")
 _ROWS_TO_TELL_AN_ID = 50
+_FAR_AHEAD = parse_date("2045-01-01")
+
+log = logging.getLogger(__name__)
 
 
 def with_kind(column: Column, cells: Sequence[str], notation: Notation, uri: str) -> Column:
@@ -45,13 +49,27 @@ def with_date_order(column: Column, cells: Sequence[str], setting: str, uri: str
     """Where the cells leave it open, the order that the column already has stands."""
     orders = possible_orders(cells) if setting == "auto" else [setting]
     if len(orders) == 1:
+        _mention_short_years(column, cells, orders[0])
         return replace(column, date_order=orders[0])
     if column.date_order in orders:
+        log.warning(
+            f"{uri}: the dates in {column} can be read in several ways, and are taken as {column.date_order}, "
+            "as in training; input.date_order changes that"
+        )
         return column
     raise DataError(
         f"{uri}: in {column}, a date such as {quoted(next(filter(is_date, cells)))} "
         f"can be read in several ways; set input.date_order to {' or '.join(orders)}"
     )
+
+
+def _mention_short_years(column: Column, cells: Sequence[str], order: str) -> None:
+    for cell in cells:
+        if (days := parse_date(cell, order)) > _FAR_AHEAD and (year := spell_date(days)[:4]) not in cell:
+            log.warning(
+                f"{column} holds {quoted(cell)}, which is read as {year}; if not, save four digits of years"
+            )
+            return
 
 
 def numbers_rows(name: str, cells: Sequence[str]) -> bool:

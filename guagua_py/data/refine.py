@@ -134,7 +134,8 @@ class Refiner:
             )
 
         verdicts.condemn(
-            (np.asarray(names.is_null()) | (np.abs(numbers) > 1e38))[which], fault("cannot be learned")
+            (np.asarray(names.is_null()) | (np.abs(numbers) > 1e38))[which],
+            fault("is missing or out of range"),
         )
         if column.kind == "number":
             verdicts.condemn(np.isnan(numbers)[which], fault("is not a number like the others"))

@@ -102,6 +102,15 @@ class Schema:
             start += len(slots) + 1
         return inputs
 
+    def count_gaps(self, features: Features) -> dict[str, dict[str, int]]:
+        """Per column, the rows whose value is `missing`, and those whose category is `other`."""
+        names = [column.name for column in self.features("number", "date")]
+        missing, other = dict(zip(names, np.isnan(features.numbers).sum(axis=1).tolist(), strict=True)), {}
+        for column, cells, slots in zip(self.features("category"), features.others, self.slots, strict=False):
+            missing[column.name] = cells.null_count
+            other[column.name] = int((slots_of(cells.drop_null(), slots) == len(slots)).sum())
+        return {"missing": missing, "other": other}
+
     def encode_sparse(self, features: Features) -> tuple[Array, Array, Array]:
         """Row starts, indices and values. An index beyond those of training has no weight, and is dropped."""
         assert self.sparse_scale is not None

@@ -5,11 +5,16 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from guagua_py.data.cells import Notation
 from guagua_py.data.lines import MAX_LINE_BYTES
 
 SEPARATORS = ("\x01", "\t", ";", "|", ",", "||", "::", "~", "^", " ")
+UNCLOSED_QUOTE = (
+    "a quote is not closed on this line; close it, or set input.multiline=true if cells hold line breaks"
+)
+
 _STAND_IN = "\x1f"
 
 csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
@@ -38,6 +43,15 @@ class Separator:
         if self.text == " " and (b"  " in lines or b"\t" in lines):
             return re.sub(pattern, stand_in, lines)
         return lines.replace(self.text.encode(), stand_in)
+
+    def quotes_close(self, normalised_line: bytes) -> bool:
+        return b'"' not in normalised_line or bool(self._closed_line.fullmatch(normalised_line))
+
+    @cached_property
+    def _closed_line(self) -> re.Pattern[bytes]:
+        mark = re.escape(self.character.encode())
+        cell = rb'(?:"(?:[^"]++|"")*+"|(?!"))[^' + mark + rb"]*+"
+        return re.compile(cell + b"(?:" + mark + cell + b")*+")
 
     def cells(self, line: bytes) -> list[str]:
         row = next(csv.reader([self.normalise(line).decode()], delimiter=self.character), [])

@@ -44,7 +44,9 @@ class Model:
 
     @property
     def classes(self) -> Array:
-        """Numbers where every label is one, else text. With two, the positive one is last."""
+        """Numbers or truth values where all labels are, else text. With two, the positive one is last."""
+        if sorted(self.schema.classes) == ["false", "true"]:
+            return np.array([name == "true" for name in self.schema.classes])
         for kind in (int, float):
             try:
                 values = [kind(name) for name in self.schema.classes]

@@ -4,7 +4,7 @@ import codecs
 import csv
 import logging
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ import numpy as np
 from guagua_py.config.job import ColumnName
 from guagua_py.data import labels
 from guagua_py.data.atomic import whole_file
+from guagua_py.data.batch import Batch
 from guagua_py.data.cells import Notation
 from guagua_py.data.columns import Role
 from guagua_py.data.files import InputFile
@@ -20,17 +21,27 @@ from guagua_py.data.matching import matching_layout
 from guagua_py.data.reader import Reader, Tally, merge_tallies, report_skipped
 from guagua_py.data.shard import Shard
 from guagua_py.data.store import BlockList
-from guagua_py.errors import DataError
+from guagua_py.errors import DataError, listing, quoted
 from guagua_py.learn import metrics
 from guagua_py.learn.network import Network
 from guagua_py.model.engines import Scored
 from guagua_py.model.model import Model
-from guagua_py.program import MasterContext, Program, WorkerContext
+from guagua_py.program import MasterContext, Program, WorkerContext, add_up
 from guagua_py.programs.judging import Judging
 
 _NUMBERS = Notation(".,", ())
 
 log = logging.getLogger(__name__)
+
+
+@dataclass
+class _Read:
+    """What a shard keeps of its rows."""
+
+    scores: BlockList
+    census: labels.Census = field(default_factory=labels.empty_census)
+    tally: Tally = field(default_factory=dict)
+    gaps: dict[str, dict[str, int]] = field(default_factory=dict)
 
 
 class _Scoring(Program):
@@ -47,34 +58,41 @@ class _Scoring(Program):
         for notice in self.layout.notices:
             log.warning(notice)
 
-    def reader(self, shard: Shard) -> Reader:
-        return Reader(shard, self.layout, self.job.input, self.model.weights.dtype.name)
+    def batches(self, shard: Shard, read: _Read) -> Iterator[Batch]:
+        reader = Reader(shard, self.layout, self.job.input, self.model.weights.dtype.name)
+        for batch in reader:
+            add_up(read.gaps, self.model.schema.count_gaps(batch.features))
+            yield batch
+        read.tally = reader.tally
 
     def start(self) -> None:
         return None
 
-    def compute(self, data: Any, state: Any, context: WorkerContext) -> Any:
-        return {"tally": data.tally, "labels": data.census}
+    def compute(self, data: _Read, state: Any, context: WorkerContext) -> Any:
+        return {"tally": data.tally, "labels": data.census, "gaps": data.gaps}
 
     def combine(self, left: dict[str, Any], right: dict[str, Any]) -> dict[str, Any]:
         return {
             "tally": merge_tallies(left["tally"], right["tally"]),
             "labels": labels.merge_census(left["labels"], right["labels"]),
+            "gaps": add_up(left["gaps"], right["gaps"]),
         }
 
     def update(self, state: Any, total: Any, context: MasterContext) -> Any:
         return total
 
-    def counts(self, tally: Tally) -> dict[str, int]:
+    def counts(self, total: dict[str, Any]) -> dict[str, int]:
+        """Also warns of what may be a broken export."""
+        tally = total["tally"]
         report_skipped(tally)
+        for kind, words in (
+            ("missing", "missing values were filled in"),
+            ("other", "values are rare or new"),
+        ):
+            found = sorted(total["gaps"].get(kind, {}).items(), key=lambda item: -item[1])
+            if shares := [f"{n:,} ({n / tally['kept']:.0%}) in {quoted(name)}" for name, n in found if n]:
+                log.warning(f"{words}: {listing(shares)}")
         return {"scored": tally["kept"], "skipped": tally["skipped"], "filtered": tally["filtered"]}
-
-
-@dataclass(frozen=True)
-class _Read:
-    tally: Tally
-    census: labels.Census
-    scores: BlockList
 
 
 class Predict(_Scoring):
@@ -87,7 +105,7 @@ class Predict(_Scoring):
         self.folder = folder
 
     def load(self, shard: Shard) -> _Read:
-        model, reader = self.model, self.reader(shard)
+        model, read = self.model, _Read(shard.blocks())
         names = np.array([_inert(name) for name in model.schema.classes])
         with whole_file(self.folder / f"part-{shard.index:06}.csv") as file:
             writer = csv.writer(codecs.getwriter("utf-8")(file), lineterminator="\n")
@@ -98,7 +116,7 @@ class Predict(_Scoring):
                     *(["score"] if model.task == "binary" else []),
                 ]
             )
-            for batch in reader:
+            for batch in self.batches(shard, read):
                 outputs = model.outputs(batch.features)
                 columns = [
                     [_inert((cell or "").strip()) for cell in column.to_pylist()] for column in batch.carried
@@ -108,14 +126,14 @@ class Predict(_Scoring):
                 if model.task != "multiclass":
                     columns.append([f"{value:.9g}" for value in outputs[0].tolist()])
                 writer.writerows(zip(*columns, strict=True))
-        return _Read(reader.tally, labels.empty_census(), shard.blocks())
+        return read
 
     def finish(self, state: dict[str, Any], context: MasterContext) -> dict[str, Any]:
         if blank := state["tally"]["blank"]:
             log.warning(
                 f"{blank:,} rows of separators alone got no prediction; use --id to match predictions to rows"
             )
-        return {"rows": self.counts(state["tally"])}
+        return {"rows": self.counts(state)}
 
 
 class Evaluate(_Scoring, Judging):
@@ -124,21 +142,21 @@ class Evaluate(_Scoring, Judging):
     roles = ("feature", "label", "weight")
 
     def load(self, shard: Shard) -> _Read:
-        schema, reader, scores = self.model.schema, self.reader(shard), shard.blocks()
-        label = self.layout.with_role("label")
+        schema, label = self.model.schema, self.layout.with_role("label")
         assert label
         seen = labels.ShardLabels(label, self.layout.notation)
-        for batch in reader:
+        read = _Read(shard.blocks(), seen.census)
+        for batch in self.batches(shard, read):
             targets, codes = seen.read(batch)
             if schema.classes:
                 targets = seen.class_numbers(targets, codes, schema.classes)
             weights = np.ones(len(targets)) if batch.weights is None else batch.weights
-            scores.append(
+            read.scores.append(
                 self.model.logits(batch.features),
                 (targets - schema.target_mean) / schema.target_scale,
                 weights,
             )
-        return _Read(reader.tally, seen.census, scores)
+        return read
 
     def scored(self, data: _Read, weights: None) -> Iterator[Scored]:
         return (Scored(0.0, *block) for block in data.scores)
@@ -149,7 +167,7 @@ class Evaluate(_Scoring, Judging):
     def finish(self, state: dict[str, Any], context: MasterContext) -> dict[str, Any]:
         schema = self.model.schema
         labels.refuse_unseen(state["labels"], labels.Task(schema.task, schema.classes))
-        rows = self.counts(state["tally"])
+        rows = self.counts(state)
         if not (found := metrics.metrics(self.judge(context, None), schema.target_scale)):
             raise DataError("there is no row to evaluate")
         return {"evaluation": {"task": schema.task, "classes": schema.classes, "rows": rows, **found}}

@@ -85,3 +85,15 @@ def test_a_part_whose_header_lacks_a_column_is_refused(tmp_path):
     write_rows(tmp_path / "b.csv", [["label", "x0", "x1", "other"], *ROWS[50:99]])
     with pytest.raises(DataError, match=r"b\.csv:1: this header lacks 'x2'"):
         train(tmp_path)
+
+
+def test_a_thousands_dot_that_first_shows_late_is_not_read_as_a_fraction(tmp_path):
+    rows = [*([n % 2, n % 900] for n in range(1500)), [1, "38.678"]]
+    with pytest.raises(DataError, match=r"a\.csv:1501: .*'38\.678'.*input\.decimal"):
+        train(write_rows(tmp_path / "a.csv", rows, ";"))
+
+
+def test_a_line_break_in_every_row_names_multiline_rather_than_the_header(tmp_path):
+    rows = [["note", "x", "y"], *(['"free\ntext"', n % 5, n % 2] for n in range(50))]
+    with pytest.raises(DataError, match=r"a\.csv:2: .*input\.multiline"):
+        train(write_rows(tmp_path / "a.csv", rows), input__label="y")

@@ -98,7 +98,7 @@ def test_dates_give_the_same_weights_in_any_spelling(tmp_path, clean, spelling):
     )
 
 
-def test_ambiguous_dates_ask_and_are_then_read_as_told(tmp_path):
+def test_ambiguous_dates_ask_and_are_then_read_as_told(tmp_path, caplog):
     early = FRAME[FRAME.joined.dt.day <= 12]
     with pytest.raises(DataError, match=r"column 3 \('joined'\).*set input\.date_order to dmy or mdy"):
         train_on(tmp_path, early, {"date_format": "%d/%m/%Y"})
@@ -106,6 +106,16 @@ def test_ambiguous_dates_ask_and_are_then_read_as_told(tmp_path):
     assert told.weights.tobytes() == train_on(tmp_path, early)[1].weights.tobytes()
     as_text = early.assign(joined=early.joined.dt.strftime("%d/%m/%Y"))
     np.testing.assert_array_equal(told.predict_proba(as_text), told.predict_proba(early))
+    assert "taken as dmy, as in training" in caplog.text
+
+
+def test_short_years_that_land_far_ahead_bring_a_notice(tmp_path, caplog):
+    train_on(tmp_path, FRAME, {"date_format": "%d-%b-%y"})
+    assert "four digits" not in caplog.text
+    train_on(
+        tmp_path, FRAME.assign(joined=FRAME.joined - pd.DateOffset(years=70)), {"date_format": "%d-%b-%y"}
+    )
+    assert "which is read as 205" in caplog.text
 
 
 def test_a_date_in_the_other_order_is_a_bad_row(tmp_path):
