@@ -53,8 +53,8 @@ def with_date_order(column: Column, cells: Sequence[str], setting: str, uri: str
         return replace(column, date_order=orders[0])
     if column.date_order in orders:
         log.warning(
-            f"{uri}: the dates in {column} can be read in several ways, and are taken as {column.date_order}, "
-            "as in training; input.date_order changes that"
+            f"{uri}: the dates in {column} can be read in several ways, and are taken as "
+            f"{column.date_order}, as in training; input.date_order changes that"
         )
         return column
     raise DataError(
