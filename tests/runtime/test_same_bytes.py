@@ -7,7 +7,7 @@ import signal
 
 import pytest
 
-from tests.support import defined, guagua, wait_until
+from tests.support import customers, defined, guagua, wait_until, write_frame
 
 JOB = defined(input__shard_bytes="20KiB", model__hidden="9,5", iterations=15)
 
@@ -33,6 +33,25 @@ def test_any_workers_threads_and_memory_limit(tmp_path, table, kernel):
     assert tight["memory_bytes"] > 0
     assert tight["spilled_bytes"] >= 0.9 * summary["memory_bytes"]
     assert found == expected
+
+
+def mixed_table(folder):
+    frame = customers(12_000).assign(shop=[f"s{n**2 % 997}" for n in range(12_000)], w=[1, 2.5] * 6000)
+    settings = defined(input__label="churn", input__weight="w", input__sample=0.5, input__split_by="account")
+    return write_frame(folder / "rows.csv", frame), settings
+
+
+def sparse_rows(folder):
+    lines = (f"{n % 2} {n % 7}:{n % 5}.5 {9 + n * n % 50_000}:1\n" for n in range(30_000))
+    (folder / "rows").write_text("".join(lines))
+    return folder / "rows", []
+
+
+@pytest.mark.parametrize("make_input", [mixed_table, sparse_rows])
+def test_categories_sampling_and_sparse_gradients(tmp_path, make_input):
+    path, settings = make_input(tmp_path)
+    expected = run(path, tmp_path / "1", 1, *settings)[1]
+    assert run(path, tmp_path / "3", 3, *settings, "-Dmemory.limit=20KB")[1] == expected
 
 
 def test_a_killed_worker(tmp_path, table, spawn):
