@@ -14,13 +14,15 @@ from guagua_py.data.batch import MAX_EXAMPLES, Batch, Cells
 from guagua_py.data.delimited import DelimitedParser
 from guagua_py.data.heading import read_heading
 from guagua_py.data.layout import Layout
-from guagua_py.data.lines import Place, spell_places
+from guagua_py.data.lines import CHUNK_BYTES, MAX_LINE_BYTES, Place, spell_places
 from guagua_py.data.refine import Refiner
 from guagua_py.data.shard import Shard
 from guagua_py.data.splits import Split
 from guagua_py.errors import DataError, quoted
 
 Tally: TypeAlias = dict[str, Any]
+
+_CHUNK_ROWS = 500
 
 log = logging.getLogger(__name__)
 
@@ -67,7 +69,9 @@ class Reader:
         numbers = [column.name for column in layout.numeric_features if column.kind == "number"]
         types = {name: pa.from_numpy_dtype(self._dtype) for name in numbers if name not in verbatim}
         parser = DelimitedParser(heading.dialect, heading.columns, types)
-        return map(parser.parse, self._shard.chunks(split, heading.data_offset))
+        # Each chunk has a cost per column, so a wide table needs more rows in one.
+        chunk_bytes = min(max(CHUNK_BYTES, int(layout.row_bytes * _CHUNK_ROWS)), MAX_LINE_BYTES)
+        return map(parser.parse, self._shard.chunks(split, heading.data_offset, chunk_bytes))
 
     def _with_folder_columns(self, cells: Cells, split: Split) -> Cells:
         columns = dict(cells.columns)

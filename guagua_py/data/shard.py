@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from guagua_py.data.lines import Chunk, read_chunks
+from guagua_py.data.lines import CHUNK_BYTES, Chunk, read_chunks
 from guagua_py.data.splits import ShardPlan, Split
 from guagua_py.data.store import BlockList, Storage
 
@@ -24,8 +24,8 @@ class Shard:
             for chunk in self.chunks(split):
                 yield from map(bytes.decode, chunk.utf8().splitlines())
 
-    def chunks(self, split: Split, skip_to: int = 0) -> Iterator[Chunk]:
-        for chunk in read_chunks(split, skip_to):
+    def chunks(self, split: Split, skip_to: int = 0, chunk_bytes: int = CHUNK_BYTES) -> Iterator[Chunk]:
+        for chunk in read_chunks(split, skip_to, chunk_bytes):
             yield chunk
             self._on_progress(self._done_bytes + min(chunk.stored_position, split.end) - split.start)
         self._done_bytes += split.size
