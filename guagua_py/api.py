@@ -8,9 +8,10 @@ from typing import Any
 from guagua_py.config.resolve import resolve
 from guagua_py.config.sources import Setting, from_file, from_mapping
 from guagua_py.data.frames import naming_the_table, to_arrow, write_parquet
+from guagua_py.filenames import MODEL_FILE
 from guagua_py.jobs import run_on_workers
 from guagua_py.launch.local import private_folder, worker_count
-from guagua_py.model.model import MODEL_FILE, Model, load_model
+from guagua_py.model.model import Model, load_model
 from guagua_py.model.report import write_report
 from guagua_py.programs.lookup import checked, create, find_program, name_of
 from guagua_py.runtime.master import Hosting, plan_job

@@ -10,7 +10,7 @@ import numpy as np
 from guagua_py.config.job import Job
 from guagua_py.data import labels, survey
 from guagua_py.data.layout import Layout
-from guagua_py.data.reader import Reader
+from guagua_py.data.reader import Reader, rows_read
 from guagua_py.data.shard import Shard
 from guagua_py.data.splits import ShardPlan, Split
 from guagua_py.data.store import Storage
@@ -65,10 +65,8 @@ def _table_forecast(layout: Layout, splits: Sequence[Split], job: Job) -> TableF
             seen.read(batch)
             measures = survey.merge(measures, survey.measure(batch.features, layout), job.input)
         census = labels.merge_census(census, seen.census)
-        kept, read = (
-            kept + reader.tally["kept"],
-            read + sum(reader.tally[key] for key in ("kept", "skipped", "filtered")),
-        )
+        kept += reader.tally["kept"]
+        read += rows_read(reader.tally)
     if measures is None:
         raise DataError("the sample has no rows; check input.where, and that there are rows below the header")
     findings = survey.conclude(measures, layout, job.input)

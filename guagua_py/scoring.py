@@ -14,6 +14,7 @@ from guagua_py.config.job import ColumnName, Job
 from guagua_py.data.atomic import whole_file, writing
 from guagua_py.data.listing import input_files
 from guagua_py.errors import ConfigError
+from guagua_py.filenames import SUCCESS_FILE
 from guagua_py.jobs import run_anywhere
 from guagua_py.launch.local import private_folder
 from guagua_py.model.model import Model
@@ -41,7 +42,7 @@ def predict(model: Model, job: Job, output: str, carried: Sequence[ColumnName] =
             with writing(target):
                 for part in parts:
                     part.rename(target / part.name)
-                (target / "_SUCCESS").touch()
+                (target / SUCCESS_FILE).touch()
         elif output == "-":
             _join(parts, sys.stdout.buffer)
         else:

@@ -10,6 +10,7 @@ import click
 
 from guagua_py.cli.exits import show_logs
 from guagua_py.errors import ConfigError
+from guagua_py.filenames import MODEL_FILE
 
 if TYPE_CHECKING:
     from guagua_py.config.job import Job
@@ -62,8 +63,6 @@ def read_model_and_job(path: Path, **options: Any) -> tuple[Model, Job]:
 
 
 def refuse_overwriting(model: Path, output: str) -> None:
-    from guagua_py.model.model import MODEL_FILE
-
     if Path(output).resolve() in (model.resolve(), (model / MODEL_FILE).resolve()):
         raise ConfigError(f"-o {output} is the model itself; name another")
 

@@ -48,6 +48,10 @@ def map_distinct(cells: pa.Array, change: Callable[[pa.Array], pa.Array]) -> pa.
     return change(encoded.dictionary).take(encoded.indices)
 
 
+def fold_all(cells: pa.Array) -> pa.Array:
+    return map_distinct(cells, lambda words: pa.array(map(fold, words.to_pylist()), pa.string()))
+
+
 def _number_pattern(decimal_marks: str) -> str:
     return "(?i)^" + _NUMBER.replace("POINT", f"[{decimal_marks}]") + "$"
 

@@ -88,12 +88,11 @@ class DelimitedParser:
         return Cells(columns, table.num_rows, lambda row: chunk.place(line_numbers()[row]))
 
     def _parse_carefully(self, text: bytes, chunk: Chunk) -> Cells:
+        lines = text.splitlines()
         numbered = [
-            (n, line)
-            for n, line in enumerate(text.splitlines())
-            if line.strip(self._filler) or line.count(b'"') % 2
+            (n, line) for n, line in enumerate(lines) if line.strip(self._filler) or line.count(b'"') % 2
         ]
-        blank = sum(bool(line.strip()) for line in text.splitlines()) - len(numbered)
+        blank = sum(bool(line.strip()) for line in lines) - len(numbered)
         if self._header_line:  # part files that were joined into one each bring theirs
             header = self._header_line.translate(None, self._filler)
             numbered = [(n, line) for n, line in numbered if line.translate(None, self._filler) != header]

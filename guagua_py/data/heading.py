@@ -8,6 +8,7 @@ from guagua_py.data.cells import Notation
 from guagua_py.data.columns import Column, column_names
 from guagua_py.data.dialect import MAX_TITLE_LINES, Dialect, count_titles, first_lines, names_match
 from guagua_py.data.files import InputFile
+from guagua_py.data.lines import Place
 from guagua_py.errors import DataError, listing, quoted
 
 
@@ -28,7 +29,7 @@ def read_heading(file: InputFile, dialect: Dialect, columns: Sequence[Column]) -
             continue
         if dialect.header_lines and names_match(cells, dialect.header or (), lenient):
             own = replace(dialect, width=len(cells), header=tuple(cells))
-            return Heading(line.end, len(rows), own, _rearranged(columns, dialect, cells, str(line.place)))
+            return Heading(line.end, len(rows), own, _rearranged(columns, dialect, cells, line.place))
         lines.append(line)
         rows.append(cells)
         is_data = len(cells) == dialect.width < 2 * sum(map(bool, cells)) and any(
@@ -40,7 +41,7 @@ def read_heading(file: InputFile, dialect: Dialect, columns: Sequence[Column]) -
     return Heading(lines[titles - 1].end if titles else 0, titles, dialect, columns)
 
 
-def _rearranged(columns: Sequence[Column], dialect: Dialect, header: list[str], place: str) -> list[Column]:
+def _rearranged(columns: Sequence[Column], dialect: Dialect, header: list[str], place: Place) -> list[Column]:
     expected = column_names(dialect.header or ())
     names = [expected[column.position or 0] for column in columns]
     positions = {name.lower(): position for position, name in enumerate(column_names(header))}

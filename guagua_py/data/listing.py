@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from guagua_py.config.job import Input
-from guagua_py.data.cells import Notation, fold
+from guagua_py.data.cells import Notation, fold_all
 from guagua_py.data.dates import to_days
 from guagua_py.data.files import InputFile, list_files
 from guagua_py.data.where import Condition, Reading
@@ -53,6 +53,6 @@ def _folder_value(file: InputFile, settings: Input, name: str, reading: Reading)
     notation = Notation(".", settings.missing)
     cells = notation.trim(pa.array([folders[name]], pa.string()))
     if reading == "text":
-        return pa.array([cell and fold(cell) for cell in cells.to_pylist()], pa.string())
+        return fold_all(cells)
     values = to_days(cells, settings.date_order) if reading == "date" else notation.numbers(cells, np.float64)
     return pa.array(values, from_pandas=True)

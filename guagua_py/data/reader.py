@@ -88,6 +88,10 @@ class Reader:
         return replace(cells, columns=columns)
 
 
+def rows_read(tally: Tally) -> int:
+    return int(tally["kept"] + tally["skipped"] + tally["filtered"])
+
+
 def merge_tallies(left: Tally, right: Tally) -> Tally:
     merged = {key: left[key] + right[key] for key in left}
     return merged | {"problems": merged["problems"][:MAX_EXAMPLES]}

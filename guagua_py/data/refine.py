@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 from guagua_py.arrays import Array
 from guagua_py.config.job import Input
 from guagua_py.data.batch import MAX_EXAMPLES, Batch, Cells, Features, Problem
-from guagua_py.data.cells import as_text, fold, map_distinct
+from guagua_py.data.cells import as_text, fold, fold_all, map_distinct
 from guagua_py.data.columns import Column
 from guagua_py.data.dates import to_days
 from guagua_py.data.layout import Layout
@@ -77,10 +77,7 @@ class Refiner:
     def _for_condition(self, verdicts: "_Verdicts", name: str, reading: Reading) -> pa.Array:
         column = self._by_name[name]
         if reading == "text":
-            return map_distinct(
-                self._text(column, verdicts.cells),
-                lambda words: pa.array(map(fold, words.to_pylist()), pa.string()),
-            )
+            return fold_all(self._text(column, verdicts.cells))
         return pa.array(self._values(column, reading, np.dtype(np.float64), verdicts), from_pandas=True)
 
     def _values(self, column: Column, kind: str, dtype: np.dtype, verdicts: "_Verdicts") -> Array:

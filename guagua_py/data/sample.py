@@ -27,8 +27,6 @@ class Sample:
 
 
 def take_sample(files: Sequence[InputFile], settings: Input, known_names: Collection[str]) -> Sample:
-    if not files:
-        raise DataError("the input has no rows: its files are empty")
     form = _format_of(files[0]) if settings.format == "auto" else settings.format
     notation, file = Notation(".", settings.missing), files[0]
     found, notices = None, []

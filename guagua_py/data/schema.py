@@ -102,6 +102,10 @@ class Schema:
             start += len(slots) + 1
         return inputs
 
+    def encode_targets(self, targets: Array) -> Array:
+        """A quantity in the units that the network learns; class numbers as they are."""
+        return targets if self.classes else (targets - self.target_mean) / self.target_scale
+
     def count_gaps(self, features: Features) -> dict[str, dict[str, int]]:
         """Per column, the rows whose value is `missing`, and those whose category is `other`."""
         names = [column.name for column in self.features("number", "date")]

@@ -71,7 +71,7 @@ class SparseEngine:
     def loss(self, weights: Array, blocks: Iterable[Block]) -> float:
         loss = 0.0
         for block in blocks:
-            loss += self.score(weights, block).loss
+            loss += sparse.run(self._network, weights, sparse.SparseRows(*block), False)[0]
         return loss
 
     def gradient(self, weights: Array, blocks: Iterable[Block]) -> tuple[float, sparse.Gradient | None]:

@@ -15,12 +15,11 @@ from guagua_py.data.batch import Features
 from guagua_py.data.frames import features_of
 from guagua_py.data.schema import Schema
 from guagua_py.errors import ConfigError, DataError
+from guagua_py.filenames import MODEL_FILE
 from guagua_py.learn.metrics import probabilities
 from guagua_py.learn.network import Activation, Head, Network
 from guagua_py.model.engines import engine_for
 
-MODEL_FILE = "model.safetensors"
-DETAILS_FILE = "details.json"
 FORMAT_VERSION = 1
 
 # One key holds all metadata, because safetensors writes several in a random order.

@@ -7,22 +7,20 @@ from typing import Any
 
 from guagua_py.data.atomic import whole_file
 from guagua_py.errors import ConfigError, DataError
+from guagua_py.filenames import DETAILS_FILE, METRICS_FILE, REPORT_FILE, SUMMARY_FILE
 from guagua_py.learn.metrics import METRIC_NAMES
 from guagua_py.model import charts
-from guagua_py.model.model import DETAILS_FILE
-
-REPORT_FILE = "report.html"
 
 
 def write_report(folder: Path) -> Path:
     import jinja2
 
-    if not (folder / "metrics.jsonl").is_file():
-        raise ConfigError(f"{folder} is not a job's output folder: it has no metrics.jsonl")
+    if not (folder / METRICS_FILE).is_file():
+        raise ConfigError(f"{folder} is not a job's output folder: it has no {METRICS_FILE}")
     try:
         # A running job may be in the middle of the last line.
-        iterations = [json.loads(line) for line in (folder / "metrics.jsonl").read_bytes().split(b"\n")[:-1]]
-        summary, details = _read(folder / "summary.json"), _read(folder / DETAILS_FILE)
+        iterations = [json.loads(line) for line in (folder / METRICS_FILE).read_bytes().split(b"\n")[:-1]]
+        summary, details = _read(folder / SUMMARY_FILE), _read(folder / DETAILS_FILE)
     except (OSError, ValueError) as error:
         raise DataError(f"cannot read the job's files in {folder}: {error}") from None
     names = [name for name in (iterations[-1] if iterations else {}) if name not in ("iteration", "seconds")]

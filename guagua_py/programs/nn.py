@@ -13,11 +13,12 @@ from guagua_py.arrays import Array
 from guagua_py.data.files import InputFile
 from guagua_py.data.table import RawTable
 from guagua_py.errors import ConfigError, JobError
+from guagua_py.filenames import DETAILS_FILE, MODEL_FILE
 from guagua_py.learn import kernels, metrics, ranking, rules, sparse
 from guagua_py.learn.network import Activation, Head, Network, from_tiles
 from guagua_py.model import importance
 from guagua_py.model.engines import Engine, Scored, SparseEngine, engine_for
-from guagua_py.model.model import DETAILS_FILE, MODEL_FILE, Model
+from guagua_py.model.model import Model
 from guagua_py.program import MasterContext, WorkerContext
 from guagua_py.programs.judging import Judging
 from guagua_py.programs.tabular import Dataset, TabularProgram

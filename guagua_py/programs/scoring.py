@@ -151,11 +151,7 @@ class Evaluate(_Scoring, Judging):
             if schema.classes:
                 targets = seen.class_numbers(targets, codes, schema.classes)
             weights = np.ones(len(targets)) if batch.weights is None else batch.weights
-            read.scores.append(
-                self.model.logits(batch.features),
-                (targets - schema.target_mean) / schema.target_scale,
-                weights,
-            )
+            read.scores.append(self.model.logits(batch.features), schema.encode_targets(targets), weights)
         return read
 
     def scored(self, data: _Read, weights: None) -> Iterator[Scored]:

@@ -15,7 +15,7 @@ from guagua_py.data.columns import Role
 from guagua_py.data.files import InputFile
 from guagua_py.data.layout import Layout, training_layout
 from guagua_py.data.matching import matching_layout
-from guagua_py.data.reader import merge_tallies, report_skipped
+from guagua_py.data.reader import merge_tallies, report_skipped, rows_read
 from guagua_py.data.regroup import Regrouper
 from guagua_py.data.schema import Schema
 from guagua_py.data.shard import Shard
@@ -92,7 +92,7 @@ class TabularProgram(Program):
         }
         schema = self._schema_from(findings, task, measured["target"])
         rows = {
-            "read": tally["kept"] + tally["skipped"] + tally["filtered"],
+            "read": rows_read(tally),
             "train": measured["kept"],
             "test": tally["kept"] - train,
             "skipped": tally["skipped"],
@@ -168,8 +168,7 @@ class TabularProgram(Program):
         others = [n for n, column in enumerate(self.layout.other_features) if column.name in schema.spans]
         for rows, targets, shares in self._labelled(table, self.schema, for_the_last_time=True):
             features = Features(rows.features.numbers[numeric], [rows.features.others[n] for n in others])
-            if not schema.classes:
-                targets = (targets - schema.target_mean) / schema.target_scale
+            targets = schema.encode_targets(targets)
             for side, chosen in (
                 (train, np.flatnonzero(~rows.is_test & (shares > 0))),
                 (test, np.flatnonzero(rows.is_test)),

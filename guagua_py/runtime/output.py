@@ -19,12 +19,20 @@ from guagua_py.config.sources import from_file
 from guagua_py.data.atomic import whole_file, writing
 from guagua_py.data.files import DEFAULT_OUTPUT, is_hidden
 from guagua_py.errors import ConfigError, JobError
+from guagua_py.filenames import (
+    DETAILS_FILE,
+    JOB_FILE,
+    METRICS_FILE,
+    MODEL_FILE,
+    REPORT_FILE,
+    SUCCESS_FILE,
+    SUMMARY_FILE,
+)
 
 SUMMARY_VERSION = 1
 
-_JOB, _METRICS, _SUMMARY, _SUCCESS = "job.yaml", "metrics.jsonl", "summary.json", "_SUCCESS"
-_RESULTS = (_SUCCESS, _SUMMARY, "model.safetensors")
-_DRAWN_FROM_RESULTS = ("report.html", "details.json")
+_RESULTS = (SUCCESS_FILE, SUMMARY_FILE, MODEL_FILE)
+_DRAWN_FROM_RESULTS = (REPORT_FILE, DETAILS_FILE)
 _JOB_HEADING = "# The job as guagua resolved it. To run it again: guagua run job.yaml\n"
 
 
@@ -66,16 +74,16 @@ class OutputFolder:
             file.write(content)
 
     def add_metrics(self, metrics: Mapping[str, Any]) -> None:
-        self._append(_METRICS, json.dumps(_for_json(metrics)))
+        self._append(METRICS_FILE, json.dumps(_for_json(metrics)))
 
     def log(self, name: str, text: str) -> None:
         self._append(f"logs/{name}.log", f"{time.strftime('%Y-%m-%d %H:%M:%S')} {text}")
 
     def finish(self, summary: Mapping[str, Any], conclude: Callable[[Path], object] | None) -> None:
-        self.write(_SUMMARY, json.dumps(_for_json(summary), indent=2).encode() + b"\n")
+        self.write(SUMMARY_FILE, json.dumps(_for_json(summary), indent=2).encode() + b"\n")
         if conclude:
             conclude(self.path)
-        self.write(_SUCCESS, b"")
+        self.write(SUCCESS_FILE, b"")
 
     def _append(self, name: str, line: str) -> None:
         with writing(self.path / name), open(self.path / name, "ab") as file:
@@ -85,25 +93,25 @@ class OutputFolder:
         results = [self.path / name for name in _RESULTS if (self.path / name).exists()]
         previous = self._previous_job()
         same = previous is not None and _essence(previous) == _essence(job)
-        foreign = previous is None and any((self.path / name).exists() for name in (_JOB, _METRICS))
+        foreign = previous is None and any((self.path / name).exists() for name in (JOB_FILE, METRICS_FILE))
         if (foreign or (results and not same)) and not overwrite:
             raise ConfigError(
                 f"{self.path} holds another job's files; choose another folder, or pass --overwrite"
             )
         with writing(self.path):
             # A job that runs again keeps its model until the new one replaces it.
-            stale = [self.path / name for name in (_SUCCESS, _SUMMARY)] if same else results
+            stale = [self.path / name for name in (SUCCESS_FILE, SUMMARY_FILE)] if same else results
             stale += [self.path / name for name in _DRAWN_FROM_RESULTS if previous]
             for path in (*stale, *self.path.glob("logs/master.log"), *self.path.glob("logs/worker-*.log")):
                 path.unlink(missing_ok=True)
             (self.path / "logs").mkdir(exist_ok=True)
-        self.write(_JOB, (_JOB_HEADING + job_yaml(job)).encode())
-        self.write(_METRICS, b"")
+        self.write(JOB_FILE, (_JOB_HEADING + job_yaml(job)).encode())
+        self.write(METRICS_FILE, b"")
 
     def _previous_job(self) -> Job | None:
         try:
-            ours = (self.path / _JOB).read_text("utf-8").startswith(_JOB_HEADING)
-            return resolve(from_file(self.path / _JOB)) if ours else None
+            ours = (self.path / JOB_FILE).read_text("utf-8").startswith(_JOB_HEADING)
+            return resolve(from_file(self.path / JOB_FILE)) if ours else None
         except (OSError, UnicodeError, ConfigError):
             return None
 
