@@ -4,32 +4,46 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from guagua_py import testing
     from guagua_py.api import Result, run
     from guagua_py.data.shard import Shard
     from guagua_py.errors import ConfigError, DataError, GuaguaError, JobError
-    from guagua_py.model.model import Model, load_model
-    from guagua_py.program import MasterContext, Program, WorkerContext
+    from guagua_py.learn.chain import Rule, RuleContext
+    from guagua_py.model.model import Model
+    from guagua_py.program import Interceptor, MasterContext, Program, RecordProgram, WorkerContext
+    from guagua_py.programs.saved import ProgramModel, load_model
+    from guagua_py.programs.tabular import Dataset, TableProgram
 
 __all__ = [
     "ConfigError",
     "DataError",
+    "Dataset",
     "GuaguaError",
+    "Interceptor",
     "JobError",
     "MasterContext",
     "Model",
     "Program",
+    "ProgramModel",
+    "RecordProgram",
     "Result",
+    "Rule",
+    "RuleContext",
     "Shard",
+    "TableProgram",
     "WorkerContext",
     "load_model",
     "run",
+    "testing",
 ]
 
 # Imported on first use: every process of every job pays for what this module loads.
-_MODULES = ("errors", "program", "data.shard", "model.model", "api")
+_MODULES = ("errors", "program", "learn.chain", "data.shard", "programs.tabular", "programs.saved", "api")
 
 
 def __getattr__(name: str) -> Any:
+    if name == "testing":
+        return importlib.import_module(f"{__name__}.testing")
     if name in __all__:
         for module in _MODULES:
             if hasattr(loaded := importlib.import_module(f"{__name__}.{module}"), name):

@@ -1,29 +1,37 @@
 """Runs a job from Python: the master in this process, and the workers in their own."""
 
+import json
 import os
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from guagua_py.config.job import Job
+from guagua_py.config.keys import KEYS
 from guagua_py.config.resolve import resolve
 from guagua_py.config.sources import Setting, from_file, from_mapping
 from guagua_py.data.frames import naming_the_table, to_arrow, write_parquet
-from guagua_py.filenames import MODEL_FILE
+from guagua_py.filenames import METRICS_FILE
 from guagua_py.jobs import run_on_workers
 from guagua_py.launch.local import private_folder, worker_count
-from guagua_py.model.model import Model, load_model
 from guagua_py.model.report import write_report
-from guagua_py.programs.lookup import checked, create, find_program, name_of
-from guagua_py.runtime.master import Hosting, plan_job
+from guagua_py.program import Program
+from guagua_py.programs.lookup import assemble, name_of
+from guagua_py.programs.saved import load_model
+from guagua_py.runtime.master import Finished, Hosting, plan_job
 
 
 @dataclass(frozen=True)
 class Result:
     state: Any
-    """The master's state after the last iteration."""
+    """The master's state after the last iteration, or under early stopping the best one."""
     summary: dict[str, Any]
-    model: Model | None
-    """None for a program that saves none."""
+    metrics: list[dict[str, Any]]
+    """The lines of `metrics.jsonl`."""
+    model: Any
+    """A `Model`, or else a `ProgramModel`."""
     output: Path | None
 
 
@@ -31,26 +39,57 @@ def run(job: Any = None, /, *, data: Any = None, overwrite: bool = False, **sett
     """Run a job file, with keyword arguments over its keys: `run("job.yaml", model={"hidden": [64]})`.
 
     An Arrow table or a DataFrame, as `data` or in the job file's place, stands for `input.paths`.
-    `program` may be a subclass of `Program`. Without `output`, nothing stays on disk.
+    A key that names code also takes the class or function itself. Without `output`, nothing stays on disk.
     """
+    with read_call(job, data, settings) as call:
+        program = call.program()
+        hosting = Hosting(
+            call.private_dir,
+            worker_count(call.job),
+            overwrite=overwrite,
+            conclude=write_report if call.job.output else None,
+        )
+        return call.result(run_on_workers(program, plan_job(program, call.job), hosting), program)
+
+
+@dataclass(frozen=True)
+class Call:
+    job: Job
+    code: dict[str, Any]
+    private_dir: Path
+
+    def program(self) -> Program:
+        return assemble(self.job, self.code)
+
+    def result(self, finished: Finished, program: Program) -> Result:
+        metrics = [json.loads(line) for line in (finished.output / METRICS_FILE).read_bytes().splitlines()]
+        model = load_model(finished.output, self.code.get(self.job.program, type(program)))
+        return Result(
+            finished.state, finished.summary, metrics, model, finished.output if self.job.output else None
+        )
+
+
+@contextmanager
+def read_call(job: Any, data: Any, settings: Mapping[str, Any]) -> Iterator[Call]:
     if job is not None and not isinstance(job, str | os.PathLike):
         job, data = None, job
-    given = settings.get("program", "")
-    program_class = None if isinstance(given, str) else checked(given)
-    if program_class:
-        settings["program"] = name_of(program_class)
+    code: dict[str, Any] = {}
+
+    def named(value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return [named(item) for item in value]
+        if isinstance(value, str | None):
+            return value
+        name = name_of(value)
+        while code.setdefault(name, value) is not value:  # two lambdas, or two of one class
+            name += "'"
+        return name
+
     with private_folder() as private_dir, naming_the_table(private_dir):
-        sources = [*(from_file(job) if job else []), *from_mapping(settings, "run()")]
+        sources = [*(from_file(job) if job else [])]
+        for setting in from_mapping(settings, "run()"):
+            names_code = setting.key in KEYS and KEYS[setting.key].names_code
+            sources.append(replace(setting, value=named(setting.value)) if names_code else setting)
         if data is not None:
             sources.append(Setting("input.paths", write_parquet(to_arrow(data)[0], private_dir), "run()"))
-        resolved = resolve(sources)
-        program = create(program_class or find_program(resolved.program))
-        hosting = Hosting(
-            private_dir,
-            worker_count(resolved),
-            overwrite=overwrite,
-            conclude=write_report if resolved.output else None,
-        )
-        finished = run_on_workers(program, plan_job(program, resolved), hosting)
-        model = load_model(finished.output) if (finished.output / MODEL_FILE).exists() else None
-    return Result(finished.state, finished.summary, model, finished.output if resolved.output else None)
+        yield Call(resolve(sources), code, private_dir)

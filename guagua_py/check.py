@@ -12,13 +12,15 @@ from guagua_py.data import labels, survey
 from guagua_py.data.layout import Layout
 from guagua_py.data.reader import Reader, rows_read
 from guagua_py.data.shard import Shard
+from guagua_py.data.sides import TRAIN
 from guagua_py.data.splits import ShardPlan, Split
 from guagua_py.data.store import Storage
 from guagua_py.errors import DataError
 from guagua_py.launch.local import worker_count
 from guagua_py.learn import kernels
-from guagua_py.programs.lookup import create, find_program
-from guagua_py.programs.tabular import TabularProgram
+from guagua_py.programs.lookup import assemble
+from guagua_py.programs.nn import NeuralNetwork
+from guagua_py.programs.tabular import TableProgram
 from guagua_py.runtime.holder import budget_bytes
 from guagua_py.runtime.master import plan_job
 
@@ -44,33 +46,36 @@ class Forecast:
     budget_bytes: int
     """Of all workers together."""
     table: TableForecast | None
+    rule: str | None
 
 
 def forecast(job: Job) -> Forecast:
-    program = create(find_program(job.program))
+    program = assemble(job)
     shards, workers = plan_job(program, job), worker_count(job)
-    splits = [split for shard in shards for split in shard.splits]
-    table = _table_forecast(program.layout, splits, job) if isinstance(program, TabularProgram) else None
-    return Forecast(shards, workers, budget_bytes(job.memory, workers) * workers, table)
+    splits = sorted((split for shard in shards for split in shard.splits), key=lambda split: split.number)
+    table = _table_forecast(program.layout, splits, job) if isinstance(program, TableProgram) else None
+    rule = program.rule_name if isinstance(program, NeuralNetwork) else None
+    return Forecast(shards, workers, budget_bytes(job.memory, workers) * workers, table, rule)
 
 
 def _table_forecast(layout: Layout, splits: Sequence[Split], job: Job) -> TableForecast:
     label = layout.with_role("label")
-    assert label
     measures, census, kept, read = None, labels.empty_census(), 0, 0
-    for split in _spread([split for split in splits if not split.file.is_test], layout):
-        seen = labels.ShardLabels(label, layout.notation)
+    for split in _spread([split for split in splits if split.file.side == TRAIN], layout):
+        seen = label and labels.ShardLabels(label, layout.notation)
         reader = Reader(Shard(ShardPlan(0, (split,)), Storage(0)), layout, job.input, job.model.dtype)
         for batch in islice(reader, _BATCHES_PER_SPLIT):
-            seen.read(batch)
+            if seen:
+                seen.read(batch)
             measures = survey.merge(measures, survey.measure(batch.features, layout), job.input)
-        census = labels.merge_census(census, seen.census)
+        census = labels.merge_census(census, seen.census) if seen else census
         kept += reader.tally["kept"]
         read += rows_read(reader.tally)
     if measures is None:
         raise DataError("the sample has no rows; check input.where, and that there are rows below the header")
     findings = survey.conclude(measures, layout, job.input)
-    findings.descriptions[layout.columns.index(label)]["values"] = labels.describe(census)
+    if label:
+        findings.descriptions[layout.columns.index(label)]["values"] = labels.describe(census)
 
     text_bytes = sum(split.size * (_USUAL_COMPRESSION if split.file.compression else 1) for split in splits)
     rows = round(text_bytes / layout.row_bytes * kept / read)

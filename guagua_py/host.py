@@ -18,6 +18,12 @@ def memory_bytes(root: Path = _ROOT) -> int:
     return min(limits)
 
 
+def peak_resident_bytes() -> int:
+    """Of this process alone; getrusage would count the one that started it. 0 where it is unknown."""
+    words = _words(_ROOT / "proc/self/status")
+    return int(words[words.index("VmHWM:") + 1]) << 10 if "VmHWM:" in words else 0
+
+
 def cores(root: Path = _ROOT) -> int:
     limits = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1]
     for folder in _cgroup_folders(root, "cpu"):

@@ -5,18 +5,19 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from guagua_py.config.job import Job
 from guagua_py.data.splits import ShardPlan
 from guagua_py.launch.local import LocalWorkers, worker_count
 from guagua_py.program import Program
 from guagua_py.runtime.inprocess import run_in_process
 from guagua_py.runtime.master import Finished, Hosting, run_master
+from guagua_py.runtime.output import SUMMARY_VERSION, OutputFolder
 
 _SMALL_INPUT_BYTES = 16 << 20
 
 
 def run_on_workers(program: Program, shards: Sequence[ShardPlan], hosting: Hosting) -> Finished:
-    """Without an output folder, the job writes into the private one."""
-    program.job = replace(program.job, output=program.job.output or str(hosting.private_dir / "output"))
+    program.job = _with_output(program.job, hosting.private_dir)
     return run_master(
         program, shards, replace(hosting, launch=partial(LocalWorkers, hosting.workers, hosting.private_dir))
     )
@@ -28,5 +29,19 @@ def run_anywhere(program: Program, shards: Sequence[ShardPlan], private_dir: Pat
         return run_on_workers(
             program, shards, Hosting(private_dir, job.cluster.workers or min(len(shards), worker_count(job)))
         )
-    outcome = run_in_process(program, shards, private_dir)
-    return Finished(outcome.state, outcome.summary, private_dir)
+    return run_here(program, shards, private_dir)
+
+
+def run_here(
+    program: Program, shards: Sequence[ShardPlan], private_dir: Path, overwrite: bool = False
+) -> Finished:
+    with OutputFolder.claim(_with_output(program.job, private_dir), overwrite) as output:
+        outcome = run_in_process(program, shards, output)
+        summary = {"version": SUMMARY_VERSION, "status": "done", **outcome.summary, "shards": len(shards)}
+        output.finish(summary, None)
+    return Finished(outcome.state, summary, output.path)
+
+
+def _with_output(job: Job, private_dir: Path) -> Job:
+    """Without an output folder, the job writes into the private one."""
+    return replace(job, output=job.output or str(private_dir / "output"))

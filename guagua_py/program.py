@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import IO, TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
@@ -15,20 +15,48 @@ if TYPE_CHECKING:
     from guagua_py.data.shard import Shard
 
 
-@dataclass(frozen=True)
-class WorkerContext:
-    """What a shard knows about the round that it computes."""
-
-    iteration: int
-    shard: int
-
-
-class MasterContext(Protocol):
-    """What the master's hooks can do."""
+class Context(Protocol):
+    """What hooks have on both sides."""
 
     @property
     def iteration(self) -> int:
-        """From 1; 0 before the first, and the last one's number in `finish`."""
+        """From 1; 0 before the first, and the last one's number afterwards."""
+
+    @property
+    def settings(self) -> Job:
+        """The resolved job; a program's own settings are in `settings.params`."""
+
+    @property
+    def random(self) -> np.random.Generator:
+        """Seeded by the job's seed, the round and the shard, so a repeat draws the same numbers."""
+
+    def count(self, name: str, amount: int = 1) -> None:
+        """Add to a named counter. Work that is done twice counts once."""
+
+
+class WorkerContext(Context, Protocol):
+    """What a shard knows and can do in a round."""
+
+    @property
+    def shard(self) -> int: ...
+
+    @property
+    def cache(self) -> dict[str, Any]:
+        """The shard's own, from round to round. It may be empty at any time."""
+
+    def vote_to_halt(self) -> None:
+        """The job ends after an iteration in which every shard with rows votes."""
+
+    def open(self, name: str, mode: str = "w") -> AbstractContextManager[IO[Any]]:
+        """This shard's part of an output: `tags.csv` appears as `tags/part-00003.csv` with its round."""
+
+
+class MasterContext(Context, Protocol):
+    """What the master's hooks can do."""
+
+    @property
+    def counters(self) -> Mapping[str, int]:
+        """The totals so far, over the master and all shards."""
 
     def round(
         self,
@@ -47,6 +75,29 @@ class MasterContext(Protocol):
     def save(self, name: str, content: bytes) -> None:
         """Write a file into the output folder; it appears whole or not at all."""
 
+    def halt(self, reason: str = "halted") -> None:
+        """End the job after this iteration."""
+
+
+class Interceptor:
+    """Hooks around the job and each iteration: before-hooks run in order, and after-hooks reversed.
+
+    On the master, `value` is the state. On workers the hooks run per shard, and `value` is the broadcast
+    state, or after an iteration the shard's result. `context` is that side's.
+    """
+
+    def before_job(self, context: Any) -> None:
+        pass
+
+    def before_iteration(self, value: Any, context: Any) -> None:
+        pass
+
+    def after_iteration(self, value: Any, context: Any) -> None:
+        pass
+
+    def after_job(self, value: Any, context: Any) -> None:
+        pass
+
 
 class Program(ABC):
     """An iterative algorithm. The hooks stand in the order in which they run.
@@ -62,8 +113,21 @@ class Program(ABC):
     schema: Any = None
     """What `survey` returned, on the master and the workers, from `prepare` and `start` onwards."""
 
+    master_interceptors: Sequence[Interceptor] = ()
+    worker_interceptors: Sequence[Interceptor] = ()
+
+    reads_tables = False
+    """Then `schema["columns"]` says how the rows for `predict` are encoded."""
+
+    named_code: Mapping[str, Any] = {}
+    """The classes and functions that the job's keys name."""
+
     def configure(self, files: Sequence[InputFile]) -> None:  # noqa: B027
         """Master, before any worker has work. What it stores on `self` travels to the workers."""
+
+    def replicas(self, input_bytes: int) -> int | None:
+        """Master: ask for this many shards, each a cross-section of the input, in place of the usual ones."""
+        return None
 
     def fingerprint(self) -> str:
         """Worker: names whatever on this host could change the results' last bits."""
@@ -82,8 +146,8 @@ class Program(ABC):
         return data
 
     @abstractmethod
-    def start(self) -> Any:
-        """Master: the first state."""
+    def start(self, *args: Any, **kwargs: Any) -> Any:
+        """Master: the first state. Write `start(self)`, or `start(self, context)` to run rounds."""
 
     def broadcast(self, state: Any) -> Any:
         """Master: the part of the state that `compute` needs."""
@@ -104,6 +168,36 @@ class Program(ABC):
     def finish(self, state: Any, context: MasterContext) -> dict[str, Any] | None:
         """Master, after the last iteration: save files, and return entries for `summary.json`."""
         return None
+
+    def input_facts(self) -> dict[str, Any]:
+        """Master: entries for `summary.json` from a base class, which stay when `finish` is overridden."""
+        return {}
+
+    def predict(self, state: Any, rows: Any) -> Any:
+        """With a saved model: a value per row, or a dict of such columns. `rows` is a list of lines."""
+        raise NotImplementedError
+
+
+class RecordProgram(Program):
+    """A program that loads one line at a time."""
+
+    def before_load(self, shard: Shard) -> Any:
+        """What the records are gathered in."""
+        return []
+
+    @abstractmethod
+    def load_record(self, data: Any, record: str, shard: Shard) -> None:
+        """Add one line to `data`."""
+
+    def after_load(self, data: Any, shard: Shard) -> Any:
+        """The shard's data, from what was gathered."""
+        return data
+
+    def load(self, shard: Shard) -> Any:
+        data = self.before_load(shard)
+        for record in shard.lines():
+            self.load_record(data, record, shard)
+        return self.after_load(data, shard)
 
 
 def add_up(left: Any, right: Any, path: tuple[str | int, ...] = ()) -> Any:

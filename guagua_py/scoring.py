@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from guagua_py.config.job import ColumnName, Job
+from guagua_py.config.job import ColumnName, Job, Stop
 from guagua_py.data.atomic import whole_file, writing
 from guagua_py.data.listing import input_files
 from guagua_py.errors import ConfigError
@@ -19,16 +19,19 @@ from guagua_py.jobs import run_anywhere
 from guagua_py.launch.local import private_folder
 from guagua_py.model.model import Model
 from guagua_py.program import Program
-from guagua_py.programs.scoring import Evaluate, Predict
+from guagua_py.programs.saved import ProgramModel, as_network
+from guagua_py.programs.scoring import Evaluate, Predict, PredictLines
 from guagua_py.runtime.master import plan_job
 
 
-def evaluate(model: Model, job: Job) -> dict[str, Any]:
-    evaluation: dict[str, Any] = _run(Evaluate(model), job)["evaluation"]
+def evaluate(model: Model | ProgramModel, job: Job) -> dict[str, Any]:
+    evaluation: dict[str, Any] = _run(Evaluate(as_network(model, "evaluated")), job)["evaluation"]
     return evaluation
 
 
-def predict(model: Model, job: Job, output: str, carried: Sequence[ColumnName] = ()) -> dict[str, int]:
+def predict(
+    model: Model | ProgramModel, job: Job, output: str, carried: Sequence[ColumnName] = ()
+) -> dict[str, int]:
     """Writes CSV to a file, to part files in a folder, or for `-` to stdout. Returns the counts of rows."""
     target = Path(output).absolute()
     is_folder = output.endswith("/") or target.is_dir()
@@ -36,7 +39,7 @@ def predict(model: Model, job: Job, output: str, carried: Sequence[ColumnName] =
     if not is_stream:
         _check_target(target, is_folder, job)
     with _staging(None if is_stream else target if is_folder else target.parent) as staging:
-        rows: dict[str, int] = _run(Predict(model, carried, staging), job)["rows"]
+        rows: dict[str, int] = _run(_predicting(model, carried, staging), job)["rows"]
         parts = sorted(staging.glob("part-*.csv"))
         if is_folder and not is_stream:
             with writing(target):
@@ -51,8 +54,20 @@ def predict(model: Model, job: Job, output: str, carried: Sequence[ColumnName] =
     return rows
 
 
+def _predicting(model: Model | ProgramModel, carried: Sequence[ColumnName], folder: Path) -> Program:
+    if isinstance(model, ProgramModel):
+        model.predictor  # noqa: B018 - found here, so that it travels to the workers with the model
+        if not model.is_of_table:
+            if carried:
+                raise ConfigError(
+                    f"--id needs columns, and {model.program} reads lines; return ids from predict"
+                )
+            return PredictLines(model, folder)
+    return Predict(model, carried, folder)
+
+
 def _run(program: Program, job: Job) -> dict[str, Any]:
-    shards = plan_job(program, replace(job, iterations=1, output=None))
+    shards = plan_job(program, replace(job, iterations=1, output=None, stop=Stop()))
     with private_folder() as private_dir:
         return run_anywhere(program, shards, private_dir).summary
 
@@ -77,6 +92,7 @@ def _staging(parent: Path | None) -> Iterator[Path]:
 
 
 def _join(parts: Sequence[Path], into: BinaryIO) -> None:
+    into.write(b"" if parts else b"prediction\n")
     for number, part in enumerate(parts):
         with open(part, "rb") as file:
             header = file.readline()

@@ -16,8 +16,9 @@ from guagua_py.data.frames import naming_the_table, to_arrow, write_parquet
 from guagua_py.errors import ConfigError, DataError
 from guagua_py.jobs import run_anywhere
 from guagua_py.launch.local import private_folder
-from guagua_py.model.model import Model, load_model
-from guagua_py.programs.nn import NeuralNetwork
+from guagua_py.model.model import Model
+from guagua_py.programs.lookup import assemble
+from guagua_py.programs.saved import load_model
 from guagua_py.runtime.master import plan_job
 
 __all__ = ["GuaguaClassifier", "GuaguaRegressor"]
@@ -92,11 +93,10 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         with private_folder() as folder:
             keys["input.paths"] = write_parquet(table.append_column("__target__", pa.array(targets)), folder)
             try:
-                program = NeuralNetwork()
+                job = resolve(from_mapping(keys, type(self).__name__))
+                program = assemble(job)
                 with naming_the_table(folder):
-                    finished = run_anywhere(
-                        program, plan_job(program, resolve(from_mapping(keys, type(self).__name__))), folder
-                    )
+                    finished = run_anywhere(program, plan_job(program, job), folder)
             except (ConfigError, DataError) as error:
                 raise ValueError(str(error)) from None
             self.model_, self.summary_ = load_model(finished.output), finished.summary

@@ -2,20 +2,16 @@
 
 import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+import guagua_py as gg
 from guagua_py.config.resolve import resolve
 from guagua_py.config.sources import from_mapping
 from guagua_py.data.sides import draws
-from guagua_py.model.model import load_model
-from guagua_py.programs.nn import NeuralNetwork
-from guagua_py.runtime.inprocess import run_in_process
-from guagua_py.runtime.master import plan_job
 
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = ROOT.parent / "shared"
@@ -62,17 +58,29 @@ def write_rows(path, rows, separator=","):
     return path
 
 
-def make_job(**settings):
+def sparse_rows(folder, count):
+    lines = (f"{n % 2} {n % 7}:{n % 5}.5 {9 + n * n % 50_000}:1\n" for n in range(count))
+    (folder / "rows").write_text("".join(lines))
+    return folder / "rows"
+
+
+def dotted(settings):
     """Keys are written with __ for the dot."""
-    return resolve(from_mapping({key.replace("__", "."): value for key, value in settings.items()}, "test"))
+    return {key.replace("__", "."): value for key, value in settings.items()}
+
+
+def make_job(**settings):
+    return resolve(from_mapping(dotted(settings), "test"))
+
+
+def run_here(path, **settings):
+    """A job in this process, without any transport."""
+    return gg.testing.run(**dotted({"input__paths": path} | settings))
 
 
 def train(path, **settings):
-    """The summary and the model of a job that runs in this process, without any transport."""
-    program = NeuralNetwork()
-    shards = plan_job(program, make_job(**{"input__paths": path, "iterations": 3} | settings))
-    with tempfile.TemporaryDirectory() as folder:
-        return run_in_process(program, shards, Path(folder)).summary, load_model(folder)
+    result = run_here(path, **{"iterations": 3} | settings)
+    return result.summary, result.model
 
 
 def held_out(rows, seed=42):

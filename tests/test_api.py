@@ -23,7 +23,7 @@ def test_a_program_class_runs_on_two_workers_with_its_own_settings(tmp_path):
         params={"rate": 0.25},
     )
     assert result.state["guess"] == result.summary["mean"] == 50 * (1 - 0.75**2)
-    assert (result.model, result.output) == (None, None)
+    assert (result.model.state, result.output) == (result.state, None)
     assert not [child for child in psutil.Process().children() if "guagua_py" in child.cmdline()]
 
 

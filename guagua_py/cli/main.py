@@ -67,7 +67,7 @@ def master(
         from guagua_py.cli.reports import outcome_text
         from guagua_py.launch.local import private_folder, worker_count
         from guagua_py.model.report import write_report
-        from guagua_py.programs.lookup import create, find_program
+        from guagua_py.programs.lookup import assemble
         from guagua_py.runtime.master import Hosting, plan_job, run_master
 
         job = read_job(**options)
@@ -78,7 +78,7 @@ def master(
             hosting = Hosting(
                 folder, worker_count(job), listen, overwrite, shown, started_at, conclude=write_report
             )
-            program = create(find_program(job.program))
+            program = assemble(job)
             finished = run_master(program, plan_job(program, job), hosting)
         click.echo(outcome_text(finished.summary, finished.output))
 
@@ -128,6 +128,7 @@ def check(**options: Any) -> None:
     help="A CSV file, or DIR/ for part files; by default, stdout.",
 )
 @click.option("--id", "ids", multiple=True, metavar="COLUMN", help="A column to carry through; repeatable.")
+@click.option("--program", metavar="FILE.py:CLASS", help="The code that made MODEL, if it is your own.")
 def predict(model: Path, output: str, ids: tuple[str, ...], **options: Any) -> None:
     """Score files with MODEL, an output folder or its model file: one line per row, in order."""
     from guagua_py import scoring
@@ -160,14 +161,14 @@ def evaluate(model: Path, as_json: bool, **options: Any) -> None:
 def export(model: Path, form: str, output: str) -> None:
     """Write MODEL for other runtimes, preprocessing included."""
     from guagua_py.data.atomic import whole_file
-    from guagua_py.model.model import load_model
+    from guagua_py.programs.saved import as_network, load_model
 
     if form == "onnx":
         from guagua_py.model.onnx_export import to_onnx as convert
     else:
         from guagua_py.model.pmml_export import to_pmml as convert
     refuse_overwriting(model, output)
-    content = convert(load_model(model))
+    content = convert(as_network(load_model(model), "exported"))
     with whole_file(Path(output).resolve()) as file:
         file.write(content)
 

@@ -15,6 +15,7 @@ from guagua_py.filenames import MODEL_FILE
 if TYPE_CHECKING:
     from guagua_py.config.job import Job
     from guagua_py.model.model import Model
+    from guagua_py.programs.saved import ProgramModel
 
 Command = Callable[..., None]
 
@@ -53,11 +54,17 @@ def scoring_options(command: Command) -> Command:
     return click.argument("model", type=Path)(command)
 
 
-def read_model_and_job(path: Path, **options: Any) -> tuple[Model, Job]:
-    from guagua_py.model.model import load_model
+def read_model_and_job(
+    path: Path, program: str | None = None, **options: Any
+) -> tuple[Model | ProgramModel, Job]:
+    from guagua_py.model.model import Model
+    from guagua_py.programs.saved import load_model
 
     show_logs()
-    model = load_model(path)
+    job = read_job(**options)
+    model = load_model(path, program or (job.program if job.changed("program") else None))
+    if not (isinstance(model, Model) or model.is_of_table):
+        return model, job
     learned = {"input.missing": model.schema.missing_words, "input.label_map": model.schema.label_map}
     return model, read_job(**options, defaults=learned)
 

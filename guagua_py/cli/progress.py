@@ -103,5 +103,5 @@ def _figures(metrics: Mapping[str, Any]) -> str:
     return "  ".join(
         f"{name.removesuffix('_error')} {value:.5g}"
         for name, value in metrics.items()
-        if name not in ("iteration", "seconds") and isinstance(value, int | float)
+        if name != "iteration" and not name.endswith("seconds") and isinstance(value, int | float)
     )

@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     from guagua_py.check import Forecast, TableForecast
 
 _MOST_SHARDS, _MOST_COLUMNS, _MOST_CLASSES = 10, 2000, 30
+_MOST_COUNTERS = 20
+_ABOUT_THE_RUN = {"version", "iterations", "shards", "workers", "lost_workers", "title_lines"}
+_ABOUT_THE_RUN |= {"seconds", "load_seconds", "iteration_seconds", "memory_bytes", "spilled_bytes"}
 
 
 def outcome_text(summary: Mapping[str, Any], output: Path) -> str:
@@ -22,8 +25,25 @@ def outcome_text(summary: Mapping[str, Any], output: Path) -> str:
     if "kernel" in summary:
         positive = f", positive label {summary['positive']!r}" if "positive" in summary else ""
         lines += [("task", f"{summary['task']} on column {summary['label']!r}{positive}")]
+    if "title_lines" in summary:
         lines += [("rows", _row_counts({kind: n for kind, n in summary["rows"].items() if kind != "read"}))]
+    if "kernel" in summary:
         lines += [(f"test {name}", figure) for name, figure in _figures(summary["test"])]
+    else:
+        lines += [
+            (name.replace("_", " "), f"{value:.9g}" if isinstance(value, float) else str(value))
+            for name, value in summary.items()
+            if isinstance(value, int | float) and name not in _ABOUT_THE_RUN
+        ]
+    lines += [(name, f"{count:,}") for name, count in summary["counters"].items()][:_MOST_COUNTERS]
+    if best := summary.get("best"):
+        lines += [
+            (
+                "best",
+                f"{best['metric']} {best['value']:.5g} in iteration {best['iteration']}, which is saved",
+            )
+        ]
+    lines += [("stopped", summary["stopped"])] if summary["stopped"] else []
     work = [
         _counted(summary["iterations"], "iteration"),
         _counted(summary["shards"], "shard"),
@@ -51,7 +71,8 @@ def forecast_text(job: Job, forecast: Forecast) -> str:
         beyond = table.row_memory_bytes - forecast.budget_bytes
         fate = f"about {format_size(beyond)} will go to disk" if beyond > 0 else "they fit"
         lines += [f"  about {table.rows:,} rows need {format_size(table.row_memory_bytes)}; {fate}"]
-        lines += ["", f"Kernel: {table.kernel}", *(f"note: {notice}" for notice in table.notices)]
+        lines += ["", f"Rule: {forecast.rule}", f"Kernel: {table.kernel}"] if forecast.rule else []
+        lines += [f"note: {notice}" for notice in table.notices]
     return "\n".join(lines)
 
 

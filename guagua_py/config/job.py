@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from enum import Enum
+from operator import attrgetter
 from typing import Annotated, Any, Literal
 
 from annotated_types import Ge, Gt, Le, Lt, MaxLen
@@ -17,14 +18,30 @@ class Spelling(Enum):
     COLUMN = "column"
     SEPARATOR = "separator"
     HEADER = "header"
-    PROGRAM = "program"
+    CODE = "code"
     SHARES = "shares"
 
 
 Count = Annotated[int, Ge(1)]
 Amount = Annotated[float, Ge(0), Lt(1e30)]
 Share = Annotated[float, Gt(0), Le(1)]
+Positive = Annotated[float, Gt(0), Lt(1e30)]
+Fraction = Annotated[float, Ge(0), Lt(1)]
 ColumnName = int | str
+CodeNames = Annotated[tuple[str, ...], Spelling.CODE]
+
+RULE_NAMES = (
+    "rprop",
+    "lbfgs",
+    "sgd",
+    "momentum",
+    "nesterov",
+    "adam",
+    "adagrad",
+    "rmsprop",
+    "manhattan",
+    "quickprop",
+)
 
 MISSING_WORDS = ("NA", "N/A", "#N/A", "NaN", "null", "None", "\\N", "?")
 
@@ -33,6 +50,7 @@ MISSING_WORDS = ("NA", "N/A", "#N/A", "NaN", "null", "None", "\\N", "?")
 class Input:
     paths: Annotated[tuple[str, ...], Spelling.PATH] = ()
     test_paths: Annotated[tuple[str, ...], Spelling.PATH] = ()
+    validation_paths: Annotated[tuple[str, ...], Spelling.PATH] = ()
     format: Literal["auto", "delimited", "libsvm", "parquet"] = "auto"
     encoding: str = "utf-8"
     multiline: bool = False
@@ -40,7 +58,7 @@ class Input:
     separator: Annotated[str, Spelling.SEPARATOR] = "auto"
     decimal: Literal["auto", ".", ","] = "auto"
     header: Annotated[bool | str, Spelling.HEADER] = "auto"
-    label: Annotated[ColumnName, Spelling.COLUMN] = 0
+    label: Annotated[ColumnName | None, Spelling.COLUMN] = None
     positive: str | None = None
     label_map: dict[str, str] = field(default_factory=dict)
     ignore: Annotated[tuple[ColumnName, ...], Spelling.COLUMN] = ()
@@ -53,7 +71,8 @@ class Input:
     sample: Annotated[Share | dict[str, Share] | None, Spelling.SHARES] = None
     missing: tuple[str, ...] = MISSING_WORDS
     bad_rows: Literal["fail", "skip"] = "fail"
-    test_fraction: Annotated[float, Ge(0), Lt(1)] = 0.2
+    test_fraction: Fraction = 0.2
+    validation_fraction: Fraction | None = None
     standardize: bool = True
     shard_bytes: Annotated[Count | None, Spelling.SIZE] = None
 
@@ -65,14 +84,53 @@ class Model:
     task: Literal["auto", "binary", "multiclass", "regression"] = "auto"
     loss: Literal["auto", "log", "squared"] = "auto"
     flat_spot: Amount = 0.0
+    l1: Amount = 0.0
     l2: Amount | None = None
+    dropout: Fraction = 0.0
+    init: Annotated[str | None, Spelling.PATH] = None
+    k: Annotated[int, Ge(1), Le(10_000)] = 8
     dtype: Literal["float32", "float64"] = "float32"
 
 
 @dataclass(frozen=True)
 class Update:
-    rule: Literal["rprop", "sgd", "manhattan", "quickprop"] = "rprop"
-    rate: Annotated[float, Gt(0), Lt(1e30)] | None = None
+    strategy: Literal["gradient", "average", "diloco"] = "gradient"
+    rule: Annotated[str, Spelling.CODE] = "auto"
+    rate: Positive | None = None
+    decay: Share = 1.0
+    momentum: Fraction | None = None
+    batch_fraction: Share = 1.0
+    clip_value: Annotated[tuple[Annotated[float, Gt(-1e30), Lt(1e30)], ...], MaxLen(2)] = ()
+    clip_norm: Positive | None = None
+    processors: CodeNames = ()
+
+
+@dataclass(frozen=True)
+class Local:
+    replicas: Annotated[int, Ge(1), Le(10_000)] | None = None
+    epochs: Count | None = None
+    steps: Count | None = None
+    batch_size: Count = 256
+    outer_rate: Positive = 0.7
+    outer_momentum: Fraction = 0.9
+
+
+@dataclass(frozen=True)
+class Stop:
+    patience: Count | None = None
+    tolerance: Amount | None = None
+    metric: str | None = None
+    seconds: Positive | None = None
+
+    @property
+    def is_early(self) -> bool:
+        return (self.patience, self.tolerance, self.metric) != (None, None, None)
+
+
+@dataclass(frozen=True)
+class Interceptors:
+    master: CodeNames = ()
+    worker: CodeNames = ()
 
 
 @dataclass(frozen=True)
@@ -92,13 +150,41 @@ class Cluster:
 @dataclass(frozen=True)
 class Job:
     version: Annotated[int, Ge(1)] = FORMAT_VERSION
-    program: Annotated[str, Spelling.PROGRAM] = "nn"
+    program: Annotated[str, Spelling.CODE] = "nn"
     iterations: Annotated[int, Ge(0)] = 100
     seed: Annotated[int, Ge(0), Lt(1 << 63)] = 42
     output: Annotated[str | None, Spelling.PATH] = None
     input: Input = field(default_factory=Input)
     model: Model = field(default_factory=Model)
     update: Update = field(default_factory=Update)
+    local: Local = field(default_factory=Local)
+    stop: Stop = field(default_factory=Stop)
+    interceptors: Interceptors = field(default_factory=Interceptors)
     memory: Memory = field(default_factory=Memory)
     cluster: Cluster = field(default_factory=Cluster)
     params: dict[str, Any] = field(default_factory=dict)
+
+    def held_out_shares(self) -> tuple[float, float]:
+        """Of the rows in `input.paths`: for the test set, and for the validation set."""
+        validation = self.input.validation_fraction
+        if validation is None:
+            validation = 0.1 if self.stop.is_early else 0.0
+        return (
+            0.0 if self.input.test_paths else self.input.test_fraction,
+            0.0 if self.input.validation_paths else validation,
+        )
+
+    def value(self, key: str) -> Any:
+        return attrgetter(key)(self)
+
+    def changed(self, *keys: str) -> list[str]:
+        """Those of the dotted keys that are not at their default."""
+        return [key for key in keys if self.value(key) != Job().value(key)]
+
+
+PROGRAM_DEFAULTS: dict[str, dict[str, Any]] = {
+    "logistic": {"model.hidden": ()},
+    "linear": {"model.hidden": (), "model.task": "regression"},
+    "kmeans": {"input.test_fraction": 0.0},
+    "sum": {"iterations": 1},
+}

@@ -9,8 +9,9 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
-from guagua_py.config.job import FORMAT_VERSION, Job, Spelling
+from guagua_py.config.job import FORMAT_VERSION, RULE_NAMES, Job, Spelling
 from guagua_py.config.sizes import parse_size
+from guagua_py.errors import suggestion
 
 _SEPARATOR_WORDS = {"tab": "\t", "space": " ", "comma": ",", "semicolon": ";", "pipe": "|", "auto": "auto"}
 _HEADER_WORDS: dict[str, bool | str] = {
@@ -20,6 +21,7 @@ _HEADER_WORDS: dict[str, bool | str] = {
     "false": False,
     "no": False,
 }
+_NUMBER_LISTS = ("model.hidden", "update.clip_value")
 _ESCAPE = re.compile(r"\\(t|x[0-7][0-9a-fA-F]|u[0-9a-fA-F]{4}|[01][0-7]{2})")
 
 
@@ -37,6 +39,10 @@ class Key:
         return next((mark for mark in get_args(self.annotation) if isinstance(mark, Spelling)), None)
 
     @property
+    def names_code(self) -> bool:
+        return self._spelling is Spelling.CODE
+
+    @property
     def is_mapping(self) -> bool:
         return get_origin(self._type) is dict
 
@@ -45,7 +51,7 @@ class Key:
         if self._spelling is Spelling.SEPARATOR:
             return _separator(value)
         if get_origin(self._type) is tuple:
-            value = [self._respell(item, base) for item in _items(value, flat or self.name == "model.hidden")]
+            value = [self._respell(item, base) for item in _items(value, flat or self.name in _NUMBER_LISTS)]
         elif isinstance(value, str) and not value.strip() and type(None) in get_args(self._type):
             value = None
         else:
@@ -80,7 +86,7 @@ class Key:
             return _HEADER_WORDS[text.lower()]
         if self._spelling in (Spelling.PATH, Spelling.HEADER):
             return _absolute(text, base)
-        if self._spelling is Spelling.PROGRAM:
+        if self._spelling is Spelling.CODE:
             return _absolute(text, base) if ".py:" in text else text if ":" in text else text.lower()
         return text.lower() if get_origin(self._type) is Literal else text
 
@@ -89,6 +95,12 @@ class Key:
             raise ValueError(
                 f"this release reads job files up to version {FORMAT_VERSION}; upgrade guagua-py"
             )
+        if self.name == "update.rule" and ":" not in value and value not in ("auto", *RULE_NAMES):
+            raise ValueError(
+                f"it should be {', '.join(RULE_NAMES)} or file.py:Class{suggestion(value, RULE_NAMES)}"
+            )
+        if self.name == "update.clip_value" and value and value[-1] <= (value[0] if value[1:] else 0):
+            raise ValueError("it should be a bound above 0, or a pair with the lower first, like -1,2")
         if self.name == "input.encoding":
             try:
                 "\n".encode(value)

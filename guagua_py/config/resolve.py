@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from typing import Any
 
-from guagua_py.config.job import Job
+from guagua_py.config.job import PROGRAM_DEFAULTS, Job
 from guagua_py.config.keys import KEYS, SECTIONS, Key, flat_pairs
 from guagua_py.config.sources import Setting, to_yaml, typed_scalar
 from guagua_py.errors import ConfigError, listing, quoted, suggestion
@@ -27,6 +27,7 @@ def resolve(settings: Iterable[Setting]) -> Job:
             shown = "empty" if setting.value in (None, "") else quoted(str(setting.value))
             raise ConfigError(f"{setting.origin}: {setting.key} is {shown}: {error}") from None
 
+    values = PROGRAM_DEFAULTS.get(values.get("program", ""), {}) | values
     arguments = {name: value for name, value in values.items() if "." not in name}
     for section, build in SECTIONS.items():
         prefix = f"{section}."

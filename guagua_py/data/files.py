@@ -10,6 +10,7 @@ from urllib.parse import unquote
 import pyarrow as pa
 from pyarrow import fs
 
+from guagua_py.data.sides import TRAIN
 from guagua_py.errors import ConfigError, DataError
 
 DEFAULT_OUTPUT = "guagua-out"
@@ -30,7 +31,8 @@ class InputFile:
     size: int
     encoding: str = "utf-8"
     multiline: bool = False
-    is_test: bool = False
+    side: int = TRAIN
+    """Rows of a training file may still be held out."""
 
     @property
     def partition(self) -> dict[str, str | None]:

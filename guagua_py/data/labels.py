@@ -88,7 +88,7 @@ class Task:
     """In the order of their numbers; with two, the positive one is last."""
 
 
-def decide_task(census: Census, column: Column, job: Job) -> Task:
+def decide_task(census: Census, column: Column, job: Job, only_classes: bool = False) -> Task:
     words, numbers = census["words"], census["numbers"]
     classes = sorted(numbers, key=float) + sorted(words, key=lambda word: (word.lower(), word))
     task = job.model.task
@@ -102,6 +102,12 @@ def decide_task(census: Census, column: Column, job: Job) -> Task:
             raise _stray(
                 min(words, numbers, key=lambda labels: sum(each["rows"] for each in labels.values())), column
             )
+        if task == "regression" and only_classes:
+            if not all(float(name).is_integer() for name in classes):
+                raise DataError(
+                    f"{column} holds fractions, not classes; use program=linear, or check input.label"
+                )
+            task = "multiclass"
         if (
             task == "regression"
             and len(classes) <= _FEW_INTEGERS

@@ -51,10 +51,11 @@ class Layout:
         return next((column for column in self.columns if column.role == role), None)
 
 
-def training_layout(files: Sequence[InputFile], job: Job) -> Layout:
+def training_layout(files: Sequence[InputFile], job: Job, labelled: bool = True) -> Layout:
+    """Without `labelled`, a column that `input.label` names is left out."""
     settings = job.input
     sample = take_sample(files, settings, [settings.label] if isinstance(settings.label, str) else [])
-    if len(sample.columns) < 2:
+    if labelled and len(sample.columns) < 2:
         raise DataError(
             f"{sample.file.uri} seems to have one column, and a label and a feature are needed; "
             "if it has more, set input.separator"
@@ -62,7 +63,9 @@ def training_layout(files: Sequence[InputFile], job: Job) -> Layout:
     finder = Finder(sample, sample.columns)
     roles: dict[str, Role] = {}
     special: list[tuple[Role, str, ColumnName | None]] = [
-        ("label", "input.label", settings.label),
+        ("label", "input.label", settings.label or 0)
+        if labelled
+        else ("ignored", "input.label", settings.label),
         ("weight", "input.weight", settings.weight),
         ("key", "input.split_by", settings.split_by),
     ]
@@ -84,7 +87,11 @@ def training_layout(files: Sequence[InputFile], job: Job) -> Layout:
             )
             if column.role == "label" and _has_numeric_labels(cells, sample.notation, job):
                 column = replace(column, kind="number")
-        elif column.name in ignored or (column.name not in chosen if chosen else column.position is None):
+        elif (
+            column.name in ignored
+            or (column.name not in chosen if chosen else column.position is None)
+            or (sample.format == "libsvm" and column.position == 0 and not labelled)
+        ):
             pass
         elif sample.format == "libsvm" or column.name in categorical:
             column = replace(

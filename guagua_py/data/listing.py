@@ -10,24 +10,28 @@ from guagua_py.config.job import Input
 from guagua_py.data.cells import Notation, fold_all
 from guagua_py.data.dates import to_days
 from guagua_py.data.files import InputFile, list_files
+from guagua_py.data.sides import TEST, TRAIN, VALIDATION
 from guagua_py.data.where import Condition, Reading
 from guagua_py.errors import ConfigError, DataError
 
 
 def input_files(settings: Input) -> list[InputFile]:
-    """The test files come last."""
+    """The training files come first."""
     if not settings.paths:
         raise ConfigError("there is no input: pass -i PATH, or set input.paths")
-    test = (
-        [replace(file, is_test=True) for file in _wanted(settings.test_paths, settings)]
-        if settings.test_paths
-        else []
-    )
-    test_uris = {file.uri for file in test}
-    train = [file for file in _wanted(settings.paths, settings) if file.uri not in test_uris]
-    if not train:
-        raise ConfigError("every file in input.paths is also in input.test_paths; keep some for training")
-    return [replace(file, multiline=settings.multiline) for file in train + test]
+    files: list[InputFile] = []
+    for side, key, paths in (
+        (TEST, "input.test_paths", settings.test_paths),
+        (VALIDATION, "input.validation_paths", settings.validation_paths),
+        (TRAIN, "input.paths", settings.paths),
+    ):
+        taken = {file.uri for file in files}
+        own = [file for file in _wanted(paths, settings) if file.uri not in taken] if paths else []
+        if paths and not own:
+            other = "input.test_paths" if files[0].side == TEST else "input.validation_paths"
+            raise ConfigError(f"every file in {key} is also in {other}; keep some for each")
+        files[:0] = [replace(file, side=side, multiline=settings.multiline) for file in own]
+    return files
 
 
 def _wanted(paths: tuple[str, ...], settings: Input) -> list[InputFile]:

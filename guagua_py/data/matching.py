@@ -56,7 +56,7 @@ def _doubts_about_positions(trained: Sequence[Column], sample: Sample, classes: 
     stored = [column for column in trained if column.position is not None]
     used = [column for column in stored if column.role != "ignored"]
     found = [column for column in sample.columns if column.position is not None]
-    if not len(found) == len(used) == len(stored) - 1:
+    if not len(found) == len(used) == len(stored) - 1 or all(column.role != "label" for column in used):
         return []
     cells = sample.cells[found[[column.role for column in used].index("label")].name]
     doubt = f"{sample.file.uri} has {len(found)} unnamed columns of the {len(stored)} in training"

@@ -31,6 +31,7 @@ class Reader:
     def __init__(self, shard: Shard, layout: Layout, settings: Input, dtype: str) -> None:
         self._shard, self._layout, self._dtype = shard, layout, dtype
         self._refiner = Refiner(layout, settings, dtype)
+        self.kept_by_split: list[int] = []
         self.tally: Tally = {
             "kept": 0,
             "filtered": 0,
@@ -42,9 +43,11 @@ class Reader:
 
     def __iter__(self) -> Iterator[Batch]:
         for split in self._shard.splits:
+            self.kept_by_split.append(0)
             for cells in self._cells(split):
                 batch = self._refiner.refine(self._with_folder_columns(cells, split))
                 self.tally["kept"] += batch.features.rows
+                self.kept_by_split[-1] += batch.features.rows
                 self.tally["blank"] += cells.blank
                 self.tally["filtered"] += batch.filtered
                 self.tally["skipped"] += batch.skipped

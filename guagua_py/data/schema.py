@@ -49,6 +49,10 @@ class Schema:
     def features(self, *kinds: str) -> list[Column]:
         return [column for column in self.columns if column.role == "feature" and column.kind in kinds]
 
+    @property
+    def is_sparse(self) -> bool:
+        return self.sparse_scale is not None
+
     @cached_property
     def spans(self) -> dict[str, slice]:
         """Which inputs each feature has."""
@@ -65,6 +69,17 @@ class Schema:
     @cached_property
     def input_count(self) -> int:
         return max((span.stop for span in self.spans.values()), default=0)
+
+    @cached_property
+    def input_names(self) -> list[str]:
+        """A number's or date's column, `column=category`, or a sparse index."""
+        if self.sparse_scale is not None:
+            return [str(index) for index in range(self.input_count)]
+        return [column.name for column in self.features("number", "date")] + [
+            f"{column.name}={name}"
+            for column, kept in zip(self.features("category"), self.categories, strict=True)
+            for name in (*(spellings[0] for spellings in kept), "(other)")
+        ]
 
     @cached_property
     def slots(self) -> list[dict[str, int]]:
@@ -101,6 +116,17 @@ class Schema:
             inputs[start + slots_of(cells, slots), np.arange(features.rows)] = 1
             start += len(slots) + 1
         return inputs
+
+    def encode_rows(self, features: Features) -> Any:
+        """Inputs of shape (rows, inputs): an array, or SciPy's CSR array for sparse ones."""
+        if self.sparse_scale is None:
+            return np.ascontiguousarray(self.encode(features).T)
+        return self.as_matrix(*self.encode_sparse(features))
+
+    def as_matrix(self, starts: Array, indices: Array, values: Array) -> Any:
+        from scipy.sparse import csr_array
+
+        return csr_array((values, indices, starts), shape=(len(starts) - 1, self.input_count))
 
     def encode_targets(self, targets: Array) -> Array:
         """A quantity in the units that the network learns; class numbers as they are."""

@@ -4,7 +4,11 @@ import numpy as np
 
 from guagua_py.arrays import Array
 
+TRAIN, VALIDATION, TEST = range(3)
+NAMES = ("train", "validation", "test")
+
 SIDE, SAMPLE = 0, 1
+"""What a draw is for."""
 
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 

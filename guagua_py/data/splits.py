@@ -1,13 +1,16 @@
 """Cuts the input into shards. The plan depends on the files and the settings alone, never on the workers."""
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from guagua_py.data.files import InputFile
+from guagua_py.data.sides import TRAIN
 from guagua_py.errors import ConfigError
 
 MAX_SHARDS = 200_000
+_SPLITS_PER_REPLICA, _SMALLEST_STRIDE_BYTES = 32, 256
 
 
 @dataclass(frozen=True)
@@ -17,6 +20,8 @@ class Split:
     file: InputFile
     start: int
     end: int
+    number: int = 0
+    """Its place among all the job's splits, in the order of the input."""
 
     @property
     def size(self) -> int:
@@ -50,13 +55,21 @@ def default_shard_bytes(total_bytes: int) -> int:
     return 1 << min(27, max(22, math.ceil(math.log2(max(total_bytes, 1) / 128))))
 
 
-def plan_shards(files: Sequence[InputFile], shard_bytes: int | None = None) -> list[ShardPlan]:
-    total = sum(file.size for file in files)
-    limit = shard_bytes or default_shard_bytes(total)
-    groups: list[list[Split]] = []
+def plan_shards(
+    files: Sequence[InputFile], shard_bytes: int | None = None, replicas: int | None = None
+) -> list[ShardPlan]:
+    """With `replicas`, the training files are cut small and dealt out, so each shard spans the input."""
+    limit = shard_bytes or default_shard_bytes(sum(file.size for file in files))
+    numbers, groups = itertools.count(), []
+    if replicas:
+        training = [file for file in files if file.side == TRAIN]
+        stride = sum(file.size for file in training) // (replicas * _SPLITS_PER_REPLICA)
+        dealt = list(_cut(training, max(stride, _SMALLEST_STRIDE_BYTES), numbers))
+        groups = [dealt[first::replicas] for first in range(min(replicas, len(dealt)))]
+        files = files[len(training) :]
     room = 0
-    for split in (split for file in files for split in _cut(file, limit)):
-        if split.size > room or split.file.is_test != groups[-1][-1].file.is_test:
+    for split in _cut(files, limit, numbers):
+        if split.size > room or split.file.side != groups[-1][-1].file.side:
             groups.append([])
             room = limit
         groups[-1].append(split)
@@ -66,10 +79,11 @@ def plan_shards(files: Sequence[InputFile], shard_bytes: int | None = None) -> l
     return [ShardPlan(index, tuple(group)) for index, group in enumerate(groups)]
 
 
-def _cut(file: InputFile, limit: int) -> Iterator[Split]:
-    start = 0
-    # As in Hadoop, the last split takes up to a tenth more rather than leave a sliver.
-    while file.is_splittable and (file.size - start) * 10 > limit * 11:
-        yield Split(file, start, start + limit)
-        start += limit
-    yield Split(file, start, file.size)
+def _cut(files: Sequence[InputFile], limit: int, numbers: Iterator[int]) -> Iterator[Split]:
+    for file in files:
+        start = 0
+        # As in Hadoop, the last split takes up to a tenth more rather than leave a sliver.
+        while file.is_splittable and (file.size - start) * 10 > limit * 11:
+            yield Split(file, start, start + limit, next(numbers))
+            start += limit
+        yield Split(file, start, file.size, next(numbers))

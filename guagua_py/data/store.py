@@ -57,7 +57,7 @@ class Storage:
         self.spilled_bytes = 0
         self._folder = spill_dir or tempfile.gettempdir()
         self._segment: weakref.ref[_Segment] | None = None
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # the garbage collector may release blocks at any moment
 
     def keep(self, block: Block) -> Block | _Spilled:
         size = _size(block)
@@ -104,6 +104,7 @@ class BlockList:
     def __init__(self, storage: Storage) -> None:
         self.storage = storage
         self._kept: deque[Block | _Spilled] = deque()
+        weakref.finalize(self, _release_all, storage, self._kept).atexit = False
 
     def append(self, *arrays: Array) -> None:
         self._kept.append(self.storage.keep(_frozen(tuple(np.asarray(array, order="C") for array in arrays))))
@@ -111,11 +112,22 @@ class BlockList:
     def __iter__(self) -> Iterator[Block]:
         return map(_fetch, self._kept)
 
+    def __len__(self) -> int:
+        return len(self._kept)
+
+    def __getitem__(self, index: int) -> Block:
+        return _fetch(self._kept[index])
+
     def drain(self) -> Iterator[Block]:
         """Each block for the last time, so that its room can go to what is made from it."""
         while self._kept:
             self.storage.release(self._kept[0])
             yield _fetch(self._kept.popleft())
+
+
+def _release_all(storage: Storage, blocks: deque[Block | _Spilled]) -> None:
+    while blocks:
+        storage.release(blocks.pop())
 
 
 def _fetch(kept: Block | _Spilled) -> Block:

@@ -28,47 +28,52 @@ class Rows:
     weights: Array
     numbers: Array
     """The rows' numbers in the whole input."""
-    is_test: Array
+    sides: Array
 
 
 class RawTable:
     def __init__(self, shard: Shard, layout: Layout, job: Job) -> None:
         label = layout.with_role("label")
-        assert label
         self.shard, self._job = shard, job
-        self.labels = ShardLabels(label, layout.notation)
+        self.labels = ShardLabels(label, layout.notation) if label else None
         self.missing = np.zeros(len(layout.numeric_features) + len(layout.other_features), np.int64)
         self._blocks = shard.blocks()
         regrouper = Regrouper(_block_rows(layout), self._append)
         reader = Reader(shard, layout, job.input, job.model.dtype)
         for batch in reader:
-            absent = np.empty((0, batch.features.rows))
+            count = batch.features.rows
+            labels = self.labels.read(batch) if self.labels else (np.zeros(count), np.zeros(count, np.int8))
+            absent = np.empty((0, count))
             weights, keys = (absent if each is None else each[None] for each in (batch.weights, batch.keys))
-            regrouper.add(
-                batch.features.numbers, *self.labels.read(batch), weights, keys, *batch.features.others
-            )
+            regrouper.add(batch.features.numbers, *labels, weights, keys, *batch.features.others)
         regrouper.flush()
-        self.tally = reader.tally
+        self.tally, self.kept_by_split = reader.tally, reader.kept_by_split
 
-    def read(self, first_row: int, for_the_last_time: bool = False) -> Iterator[Rows]:
-        """`first_row` is the number of rows in all the shards before this one."""
-        settings = self._job.input
+    def read(self, first_rows: Array, for_the_last_time: bool = False) -> Iterator[Rows]:
+        """`first_rows` has, for each split of the job, the number of rows in all the splits before it."""
+        ends = np.cumsum(self.kept_by_split)
+        shifts = first_rows[[split.number for split in self.shard.splits]] - (ends - self.kept_by_split)
+        done = 0
         for values, label_numbers, label_codes, weights, keys, packed in (
             self._blocks.drain() if for_the_last_time else self._blocks
         ):
-            count = len(label_codes)
-            numbers = np.arange(first_row, first_row + count, dtype=np.uint64)
-            if settings.test_paths:
-                is_test = np.full(count, self.shard.is_test)
-            else:
-                is_test = (
-                    sides.draws(self._job.seed, keys[0] if len(keys) else numbers) < settings.test_fraction
-                )
-            row_weights = weights[0] if len(weights) else np.ones(count, values.dtype)
-            yield Rows(
-                Features(values, _unpack(packed)), label_numbers, label_codes, row_weights, numbers, is_test
-            )
-            first_row += count
+            own = np.arange(done, done + len(label_codes))
+            numbers = own + shifts[np.searchsorted(ends, own, "right")]
+            row_weights = weights[0] if len(weights) else np.ones(len(own), values.dtype)
+            features = Features(values, _unpack(packed))
+            row_sides = self._sides(keys[0] if len(keys) else numbers)
+            yield Rows(features, label_numbers, label_codes, row_weights, numbers, row_sides)
+            done += len(own)
+
+    def _sides(self, numbers: Array) -> Array:
+        """The test rows are the same with and without a validation set."""
+        row_sides = np.full(len(numbers), self.shard.side)
+        if self.shard.side == sides.TRAIN:
+            test, validation = self._job.held_out_shares()
+            draws = sides.draws(self._job.seed, numbers)
+            row_sides[draws < test + validation] = sides.VALIDATION
+            row_sides[draws < test] = sides.TEST
+        return row_sides
 
     def _append(
         self, values: Array, numbers: Array, codes: Array, weights: Array, keys: Array, *others: pa.Array

@@ -10,6 +10,8 @@ def run(
     activation: int,
     head: int,
     flat_spot: float,
+    drop_below: int,
+    drop_seed: int,
     weights: NDArray[Any],
     tiles: NDArray[Any],
     gradient: NDArray[Any],

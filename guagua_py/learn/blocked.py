@@ -3,13 +3,19 @@
 import numpy as np
 
 from guagua_py.arrays import Array
+from guagua_py.learn.dropout import Dropout
 from guagua_py.learn.network import TILE_ROWS, Activation, Head, Network, from_tiles
 
 _STEP_TILES = 16
 
 
 def run(
-    network: Network, weights: Array, tiles: Array, gradient: Array | None, logits: Array | None
+    network: Network,
+    weights: Array,
+    tiles: Array,
+    gradient: Array | None,
+    logits: Array | None,
+    dropout: Dropout | None,
 ) -> float:
     (first, *upper), width = network.layers(weights), network.sizes[0]
     sums = None if gradient is None else network.layers(gradient)
@@ -18,8 +24,9 @@ def run(
         for start in range(0, len(tiles), _STEP_TILES):
             columns = from_tiles(tiles[start : start + _STEP_TILES])
             z = first[:, :-1] @ columns[:width] + first[:, -1:]
+            kept = list(dropout.kept(network, start * TILE_ROWS, z.shape[1])) if dropout else []
             loss, z, deltas = above_first_layer(
-                network, upper, z, columns[width:-1], columns[-1], sums and sums[1:]
+                network, upper, z, columns[width:-1], columns[-1], sums and sums[1:], kept
             )
             total += loss
             if logits is not None:
@@ -36,17 +43,22 @@ def above_first_layer(
     targets: Array,
     row_weights: Array,
     sums: list[Array] | None,
+    kept: list[Array],
 ) -> tuple[float, Array, Array]:
     """From the first layer's sums: the loss, the logits and, given `sums` to add to, that layer's deltas."""
     values = []
-    for layer in layers:
-        values.append(_activate(z, network.activation))
+    for n, layer in enumerate(layers):
+        values.append(
+            _activate(z, network.activation) * kept[n] if kept else _activate(z, network.activation)
+        )
         z = layer[:, :-1] @ values[-1] + layer[:, -1:]
     losses, deltas = _head(network, z, targets)
     deltas = deltas * row_weights
-    for layer, inputs, layer_sums in reversed(list(zip(layers, values, sums or [], strict=False))):
-        _add_gradient(layer_sums, deltas, inputs)
-        deltas = (layer[:, :-1].T @ deltas) * _slope(inputs, network.activation, network.flat_spot)
+    for n, layer_sums in reversed(list(enumerate(sums or []))):
+        _add_gradient(layer_sums, deltas, values[n])
+        deltas = (layers[n][:, :-1].T @ deltas) * _slope(values[n], network.activation, network.flat_spot)
+        if kept:
+            deltas *= kept[n]
     return float(np.sum(losses * row_weights, dtype=np.float64)), z, deltas
 
 

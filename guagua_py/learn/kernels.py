@@ -9,6 +9,7 @@ import numpy as np
 from guagua_py.arrays import Array
 from guagua_py.errors import ConfigError
 from guagua_py.learn import blocked
+from guagua_py.learn.dropout import Dropout
 from guagua_py.learn.network import TILE_ROWS, Network, from_tiles
 
 try:
@@ -32,10 +33,11 @@ class Kernel:
         tiles: Array,
         gradient: Array | None = None,
         logits: Array | None = None,
+        dropout: Dropout | None = None,
     ) -> float:
         """The weighted sum of the rows' losses. Adds its gradient to `gradient`, which is float64."""
         if self.name == "numpy":
-            return blocked.run(network, weights, tiles, gradient, logits)
+            return blocked.run(network, weights, tiles, gradient, logits, dropout)
         if weights.dtype != np.float32 or tiles.dtype != np.float32:
             raise TypeError("the C kernel computes in float32")
         return _fused.run(
@@ -45,6 +47,7 @@ class Kernel:
             network.activation,
             network.head,
             network.flat_spot,
+            *((dropout.threshold, dropout.seed) if dropout else (0, 0)),
             weights,
             tiles,
             _UNWANTED if gradient is None else gradient,

@@ -1,92 +1,120 @@
-"""Update rules: two pure functions each, with their state as named arrays.
+"""The update rules. Each takes the mean gradient, and returns the step to add to the weights.
 
-A rule takes the mean gradient and returns the step to add to the weights. Guagua defined RPROP, Manhattan
-and Quickprop on the gradient summed over rows, and their constants depend on that scale, so they are
-told the number of rows.
+Guagua defined RPROP, Manhattan and Quickprop on the gradient summed over rows, and their constants depend
+on that scale. The others follow torch.optim.
 """
 
+import math
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from guagua_py.arrays import Array
-
-State: TypeAlias = dict[str, Any]
-
-
-class Rule(NamedTuple):
-    init: Callable[[Array], State]
-    update: Callable[[Array, State, Array, float], tuple[Array, State]]
-    """(gradient, state, weights, loss) -> (step, state)"""
+from guagua_py.learn.chain import Rule, RuleContext, State
+from guagua_py.learn.lbfgs import Lbfgs
 
 
-def chain(*links: Rule) -> Rule:
-    """Each link's output is the next one's gradient."""
+@dataclass(frozen=True)
+class Sgd(Rule):
+    momentum: float = 0.0
+    nesterov: bool = False
 
-    def init(weights: Array) -> State:
-        return {str(n): link.init(weights) for n, link in enumerate(links)}
+    def init(self, weights: Array) -> State:
+        return {"velocity": np.zeros_like(weights)} if self.momentum else {}
 
-    def update(gradient: Array, state: State, weights: Array, loss: float) -> tuple[Array, State]:
-        after = {}
-        for n, link in enumerate(links):
-            gradient, after[str(n)] = link.update(gradient, state[str(n)], weights, loss)
-        return gradient, after
-
-    return Rule(init, update)
-
-
-def _stateless(transform: Callable[[Array, Array], Array]) -> Rule:
-    return Rule(lambda _: {}, lambda gradient, state, weights, _: (transform(gradient, weights), state))
-
-
-def l2_penalty(strength: float, exempt: Array) -> Rule:
-    """Adds the gradient of strength / 2 * |weights|², without the positions in `exempt`."""
-
-    def penalise(gradient: Array, weights: Array) -> Array:
-        pull = strength * weights
-        pull[exempt] = 0
-        return np.add(pull, gradient, out=pull)
-
-    return _stateless(penalise)
+    def update(
+        self, gradient: Array, state: State, weights: Array, context: RuleContext
+    ) -> tuple[Array, State]:
+        if not self.momentum:
+            return -context.rate * gradient, state
+        velocity = self.momentum * state["velocity"] + gradient
+        direction = gradient + self.momentum * velocity if self.nesterov else velocity
+        return -context.rate * direction, {"velocity": velocity}
 
 
-def sgd(rate: float, rows: float) -> Rule:
-    return _stateless(lambda gradient, _: -rate * gradient)
+@dataclass(frozen=True)
+class Adam(Rule):
+    momentum: float = 0.9
+
+    def init(self, weights: Array) -> State:
+        # Running products, as the last bits of a power depend on the C library.
+        return {"mean": np.zeros_like(weights), "square": np.zeros_like(weights), "faded": [1.0, 1.0]}
+
+    def update(
+        self, gradient: Array, state: State, weights: Array, context: RuleContext
+    ) -> tuple[Array, State]:
+        mean = self.momentum * state["mean"] + (1 - self.momentum) * gradient
+        square = 0.999 * state["square"] + 0.001 * gradient * gradient
+        faded = [state["faded"][0] * self.momentum, state["faded"][1] * 0.999]
+        root = math.sqrt(1 - faded[1])
+        step = (-context.rate * root / (1 - faded[0])) * mean / (np.sqrt(square) + 1e-8 * root)
+        return step, {"mean": mean, "square": square, "faded": faded}
 
 
-def manhattan(rate: float, rows: float) -> Rule:
-    return _stateless(lambda gradient, _: -rate * _sign(gradient, 1e-17 / rows))
+class Adagrad(Rule):
+    def init(self, weights: Array) -> State:
+        return {"squares": np.zeros_like(weights)}
+
+    def update(
+        self, gradient: Array, state: State, weights: Array, context: RuleContext
+    ) -> tuple[Array, State]:
+        squares = state["squares"] + gradient * gradient
+        return -context.rate * gradient / (np.sqrt(squares) + 1e-10), {"squares": squares}
 
 
-def rprop(rate: float, rows: float) -> Rule:
+class Rmsprop(Sgd):
+    def init(self, weights: Array) -> State:
+        return {"square": np.zeros_like(weights), **super().init(weights)}
+
+    def update(
+        self, gradient: Array, state: State, weights: Array, context: RuleContext
+    ) -> tuple[Array, State]:
+        square = 0.99 * state["square"] + 0.01 * gradient * gradient
+        step, state = super().update(gradient / (np.sqrt(square) + 1e-8), state, weights, context)
+        return step, state | {"square": square}
+
+
+class Manhattan(Rule):
+    def update(
+        self, gradient: Array, state: State, weights: Array, context: RuleContext
+    ) -> tuple[Array, State]:
+        return -context.rate * _sign(gradient, 1e-17 / context.rows), state
+
+
+class Rprop(Rule):
     """RPROP with weight backtracking. `rate` is the first step's size."""
 
-    def init(weights: Array) -> State:
+    def init(self, weights: Array) -> State:
         zeros = np.zeros_like(weights)
-        return {"gradient": zeros, "step": zeros, "size": np.full_like(weights, rate)}
+        return {"gradient": zeros, "step": zeros, "size": zeros}
 
-    def update(gradient: Array, state: State, weights: Array, loss: float) -> tuple[Array, State]:
-        summed = gradient * rows
+    def update(
+        self, gradient: Array, state: State, weights: Array, context: RuleContext
+    ) -> tuple[Array, State]:
+        size = state["size"] if state["size"][0] else np.full_like(weights, context.rate)
+        summed = gradient * context.rows
         agreement = summed * state["gradient"]
         kept, flipped = agreement >= 1e-13, agreement <= -1e-13
-        size = np.where(kept, np.minimum(state["size"] * 1.2, 50), state["size"])
+        size = np.where(kept, np.minimum(size * 1.2, 50), size)
         size = np.where(flipped, np.maximum(size * 0.5, 1e-6), size)
         step = -np.where(flipped, state["step"], _sign(summed, 1e-13) * size)
         return step, {"gradient": np.where(flipped, 0, summed), "step": step, "size": size}
 
-    return Rule(init, update)
 
-
-def quickprop(rate: float, rows: float) -> Rule:
+class Quickprop(Rule):
     """Fahlman's Quickprop with Encog's constants. `rate` bounds a step's growth over the last."""
 
-    def init(weights: Array) -> State:
+    def init(self, weights: Array) -> State:
         return {"gradient": np.zeros_like(weights), "step": np.zeros_like(weights)}
 
-    def update(gradient: Array, state: State, weights: Array, loss: float) -> tuple[Array, State]:
-        last, last_slope = state["step"], state["gradient"]
-        slope = gradient + (1e-4 / rows) * weights
+    def update(
+        self, gradient: Array, state: State, weights: Array, context: RuleContext
+    ) -> tuple[Array, State]:
+        rate, last, last_slope = context.rate, state["step"], state["gradient"]
+        slope = gradient + (1e-4 / context.rows) * weights
         direction = np.sign(last)
         descent = np.where((slope * direction < 0) | (last == 0), -0.35 * slope, 0)
         # Equal slopes have no parabola through them; such a weight takes the bounded step.
@@ -95,21 +123,28 @@ def quickprop(rate: float, rows: float) -> Rule:
         step = descent + np.where(bounded, rate * last, last * slope / np.where(bounded, 1, bend))
         return step, {"gradient": gradient, "step": step}
 
-    return Rule(init, update)
-
 
 def _sign(values: Array, zero_below: float) -> Array:
     return np.where(np.abs(values) < zero_below, 0, np.sign(values))
 
 
 class Recipe(NamedTuple):
-    build: Callable[[float, float], Rule]
+    build: Callable[..., Rule]
     default_rate: float
+    takes_momentum: bool = False
+    sizes_its_steps: bool = False
+    """Then a decay of the rate would mean nothing."""
 
 
 RULES = {
-    "rprop": Recipe(rprop, 0.1),
-    "sgd": Recipe(sgd, 0.5),
-    "manhattan": Recipe(manhattan, 0.01),
-    "quickprop": Recipe(quickprop, 0.5),
+    "rprop": Recipe(Rprop, 0.1, sizes_its_steps=True),
+    "lbfgs": Recipe(Lbfgs, 1.0, sizes_its_steps=True),
+    "sgd": Recipe(Sgd, 0.5, takes_momentum=True),
+    "momentum": Recipe(partial(Sgd, momentum=0.9), 0.1, takes_momentum=True),
+    "nesterov": Recipe(partial(Sgd, momentum=0.9, nesterov=True), 0.1, takes_momentum=True),
+    "adam": Recipe(Adam, 0.01, takes_momentum=True),
+    "adagrad": Recipe(Adagrad, 0.1),
+    "rmsprop": Recipe(Rmsprop, 0.01, takes_momentum=True),
+    "manhattan": Recipe(Manhattan, 0.01),
+    "quickprop": Recipe(Quickprop, 0.5, sizes_its_steps=True),
 }

@@ -6,6 +6,7 @@ import numpy as np
 
 from guagua_py.arrays import Array
 from guagua_py.learn import blocked
+from guagua_py.learn.dropout import Dropout
 from guagua_py.learn.network import Network
 
 Gradient: TypeAlias = Array | dict[str, Any]
@@ -33,8 +34,28 @@ def pack(starts: Array, indices: Array, values: Array, targets: Array, row_weigh
     )
 
 
+def take(rows: SparseRows, which: Array) -> SparseRows:
+    firsts = rows.starts[which]
+    lengths = rows.starts[which + 1] - firsts
+    starts = np.append(0, np.cumsum(lengths))
+    at = np.repeat(firsts - starts[:-1], lengths) + np.arange(starts[-1])
+    return pack(
+        starts, rows.used[rows.columns[at]], rows.values[at], rows.targets[:, which], rows.row_weights[which]
+    )
+
+
+def join(parts: list[SparseRows]) -> SparseRows:
+    return pack(
+        np.append(0, np.cumsum(np.concatenate([np.diff(part.starts) for part in parts]))),
+        np.concatenate([part.used[part.columns] for part in parts]),
+        np.concatenate([part.values for part in parts]),
+        np.concatenate([part.targets for part in parts], axis=1),
+        np.concatenate([part.row_weights for part in parts]),
+    )
+
+
 def run(
-    network: Network, weights: Array, rows: SparseRows, with_gradient: bool
+    network: Network, weights: Array, rows: SparseRows, with_gradient: bool, dropout: Dropout | None = None
 ) -> tuple[float, Array, Gradient | None]:
     """The summed loss, the logits and the gradient."""
     from scipy.sparse import csr_array
@@ -44,8 +65,9 @@ def run(
     sums = [np.zeros(layer.shape) for layer in upper] if with_gradient else None
     with np.errstate(over="ignore", invalid="ignore"):  # the caller checks that the loss is finite
         z = (matrix @ first.take(rows.used, axis=1).T).T + first[:, -1:]
+        kept = list(dropout.kept(network, 0, z.shape[1])) if dropout else []
         loss, logits, deltas = blocked.above_first_layer(
-            network, upper, z, rows.targets, rows.row_weights, sums
+            network, upper, z, rows.targets, rows.row_weights, sums, kept
         )
         if sums is None:
             return loss, logits, None
@@ -82,6 +104,12 @@ def add(left: Gradient | None, right: Gradient | None) -> Gradient | None:
     else:
         total += right
     return total
+
+
+def scaled(gradient: Gradient, gains: Array) -> Gradient:
+    if isinstance(gradient, dict):
+        return gradient | {"values": gradient["values"] * gains[gradient["at"]]}
+    return np.asarray(gradient * gains)
 
 
 def dense(gradient: Gradient) -> Array:

@@ -1,29 +1,18 @@
 """A trained network with its preprocessing, and the file that holds both. See docs/output.md."""
 
-import hashlib
-import json
-import os
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import safetensors
-import safetensors.numpy
 
 from guagua_py.arrays import Array
 from guagua_py.data.batch import Features
 from guagua_py.data.frames import features_of
 from guagua_py.data.schema import Schema
-from guagua_py.errors import ConfigError, DataError
-from guagua_py.filenames import MODEL_FILE
+from guagua_py.data.stored import Stored
+from guagua_py.errors import ConfigError
 from guagua_py.learn.metrics import probabilities
 from guagua_py.learn.network import Activation, Head, Network
 from guagua_py.model.engines import engine_for
-
-FORMAT_VERSION = 1
-
-# One key holds all metadata, because safetensors writes several in a random order.
-_METADATA_KEY = "guagua"
 
 
 class Model:
@@ -36,6 +25,10 @@ class Model:
     def task(self) -> str:
         """`binary`, `multiclass` or `regression`."""
         return self.schema.task
+
+    @property
+    def dtype(self) -> str:
+        return self.weights.dtype.name
 
     @property
     def features(self) -> list[str]:
@@ -82,41 +75,33 @@ class Model:
             self.network.outputs(self.logits(features)) * self.schema.target_scale + self.schema.target_mean
         )
 
+    def prediction_columns(self, features: Features) -> dict[str, Array]:
+        outputs = self.outputs(features)
+        if self.task == "regression":
+            return {"prediction": outputs[0]}
+        labels = np.array(self.schema.classes)[probabilities(outputs).argmax(axis=0)]
+        return {"prediction": labels} | ({"score": outputs[0]} if self.task == "binary" else {})
+
     def to_bytes(self) -> bytes:
         tensors = {}
         for n, layer in enumerate(self.network.layers(self.weights)):
-            # safetensors saves a strided array with wrong values and no error.
-            tensors[f"layer{n}.weight"] = np.ascontiguousarray(layer[:, :-1])
-            tensors[f"layer{n}.bias"] = np.ascontiguousarray(layer[:, -1])
+            tensors[f"layer{n}.weight"], tensors[f"layer{n}.bias"] = layer[:, :-1], layer[:, -1]
         schema = self.schema.as_value()
         if (sparse_scale := schema.pop("sparse_scale")) is not None:
             tensors["sparse_scale"] = sparse_scale
-        description: dict[str, Any] = {
-            "version": FORMAT_VERSION,
+        schema["label_map"] = dict(sorted(schema["label_map"].items()))
+        description = {
             "kind": "network",
             "sizes": self.network.sizes,
             "activation": self.network.activation.name.lower(),
             "head": self.network.head.name.lower(),
             "schema": schema,
         }
-        description["sha256"] = _checksum(description, tensors)
-        return safetensors.numpy.save(tensors, {_METADATA_KEY: json.dumps(description, sort_keys=True)})
+        return Stored(description, tensors).to_bytes()
 
     @classmethod
-    def from_file(cls, file: Path) -> Self:
-        try:
-            with safetensors.safe_open(file, "numpy") as stored:
-                description = json.loads((stored.metadata() or {})[_METADATA_KEY])
-                tensors = {name: stored.get_tensor(name) for name in stored.keys()}  # noqa: SIM118
-            if description["version"] > FORMAT_VERSION:
-                raise DataError(
-                    f"{file} has format version {description['version']}; upgrade guagua-py to read it"
-                )
-            intact = description.pop("sha256") == _checksum(description, tensors)
-        except (safetensors.SafetensorError, OSError, KeyError, ValueError, TypeError) as error:
-            raise DataError(f"{file} is not a whole guagua model ({error}); copy or train it again") from None
-        if not intact:
-            raise DataError(f"{file} is damaged: its checksum does not match; copy or train it again")
+    def from_stored(cls, stored: Stored) -> Self:
+        description, tensors = stored
         sizes, activation, head = (description[key] for key in ("sizes", "activation", "head"))
         network = Network(tuple(sizes), Activation[activation.upper()], Head[head.upper()])
         layers = [
@@ -128,18 +113,3 @@ class Model:
             network,
             np.concatenate(layers, axis=None),
         )
-
-
-def load_model(path: str | os.PathLike[str]) -> Model:
-    """Open the model in an output folder, or a model file."""
-    file = Path(path) / MODEL_FILE if Path(path).is_dir() else Path(path)
-    if not file.is_file():
-        raise ConfigError(f"there is no model at {file}; name the output folder of a finished job")
-    return Model.from_file(file)
-
-
-def _checksum(description: dict[str, Any], tensors: dict[str, Array]) -> str:
-    digest = hashlib.sha256(json.dumps(description, sort_keys=True).encode())
-    for name in sorted(tensors):
-        digest.update(tensors[name].data)
-    return digest.hexdigest()

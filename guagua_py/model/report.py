@@ -23,7 +23,9 @@ def write_report(folder: Path) -> Path:
         summary, details = _read(folder / SUMMARY_FILE), _read(folder / DETAILS_FILE)
     except (OSError, ValueError) as error:
         raise DataError(f"cannot read the job's files in {folder}: {error}") from None
-    names = [name for name in (iterations[-1] if iterations else {}) if name not in ("iteration", "seconds")]
+    reported = [name for name in (iterations[-1] if iterations else {}) if name != "iteration"]
+    names = [name for name in reported if name.endswith("_error") and not name.startswith("best_")]
+    names = names or [name for name in reported if not name.endswith("seconds")]
     progress = {
         name.replace("_", " "): [
             (line["iteration"], line[name]) for line in iterations if isinstance(line.get(name), int | float)

@@ -12,26 +12,26 @@ from guagua_py.program import MasterContext, Program, WorkerContext
 
 class Judging(Program):
     @abstractmethod
-    def scored(self, data: Any, weights: Any) -> Iterator[Scored]:
-        """The shard's rows that are to be judged."""
+    def scored(self, data: Any, subject: Any) -> Iterator[Scored]:
+        """The shard's rows that are to be judged. `subject` is what `judge` was given."""
 
     @abstractmethod
     def judged(self) -> tuple[str, Network]:
         """The task and the network."""
 
-    def judge(self, context: MasterContext, weights: Any) -> metrics.Summary | None:
-        summary: metrics.Summary | None = context.round(self.summarise, weights, self.merge_summaries)
+    def judge(self, context: MasterContext, subject: Any) -> metrics.Summary | None:
+        summary: metrics.Summary | None = context.round(self.summarise, subject, self.merge_summaries)
         if summary and self.judged()[0] == "binary":
             while bins := ranking.crowded_bins(summary["rankings"][0]):
                 closer = context.round(
-                    self.look_closer, {"weights": weights, "bins": bins}, self.merge_rankings
+                    self.look_closer, {"subject": subject, "bins": bins}, self.merge_rankings
                 )
                 summary["rankings"] = [ranking.refined(summary["rankings"][0], bins, closer)]
         return summary
 
-    def summarise(self, data: Any, weights: Any, context: WorkerContext) -> metrics.Summary | None:
+    def summarise(self, data: Any, subject: Any, context: WorkerContext) -> metrics.Summary | None:
         (task, network), summary = self.judged(), None
-        for _, logits, targets, row_weights in self.scored(data, weights):
+        for _, logits, targets, row_weights in self.scored(data, subject):
             summary = metrics.merge(
                 summary, metrics.summarise(task, logits, network.outputs(logits), targets, row_weights)
             )
@@ -44,7 +44,7 @@ class Judging(Program):
         self, data: Any, message: dict[str, Any], context: WorkerContext
     ) -> ranking.Ranking | None:
         closer = None
-        for _, logits, targets, row_weights in self.scored(data, message["weights"]):
+        for _, logits, targets, row_weights in self.scored(data, message["subject"]):
             within = ranking.falls_within(logits[0], message["bins"])
             closer = ranking.merge(
                 closer,

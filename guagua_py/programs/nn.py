@@ -1,4 +1,4 @@
-"""A dense network, trained on the gradient over all training rows."""
+"""A dense network: the program that joins a table, a strategy and a chain of rules."""
 
 import json
 import logging
@@ -10,29 +10,52 @@ from typing import Any
 import numpy as np
 
 from guagua_py.arrays import Array
+from guagua_py.data import sides
+from guagua_py.data.batch import Features
 from guagua_py.data.files import InputFile
+from guagua_py.data.store import Block
 from guagua_py.data.table import RawTable
-from guagua_py.errors import ConfigError, JobError
+from guagua_py.errors import ConfigError, JobError, listing
 from guagua_py.filenames import DETAILS_FILE, MODEL_FILE
-from guagua_py.learn import kernels, metrics, ranking, rules, sparse
+from guagua_py.learn import kernels, metrics, ranking
+from guagua_py.learn.chain import Penalty
 from guagua_py.learn.network import Activation, Head, Network, from_tiles
 from guagua_py.model import importance
-from guagua_py.model.engines import Engine, Scored, SparseEngine, engine_for
+from guagua_py.model.engines import DenseEngine, Engine, Scored, SparseEngine, engine_for
 from guagua_py.model.model import Model
 from guagua_py.program import MasterContext, WorkerContext
+from guagua_py.programs import averaging, recipe
+from guagua_py.programs.descent import Descent, State, Total
 from guagua_py.programs.judging import Judging
-from guagua_py.programs.tabular import Dataset, TabularProgram
+from guagua_py.programs.saved import load_model
+from guagua_py.programs.tabular import Dataset, TableProgram
 
 MAX_WEIGHTS = 1 << 30
-_L2_TIMES_ROWS = 10.0
 
 log = logging.getLogger(__name__)
 
 
-class NeuralNetwork(TabularProgram, Judging):
+class NeuralNetwork(TableProgram, Judging):
+    usual_rule = "rprop"
+    l2_times_rows = 10.0
+
     def configure(self, files: Sequence[InputFile]) -> None:
+        recipe.refuse(self.job, "only kmeans has clusters", "model.k")
+        recipe.check(self.job, self.rule_name)
+        if self.job.stop.metric not in (None, "error", *metrics.METRIC_NAMES):
+            raise ConfigError(
+                f"stop.metric is {self.job.stop.metric!r}; use error, {listing(metrics.METRIC_NAMES)}, "
+                "which are measured on the validation rows"
+            )
         super().configure(files)
         kernels.choose()  # a wrong GUAGUA_KERNEL is refused before any worker loads
+        if self.job.model.init:
+            self._inherited = self._earlier_model().schema
+
+    def replicas(self, input_bytes: int) -> int | None:
+        if self.job.update.strategy == "gradient":
+            return None
+        return self.job.local.replicas or averaging.default_replicas(input_bytes)
 
     def fingerprint(self) -> str:
         if self.layout.format == "libsvm":
@@ -47,6 +70,10 @@ class NeuralNetwork(TabularProgram, Judging):
             raise ConfigError(f"model.hidden makes {count:,} weights, and the limit is {MAX_WEIGHTS:,}")
         self._save_details(context)
         return schema
+
+    @property
+    def rule_name(self) -> str:
+        return recipe.rule_name(self.job, self.usual_rule)
 
     @cached_property
     def network(self) -> Network:
@@ -68,115 +95,182 @@ class NeuralNetwork(TabularProgram, Judging):
         return engine_for(self.columns, self.network, self.job.model.dtype)
 
     @cached_property
-    def rule(self) -> rules.Rule:
-        rows = self.schema["facts"]["rows"]["train"] + self.schema["facts"]["rows"]["sampled_out"]
-        recipe = rules.RULES[self.job.update.rule]
-        l2 = _L2_TIMES_ROWS / rows if self.job.model.l2 is None else self.job.model.l2
-        penalties = [rules.l2_penalty(l2, self.network.bias_positions())] if l2 else []
-        return rules.chain(*penalties, recipe.build(self.job.update.rate or recipe.default_rate, rows))
+    def strategy(self) -> Descent:
+        job, counts, biases = self.job, self.schema["_facts"]["rows"], self.network.bias_positions()
+        rows = counts["train"] + counts["sampled_out"]
+        # A regression learns its label in standard deviations, and L1, unlike L2, is not free of the unit.
+        l1 = Penalty(job.model.l1 / self.columns.target_scale, biases)
+        l2 = Penalty(self.l2_times_rows / rows if job.model.l2 is None else job.model.l2, biases)
+        rule = recipe.build(job, self.rule_name, self.named_code, l1, l2)
+        return (Descent if job.update.strategy == "gradient" else averaging.Averaging)(
+            job, self.engine, rule, rows
+        )
 
     def prepare(self, data: RawTable, schema: Any) -> Dataset:
-        return self.split(data, self.engine.block_rows, self.engine.pack)
+        def pack(side: int, features: Features, targets: Array, weights: Array) -> Block:
+            targets = self.columns.encode_targets(targets)
+            return self.engine.pack(features, targets, weights, self.strategy.by_rows(side))
 
-    def start(self) -> dict[str, Any]:
-        weights = self.network.initial_weights(self.job.seed, self.job.model.dtype)
-        return {"weights": weights, "rule": self.rule.init(weights)}
+        return self._split(data, self.engine.block_rows, pack)
 
-    def broadcast(self, state: dict[str, Any]) -> Any:
-        return state["weights"]
-
-    def compute(self, data: Dataset, state: Array, context: WorkerContext) -> dict[str, Any]:
-        loss, gradient = self.engine.gradient(state, data.train)
+    def start(self, context: MasterContext) -> State:
+        settings = self.job.model
+        if self.job.update.strategy != "gradient" and (
+            shard := averaging.skewed_replica(context.round(self.count_labels))
+        ):
+            log.warning(
+                f"replica {shard} has a very different mix of labels from the whole input, which can ruin "
+                "averaging; shuffle the rows, decompress sorted files, or use update.strategy=gradient"
+            )
+        weights = (
+            self._earlier_model().weights.astype(settings.dtype) if settings.init else self.first_weights()
+        )
         return {
-            "gradient": gradient,
-            "sums": np.array([loss, self.engine.loss(state, data.test), *data.totals.tolist()]),
+            "weights": weights,
+            "rule": self.strategy.rule.init(weights),
+            "rate": recipe.first_rate(self.job, self.rule_name),
+            "lowest": None,
+            **self.strategy.start(weights),
         }
 
-    def combine(self, left: dict[str, Any], right: dict[str, Any]) -> dict[str, Any]:
-        return {
-            "gradient": sparse.add(left["gradient"], right["gradient"]),
-            "sums": left["sums"] + right["sums"],
-        }
+    def first_weights(self) -> Array:
+        return self.network.initial_weights(self.job.seed, self.job.model.dtype)
 
-    def update(self, state: dict[str, Any], total: dict[str, Any], context: MasterContext) -> dict[str, Any]:
-        context.report(**self._errors(total["sums"], context))
-        loss, _, _, _, weight, _ = total["sums"].tolist()
-        with np.errstate(over="ignore", invalid="ignore"):
-            gradient = sparse.dense(total["gradient"]) / weight
-            step, rule_state = self.rule.update(gradient, state["rule"], state["weights"], loss / weight)
-            weights = state["weights"] + step
-        if not (np.isfinite(gradient).all() and np.isfinite(weights).all()):
-            raise _diverged(context)
-        return {"weights": weights, "rule": rule_state}
+    def broadcast(self, state: State) -> Any:
+        return self.strategy.broadcast(state)
 
-    def finish(self, state: dict[str, Any], context: MasterContext) -> dict[str, Any]:
+    def compute(self, data: Dataset, state: Any, context: WorkerContext) -> Total | None:
+        return self.strategy.compute(data, state, context)
+
+    def combine(self, left: Total, right: Total) -> Total:
+        return self.strategy.combine(left, right)
+
+    def update(self, state: State, total: Total | None, context: MasterContext) -> State:
+        total = total or state["known"]
+        errors = self._errors(total, state, context)
+        context.report(**errors, **self._watched_metric(state["weights"], context))
+        following = state | {"rate": state["rate"] * self.job.update.decay}
+        if (error := errors["train_error"]) is None:  # the sample is empty
+            return following
+        if not state["lowest"] or error < state["lowest"]["error"]:
+            following["lowest"] = {
+                "error": error,
+                "iteration": context.iteration,
+                "weights": state["weights"],
+            }
+        if self.job.update.strategy != "gradient":
+            context.report(best_train_error=following["lowest"]["error"])
+        try:
+            with np.errstate(over="ignore", invalid="ignore"):
+                following |= self.strategy.step(
+                    state, total, context, lambda weights: context.round(self.compute, weights, self.combine)
+                )
+        except FloatingPointError:
+            raise self._diverged(following, context) from None
+        if not np.isfinite(following["weights"]).all():
+            raise self._diverged(following, context)
+        return following
+
+    def finish(self, state: State, context: MasterContext) -> dict[str, Any]:
         weights, schema = state["weights"], self.columns
         total = context.round(self.measure_errors, weights)
-        errors = self._errors(total["sums"], context)
+        errors, lowest = self._errors(total, state, context), state["lowest"]
+        if lowest and lowest["iteration"] == 1 and (errors["train_error"] or 0) > 2 * lowest["error"]:
+            log.warning(f"training only raised the error, from {lowest['error']:.4g}; lower update.rate")
         context.save(MODEL_FILE, Model(schema, self.network, weights).to_bytes())
-        summary = self.judge(context, weights)
+        summary = self.judge(context, [weights, sides.TEST])
         curves = ranking.curves(summary["rankings"][0]) if summary and schema.task == "binary" else {}
         self._save_details(context, curves=curves, importance=self._importance(weights, context))
         return {
             "task": schema.task,
             **({"positive": schema.classes[1]} if schema.task == "binary" else {}),
             "classes": schema.classes,
+            "rule": self.rule_name,
             **errors,
-            **self.schema["facts"],
+            "best_train_error": lowest and lowest["error"],
             "test": metrics.metrics(summary, schema.target_scale),
             "kernel": "+".join(sorted(total["kernels"])),
         }
 
-    def scored(self, data: Dataset, weights: Array) -> Iterator[Scored]:
-        return (self.engine.score(weights, block) for block in data.test)
+    def scored(self, data: Dataset, subject: Any) -> Iterator[Scored]:
+        weights, side = subject
+        return (self.engine.score(weights, block) for block in data.stored[side])
 
     def judged(self) -> tuple[str, Network]:
         return self.columns.task, self.network
 
-    def measure_errors(self, data: Dataset, weights: Array, context: WorkerContext) -> dict[str, Any]:
-        losses = [self.engine.loss(weights, blocks) for blocks in (data.train, data.test)]
-        return {"sums": np.array([*losses, *data.totals]), "kernels": {self.engine.kernel.name: 1}}
+    def count_labels(self, data: Dataset, message: None, context: WorkerContext) -> dict[str, Array]:
+        return {str(context.shard): data.label_mix}
+
+    def measure_errors(self, data: Dataset, weights: Array, context: WorkerContext) -> Total:
+        losses = np.array([self.engine.loss(weights, blocks) for blocks in data.stored])
+        return {"losses": losses, "row_weights": data.weights, "kernels": {self.engine.kernel.name: 1}}
 
     def pick_test_rows(self, data: Dataset, share: float, context: WorkerContext) -> dict[str, Array]:
-        random = np.random.Generator(np.random.PCG64([self.job.seed, context.shard]))
-        blocks = (from_tiles(tiles) for (tiles,) in data.test)
-        picked = [rows[:, (rows[-1] > 0) & (random.random(rows.shape[1]) < share)] for rows in blocks]
+        assert isinstance(self.engine, DenseEngine)
+        blocks = (from_tiles(self.engine.tiles(block)) for block in data.stored[sides.TEST])
+        picked = [rows[:, (rows[-1] > 0) & (context.random.random(rows.shape[1]) < share)] for rows in blocks]
         return {str(context.shard): np.concatenate(picked, axis=1)} if picked else {}
+
+    def _earlier_model(self) -> Model:
+        settings, model = self.job.model, load_model(str(self.job.model.init))
+        if not isinstance(model, Model):
+            raise ConfigError(f"model.init is a model of {model.program}, which has no network to start from")
+        hidden, activation = list(model.network.sizes[1:-1]), model.network.activation.name.lower()
+        if hidden != list(settings.hidden):
+            raise ConfigError(
+                f"model.init has the hidden layers {hidden}, and this job {list(settings.hidden)}; "
+                f"set model.hidden={hidden}, or start from another model"
+            )
+        if hidden and activation != settings.activation:
+            raise ConfigError(f"model.init has {activation} units; set model.activation={activation}")
+        return model
+
+    def _watched_metric(self, weights: Array, context: MasterContext) -> dict[str, float | None]:
+        if (name := self.job.stop.metric) in (None, "error"):
+            return {}
+        found = metrics.metrics(self.judge(context, [weights, sides.VALIDATION]), self.columns.target_scale)
+        if found.get(str(name)) is None:
+            defined = listing(key for key in metrics.METRIC_NAMES if found.get(key) is not None)
+            raise ConfigError(f"stop.metric is {name}, but the validation rows give only error, {defined}")
+        return {f"validation_{name}": found[str(name)]}
 
     def _importance(self, weights: Array, context: MasterContext) -> dict[str, float]:
         """Shuffled on the master, because within a shard of sorted input a shuffle would change little."""
-        wanted, tests = (
-            importance.affordable_rows(self.columns, self.network),
-            self.schema["facts"]["rows"]["test"],
-        )
+        wanted = importance.affordable_rows(self.columns, self.network)
+        tests = self.schema["_facts"]["rows"]["test"]
         picked = context.round(self.pick_test_rows, wanted / tests) if wanted and tests else {}
         rows = np.concatenate(list(picked.values()), axis=1) if picked else np.empty(0)
-        return (
-            importance.importance(
-                self.columns, self.network, weights, self.engine.kernel, rows, self.job.seed
-            )
-            if rows.size
-            else {}
+        if not rows.size:
+            return {}
+        return importance.importance(
+            self.columns, self.network, weights, self.engine.kernel, rows, self.job.seed
         )
 
     def _save_details(self, context: MasterContext, **details: Any) -> None:
-        context.save(
-            DETAILS_FILE,
-            json.dumps({"version": 1, "columns": self.schema["descriptions"], **details}).encode(),
-        )
+        content = {"version": 1, "columns": self.schema["_descriptions"], **details}
+        context.save(DETAILS_FILE, json.dumps(content).encode())
 
-    def _errors(self, sums: Array, context: MasterContext) -> dict[str, float | None]:
-        if not math.isfinite(sums[0]):
-            raise _diverged(context)
+    def _errors(self, total: Total, state: State, context: MasterContext) -> dict[str, float | None]:
+        if not math.isfinite(total["losses"][sides.TRAIN]):
+            raise self._diverged(state, context)
         unit = self.columns.target_scale**2
-        sides = zip(("train_error", "test_error"), sums[:2].tolist(), sums[4:].tolist(), strict=True)
+        by_side = zip(sides.NAMES, total["losses"].tolist(), total["row_weights"].tolist(), strict=True)
         return {
-            name: self.network.error(loss / weight) * unit if weight else None for name, loss, weight in sides
+            f"{name}_error": self.network.error(loss / weight) * unit if weight else None
+            for name, loss, weight in by_side
+            if name in self.schema["_facts"]["rows"]
         }
 
-
-def _diverged(context: MasterContext) -> JobError:
-    return JobError(
-        f"training diverged in iteration {context.iteration}: the numbers are no longer finite; "
-        "lower update.rate, and keep input.standardize on"
-    )
+    def _diverged(self, state: State, context: MasterContext) -> JobError:
+        kept = ""
+        if lowest := state["lowest"]:
+            context.save(MODEL_FILE, Model(self.columns, self.network, lowest["weights"]).to_bytes())
+            kept = f"; {MODEL_FILE} holds the last good model, from before iteration {lowest['iteration']}"
+        remedies = [f"lower update.rate from {recipe.first_rate(self.job, self.rule_name):g}"]
+        remedies += [] if self.job.update.clip_norm else ["set update.clip_norm"]
+        remedies += [] if self.job.input.standardize else ["turn input.standardize on"]
+        return JobError(
+            f"training diverged in iteration {context.iteration}: the numbers are no longer finite; "
+            f"{', or '.join(remedies)}{kept}"
+        )

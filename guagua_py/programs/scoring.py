@@ -1,10 +1,9 @@
 """`guagua predict` and `guagua evaluate`, as programs with rounds but no iterations."""
 
-import codecs
-import csv
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +11,11 @@ import numpy as np
 
 from guagua_py.config.job import ColumnName
 from guagua_py.data import labels
-from guagua_py.data.atomic import whole_file
 from guagua_py.data.batch import Batch
-from guagua_py.data.cells import Notation
 from guagua_py.data.columns import Role
 from guagua_py.data.files import InputFile
 from guagua_py.data.matching import matching_layout
+from guagua_py.data.predictions import write_part
 from guagua_py.data.reader import Reader, Tally, merge_tallies, report_skipped
 from guagua_py.data.shard import Shard
 from guagua_py.data.store import BlockList
@@ -28,8 +26,9 @@ from guagua_py.model.engines import Scored
 from guagua_py.model.model import Model
 from guagua_py.program import MasterContext, Program, WorkerContext, add_up
 from guagua_py.programs.judging import Judging
+from guagua_py.programs.saved import ProgramModel
 
-_NUMBERS = Notation(".,", ())
+_LINES_AT_ONCE = 4096
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +46,7 @@ class _Read:
 class _Scoring(Program):
     roles: tuple[Role, ...]
 
-    def __init__(self, model: Model, carried: Sequence[ColumnName] = ()) -> None:
+    def __init__(self, model: Model | ProgramModel, carried: Sequence[ColumnName] = ()) -> None:
         self.model, self.carried = model, carried
 
     def configure(self, files: Sequence[InputFile]) -> None:
@@ -59,7 +58,7 @@ class _Scoring(Program):
             log.warning(notice)
 
     def batches(self, shard: Shard, read: _Read) -> Iterator[Batch]:
-        reader = Reader(shard, self.layout, self.job.input, self.model.weights.dtype.name)
+        reader = Reader(shard, self.layout, self.job.input, self.model.dtype)
         for batch in reader:
             add_up(read.gaps, self.model.schema.count_gaps(batch.features))
             yield batch
@@ -100,32 +99,26 @@ class Predict(_Scoring):
 
     roles = ("feature",)
 
-    def __init__(self, model: Model, carried: Sequence[ColumnName], folder: Path) -> None:
+    def __init__(self, model: Model | ProgramModel, carried: Sequence[ColumnName], folder: Path) -> None:
         super().__init__(model, carried)
         self.folder = folder
 
     def load(self, shard: Shard) -> _Read:
-        model, read = self.model, _Read(shard.blocks())
-        names = np.array([_inert(name) for name in model.schema.classes])
-        with whole_file(self.folder / f"part-{shard.index:06}.csv") as file:
-            writer = csv.writer(codecs.getwriter("utf-8")(file), lineterminator="\n")
-            writer.writerow(
+        read, names = _Read(shard.blocks()), self.layout.carried
+        write_part(
+            self.folder,
+            shard,
+            (
                 [
-                    *map(_inert, self.layout.carried),
-                    "prediction",
-                    *(["score"] if model.task == "binary" else []),
+                    *(
+                        (name, np.array([(cell or "").strip() for cell in column.to_pylist()], object))
+                        for name, column in zip(names, batch.carried, strict=True)
+                    ),
+                    *self.model.prediction_columns(batch.features).items(),
                 ]
-            )
-            for batch in self.batches(shard, read):
-                outputs = model.outputs(batch.features)
-                columns = [
-                    [_inert((cell or "").strip()) for cell in column.to_pylist()] for column in batch.carried
-                ]
-                if model.task != "regression":
-                    columns.append(names[metrics.probabilities(outputs).argmax(axis=0)].tolist())
-                if model.task != "multiclass":
-                    columns.append([f"{value:.9g}" for value in outputs[0].tolist()])
-                writer.writerows(zip(*columns, strict=True))
+                for batch in self.batches(shard, read)
+            ),
+        )
         return read
 
     def finish(self, state: dict[str, Any], context: MasterContext) -> dict[str, Any]:
@@ -140,6 +133,7 @@ class Evaluate(_Scoring, Judging):
     """Each shard keeps its rows' logits, targets and weights, and nothing else of them."""
 
     roles = ("feature", "label", "weight")
+    model: Model
 
     def load(self, shard: Shard) -> _Read:
         schema, label = self.model.schema, self.layout.with_role("label")
@@ -154,7 +148,7 @@ class Evaluate(_Scoring, Judging):
             read.scores.append(self.model.logits(batch.features), schema.encode_targets(targets), weights)
         return read
 
-    def scored(self, data: _Read, weights: None) -> Iterator[Scored]:
+    def scored(self, data: _Read, subject: None) -> Iterator[Scored]:
         return (Scored(0.0, *block) for block in data.scores)
 
     def judged(self) -> tuple[str, Network]:
@@ -169,7 +163,27 @@ class Evaluate(_Scoring, Judging):
         return {"evaluation": {"task": schema.task, "classes": schema.classes, "rows": rows, **found}}
 
 
-def _inert(text: str) -> str:
-    """A spreadsheet would run text like =1+1 as a formula."""
-    is_formula = len(text) > 1 and text[0] in "=+-@" and not _NUMBERS.is_number(text)
-    return f"'{text}" if is_formula else text
+class PredictLines(Program):
+    """For a program that reads its lines itself."""
+
+    def __init__(self, model: ProgramModel, folder: Path) -> None:
+        self.model, self.folder = model, folder
+
+    def load(self, shard: Shard) -> int:
+        lines = shard.lines_if_any()
+        batches = iter(lambda: list(islice(lines, _LINES_AT_ONCE)), [])
+        return write_part(
+            self.folder, shard, (list(self.model.prediction_columns(each).items()) for each in batches)
+        )
+
+    def start(self) -> None:
+        return None
+
+    def compute(self, data: int, state: None, context: WorkerContext) -> int:
+        return data
+
+    def update(self, state: None, total: int, context: MasterContext) -> int:
+        return total
+
+    def finish(self, state: int, context: MasterContext) -> dict[str, Any]:
+        return {"rows": {"scored": state}}

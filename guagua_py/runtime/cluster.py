@@ -4,18 +4,20 @@ import logging
 import pickle
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from queue import Empty
 from typing import Any
 
+from guagua_py.data import values
 from guagua_py.data.splits import ShardPlan
 from guagua_py.errors import ConfigError, DataError, GuaguaError, JobError
-from guagua_py.program import Program
+from guagua_py.program import Program, add_up
 from guagua_py.runtime import coordinator as machine
 from guagua_py.runtime import guagua_pb2 as pb
-from guagua_py.runtime import values, wire
+from guagua_py.runtime import wire
 from guagua_py.runtime.observer import Observer
 from guagua_py.runtime.roster import Roster
+from guagua_py.runtime.rounds import Effects, Request
 from guagua_py.runtime.server import Disconnected, Received, Server
 from guagua_py.runtime.shipping import ship
 from guagua_py.runtime.tree import MergeTree, Span, combiner
@@ -28,11 +30,10 @@ log = logging.getLogger(__name__)
 
 @dataclass
 class _Round:
-    iteration: int
-    method: str
-    combine: str
+    request: Request
     message: wire.Payload
     tree: MergeTree
+    effects: Effects = field(default_factory=dict)
     committed: bool = False
 
 
@@ -46,7 +47,7 @@ class Cluster:
         roster: Roster,
         observer: Observer,
     ) -> None:
-        self._program, self._shards = program, shards
+        self._program, self._shards, self.shard_count = program, shards, len(shards)
         self._server, self._roster, self._observer = server, roster, observer
         self._coordinator = machine.Coordinator([shard.size for shard in shards], quorum)
         self._pickled_program = [memoryview(ship(program))]
@@ -60,15 +61,14 @@ class Cluster:
         for worker in self._roster.members:
             self._server.send(worker, pb.ToWorker(schema=pb.Schema()), self._schema)
 
-    def round(self, iteration: int, method: str = "", message: Any = None, combine: str = "") -> Any:
-        """The total over all shards. Without a method, it only waits until they are ready."""
-        tree = MergeTree(len(self._shards), combiner(self._program, combine))
-        current = _Round(iteration, method, combine, values.encode(message), tree)
+    def round(self, request: Request) -> tuple[Any, Effects]:
+        tree = MergeTree(len(self._shards), combiner(self._program, request.combine))
+        current = _Round(request, values.encode(request.message), tree)
         self._round_number += 1
         self._handle(machine.RoundOpened(self._round_number), current)
         while not current.committed:
             self._take_next(current)
-        return tree.total()
+        return tree.total(), current.effects
 
     def _take_next(self, current: _Round) -> None:
         try:
@@ -132,15 +132,17 @@ class Cluster:
                 case machine.Compute(worker, number, shards):
                     order = pb.Compute(
                         round=number,
-                        iteration=current.iteration,
+                        iteration=current.request.iteration,
+                        ordinal=current.request.ordinal,
                         shards=shards,
-                        method=current.method,
-                        combine=current.combine,
+                        method=current.request.method,
+                        combine=current.request.combine,
                     )
                     self._server.send(worker, pb.ToWorker(compute=order), current.message)
                 case machine.Merge():
                     assert cause and isinstance(event, machine.ResultArrived)  # noqa: PT018
-                    for span, value in zip(event.spans, cause.value, strict=True):
+                    for span, (value, effects) in zip(event.spans, cause.value, strict=True):
+                        add_up(current.effects, effects)
                         current.tree.add(span, value)
                 case machine.Commit():
                     current.committed = True

@@ -87,18 +87,20 @@ class Schema(_message.Message):
     def __init__(self) -> None: ...
 
 class Compute(_message.Message):
-    __slots__ = ("round", "iteration", "shards", "method", "combine")
+    __slots__ = ("round", "iteration", "shards", "method", "combine", "ordinal")
     ROUND_FIELD_NUMBER: _ClassVar[int]
     ITERATION_FIELD_NUMBER: _ClassVar[int]
     SHARDS_FIELD_NUMBER: _ClassVar[int]
     METHOD_FIELD_NUMBER: _ClassVar[int]
     COMBINE_FIELD_NUMBER: _ClassVar[int]
+    ORDINAL_FIELD_NUMBER: _ClassVar[int]
     round: int
     iteration: int
     shards: _containers.RepeatedScalarFieldContainer[int]
     method: str
     combine: str
-    def __init__(self, round: _Optional[int] = ..., iteration: _Optional[int] = ..., shards: _Optional[_Iterable[int]] = ..., method: _Optional[str] = ..., combine: _Optional[str] = ...) -> None: ...
+    ordinal: int
+    def __init__(self, round: _Optional[int] = ..., iteration: _Optional[int] = ..., shards: _Optional[_Iterable[int]] = ..., method: _Optional[str] = ..., combine: _Optional[str] = ..., ordinal: _Optional[int] = ...) -> None: ...
 
 class Span(_message.Message):
     __slots__ = ("first", "stop")
@@ -109,20 +111,22 @@ class Span(_message.Message):
     def __init__(self, first: _Optional[int] = ..., stop: _Optional[int] = ...) -> None: ...
 
 class Result(_message.Message):
-    __slots__ = ("round", "spans", "memory_bytes", "spilled_bytes", "load_seconds", "compute_seconds")
+    __slots__ = ("round", "spans", "memory_bytes", "spilled_bytes", "load_seconds", "compute_seconds", "peak_bytes")
     ROUND_FIELD_NUMBER: _ClassVar[int]
     SPANS_FIELD_NUMBER: _ClassVar[int]
     MEMORY_BYTES_FIELD_NUMBER: _ClassVar[int]
     SPILLED_BYTES_FIELD_NUMBER: _ClassVar[int]
     LOAD_SECONDS_FIELD_NUMBER: _ClassVar[int]
     COMPUTE_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    PEAK_BYTES_FIELD_NUMBER: _ClassVar[int]
     round: int
     spans: _containers.RepeatedCompositeFieldContainer[Span]
     memory_bytes: int
     spilled_bytes: int
     load_seconds: float
     compute_seconds: float
-    def __init__(self, round: _Optional[int] = ..., spans: _Optional[_Iterable[_Union[Span, _Mapping]]] = ..., memory_bytes: _Optional[int] = ..., spilled_bytes: _Optional[int] = ..., load_seconds: _Optional[float] = ..., compute_seconds: _Optional[float] = ...) -> None: ...
+    peak_bytes: int
+    def __init__(self, round: _Optional[int] = ..., spans: _Optional[_Iterable[_Union[Span, _Mapping]]] = ..., memory_bytes: _Optional[int] = ..., spilled_bytes: _Optional[int] = ..., load_seconds: _Optional[float] = ..., compute_seconds: _Optional[float] = ..., peak_bytes: _Optional[int] = ...) -> None: ...
 
 class Failure(_message.Message):
     __slots__ = ("message", "traceback", "kind")

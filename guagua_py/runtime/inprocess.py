@@ -1,38 +1,42 @@
-"""Rounds without workers, with the same results, for input so small that starting them takes longer."""
+"""Rounds without workers, with the same results: for small input, unit tests and debuggers."""
 
 import time
 from collections.abc import Sequence
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
-from threadpoolctl import threadpool_limits
-
+from guagua_py.data import values
 from guagua_py.data.splits import ShardPlan
 from guagua_py.data.store import Storage
 from guagua_py.program import Program
-from guagua_py.runtime.driver import Outcome, drive
+from guagua_py.runtime.driver import Driver, Outcome
 from guagua_py.runtime.holder import ShardHolder, budget_bytes
 from guagua_py.runtime.observer import Observer
 from guagua_py.runtime.output import OutputFolder
+from guagua_py.runtime.rounds import Effects, Request
+from guagua_py.runtime.shipping import for_workers
 
 
-class _OwnShards:
+class OwnShards:
+    """Like one worker with one thread. `program` is the worker's own copy."""
+
     def __init__(self, program: Program, shards: Sequence[ShardPlan]) -> None:
         memory = program.job.memory
-        self._shards = range(len(shards))
-        self._holder = ShardHolder(
-            program, len(shards), Storage(budget_bytes(memory, 1), memory.spill_dir), 1
-        )
-        self._holder.load(shards, lambda *_: None)
+        self.shard_count, self._unloaded = len(shards), shards
+        self._order = [shard.index for shard in shards]
+        self.holder = ShardHolder(program, len(shards), Storage(budget_bytes(memory, 1), memory.spill_dir), 1)
 
     def share_schema(self, schema: Any) -> None:
-        self._holder.adopt_schema(schema)
+        self.holder.adopt_schema(values.sent(schema))
 
-    def round(self, iteration: int, method: str = "", message: Any = None, combine: str = "") -> Any:
-        (total,) = self._holder.compute(self._shards, iteration, method, message, combine).values()
-        return total
+    def round(self, request: Request) -> tuple[Any, Effects]:
+        self.holder.load(self._unloaded, lambda *_: None)
+        self._unloaded = ()
+        request = request._replace(message=values.sent(request.message))
+        ((total, effects),) = self.holder.compute(self._order, request).values()
+        return total, effects
 
 
-def run_in_process(program: Program, shards: Sequence[ShardPlan], folder: Path) -> Outcome:
-    with threadpool_limits(1):
-        return drive(program, _OwnShards(program, shards), OutputFolder(folder), Observer(), time.time())
+def run_in_process(program: Program, shards: Sequence[ShardPlan], output: OutputFolder) -> Outcome:
+    program.job = replace(program.job, output=str(output.path))
+    return Driver(program, OwnShards(for_workers(program), shards), output, Observer(), time.time()).run()

@@ -5,18 +5,19 @@ import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from guagua_py.config.job import Job
 from guagua_py.data.listing import input_files
+from guagua_py.data.sides import TRAIN
 from guagua_py.data.splits import ShardPlan, plan_shards
 from guagua_py.errors import GuaguaError, JobError, explain
 from guagua_py.program import Program
 from guagua_py.runtime.access import JOIN_FILE
 from guagua_py.runtime.cluster import Cluster
-from guagua_py.runtime.driver import drive
+from guagua_py.runtime.driver import Driver
 from guagua_py.runtime.observer import Observer
 from guagua_py.runtime.output import SUMMARY_VERSION, OutputFolder
 from guagua_py.runtime.roster import Roster
@@ -57,11 +58,12 @@ def plan_job(program: Program, job: Job) -> list[ShardPlan]:
     program.job = job
     try:
         program.configure(files)
+        replicas = program.replicas(sum(file.size for file in files if file.side == TRAIN))
     except GuaguaError:
         raise
     except Exception as error:
         raise JobError(f"configure failed: {explain(error)}") from error
-    return plan_shards(files, job.input.shard_bytes)
+    return plan_shards(files, job.input.shard_bytes, replicas)
 
 
 def run_master(program: Program, shards: Sequence[ShardPlan], hosting: Hosting) -> Finished:
@@ -75,14 +77,15 @@ def run_master(program: Program, shards: Sequence[ShardPlan], hosting: Hosting) 
                 launched.enter_context(hosting.launch(server.inbox.put))
             log.info(f"{len(shards)} shards; listening on {server.ticket.address}")
             roster = Roster(output)
+            program.job = replace(program.job, output=str(output.path))
             cluster = Cluster(program, shards, hosting.workers, server, roster, hosting.observer)
-            outcome = drive(program, cluster, output, hosting.observer, hosting.started_at)
+            outcome = Driver(program, cluster, output, hosting.observer, hosting.started_at).run()
             summary = {
                 "version": SUMMARY_VERSION,
                 "status": "done",
                 **outcome.summary,
                 "seconds": round(time.time() - hosting.started_at, 3),
-                "worker_seconds": roster.seconds(),
+                "worker_usage": roster.usage(),
                 "shards": len(shards),
                 "workers": len(roster.members),
                 "lost_workers": roster.lost,

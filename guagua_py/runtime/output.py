@@ -4,9 +4,10 @@ import fcntl
 import json
 import math
 import os
+import shutil
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -18,8 +19,9 @@ from guagua_py.config.resolve import job_yaml, resolve
 from guagua_py.config.sources import from_file
 from guagua_py.data.atomic import whole_file, writing
 from guagua_py.data.files import DEFAULT_OUTPUT, is_hidden
-from guagua_py.errors import ConfigError, JobError
+from guagua_py.errors import ConfigError, GuaguaError, JobError
 from guagua_py.filenames import (
+    ATTEMPTS_FOLDER,
     DETAILS_FILE,
     JOB_FILE,
     METRICS_FILE,
@@ -39,6 +41,8 @@ _JOB_HEADING = "# The job as guagua resolved it. To run it again: guagua run job
 class OutputFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.has_model = False
+        """Whether this run has saved one."""
 
     @classmethod
     @contextmanager
@@ -62,16 +66,31 @@ class OutputFolder:
                 pass  # some network file systems cannot lock a folder
             folder = cls(path)
             folder._begin(replace(job, output=str(path)), overwrite)
-            yield folder
+            try:
+                yield folder
+            except GuaguaError as error:
+                folder._note_failure(error)
+                raise
+            finally:
+                shutil.rmtree(path / ATTEMPTS_FOLDER, ignore_errors=True)
         finally:
             os.close(lock)
 
     def write(self, name: str, content: bytes) -> None:
-        target = self.path / name
-        if not target.resolve().is_relative_to(self.path.resolve()):
-            raise JobError(f"{name} is outside the output folder")
-        with whole_file(target) as file:
+        with whole_file(self._inside(name)) as file:
             file.write(content)
+        self.has_model |= name == MODEL_FILE
+
+    def publish(self, name: str, attempt: str) -> None:
+        """Gives a file that a worker wrote its name."""
+        source = self.path / ATTEMPTS_FOLDER / Path(attempt).name
+        if not source.is_file():
+            raise JobError(
+                f"a worker wrote {name} where the master cannot see it; put output on a shared disk"
+            )
+        with writing(target := self._inside(name)):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            source.replace(target)
 
     def add_metrics(self, metrics: Mapping[str, Any]) -> None:
         self._append(METRICS_FILE, json.dumps(_for_json(metrics)))
@@ -80,10 +99,30 @@ class OutputFolder:
         self._append(f"logs/{name}.log", f"{time.strftime('%Y-%m-%d %H:%M:%S')} {text}")
 
     def finish(self, summary: Mapping[str, Any], conclude: Callable[[Path], object] | None) -> None:
-        self.write(SUMMARY_FILE, json.dumps(_for_json(summary), indent=2).encode() + b"\n")
+        self._write_summary(summary)
         if conclude:
             conclude(self.path)
         self.write(SUCCESS_FILE, b"")
+
+    def _note_failure(self, error: GuaguaError) -> None:
+        """A model that a failed job kept must not pass for a finished one's."""
+        if self.has_model:
+            with suppress(JobError):
+                self._write_summary({"version": SUMMARY_VERSION, "status": "failed", "error": str(error)})
+
+    def _write_summary(self, summary: Mapping[str, Any]) -> None:
+        self.write(SUMMARY_FILE, json.dumps(_for_json(summary), indent=2).encode() + b"\n")
+
+    def _has_failed(self) -> bool:
+        try:
+            return bool(json.loads((self.path / SUMMARY_FILE).read_bytes())["status"] == "failed")
+        except (OSError, ValueError, KeyError, TypeError):
+            return False
+
+    def _inside(self, name: str) -> Path:
+        if not (self.path / name).resolve().is_relative_to(self.path.resolve()):
+            raise JobError(f"{name} is outside the output folder")
+        return self.path / name
 
     def _append(self, name: str, line: str) -> None:
         with writing(self.path / name), open(self.path / name, "ab") as file:
@@ -94,7 +133,7 @@ class OutputFolder:
         previous = self._previous_job()
         same = previous is not None and _essence(previous) == _essence(job)
         foreign = previous is None and any((self.path / name).exists() for name in (JOB_FILE, METRICS_FILE))
-        if (foreign or (results and not same)) and not overwrite:
+        if (foreign or (results and not same and not self._has_failed())) and not overwrite:
             raise ConfigError(
                 f"{self.path} holds another job's files; choose another folder, or pass --overwrite"
             )
@@ -117,7 +156,7 @@ class OutputFolder:
 
 
 def _refuse_inside_input(job: Job) -> None:
-    for path in (*job.input.paths, *job.input.test_paths) if job.output else ():
+    for path in (*job.input.paths, *job.input.validation_paths, *job.input.test_paths) if job.output else ():
         output, folder = Path(str(job.output)).resolve(), Path(path).resolve()
         if output.is_relative_to(folder) and not any(map(is_hidden, output.relative_to(folder).parts)):
             raise ConfigError(

@@ -16,6 +16,7 @@ class Member:
     pid: int
     memory_bytes: int = 0
     spilled_bytes: int = 0
+    peak_bytes: int = 0
     load_seconds: float = 0
     compute_seconds: float = 0
 
@@ -47,14 +48,16 @@ class Roster:
         member = self.members[worker]
         member.memory_bytes, member.spilled_bytes = result.memory_bytes, result.spilled_bytes
         member.load_seconds, member.compute_seconds = result.load_seconds, result.compute_seconds
+        member.peak_bytes = max(member.peak_bytes, result.peak_bytes)
 
-    def seconds(self) -> list[dict[str, object]]:
+    def usage(self) -> list[dict[str, object]]:
         return [
             {
                 "worker": worker,
                 "host": each.host,
-                "load": round(each.load_seconds, 3),
-                "compute": round(each.compute_seconds, 3),
+                "load_seconds": round(each.load_seconds, 3),
+                "compute_seconds": round(each.compute_seconds, 3),
+                "peak_memory_bytes": each.peak_bytes,
             }
             for worker, each in sorted(self.members.items())
         ]

@@ -16,10 +16,12 @@ from typing import Any
 
 import grpc
 
+from guagua_py.data import values
 from guagua_py.errors import ConfigError, GuaguaError
-from guagua_py.runtime import access, values, wire
+from guagua_py.runtime import access, wire
 from guagua_py.runtime.guagua_pb2 import Stop, ToMaster, ToWorker
 from guagua_py.runtime.guagua_pb2_grpc import add_MasterServicer_to_server
+from guagua_py.runtime.rounds import are_effects
 
 MAX_WORKERS = 4096
 _LARGE_MESSAGES_AT_ONCE = 2
@@ -135,15 +137,21 @@ class Server:
             self._room.acquire()
         try:
             value = values.decode(wire.read_payload(message, frames)) if message.payload_bytes else None
-            if message.HasField("result") and not (
-                isinstance(value, list) and len(value) == len(message.result.spans)
-            ):
+            if message.HasField("result") and not _fits(value, len(message.result.spans)):
                 raise ValueError("a result does not match its spans")
         except BaseException:
             if _is_large(message):
                 self._room.release()
             raise
         return value
+
+
+def _fits(parts: Any, spans: int) -> bool:
+    return (
+        isinstance(parts, list)
+        and len(parts) == spans
+        and all(isinstance(part, list) and len(part) == 2 and are_effects(part[1]) for part in parts)
+    )
 
 
 def _is_large(message: ToMaster) -> bool:

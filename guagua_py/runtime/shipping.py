@@ -1,5 +1,6 @@
 """Packs a program for the workers. Code travels this way only: a master never unpickles."""
 
+import copy
 import io
 import marshal
 import sys
@@ -30,8 +31,14 @@ def _load_code(python: str, code: bytes) -> Any:
     return marshal.loads(code)
 
 
+def for_workers(program: Program) -> Program:
+    program = copy.copy(program)
+    program.master_interceptors = ()
+    return program
+
+
 def ship(program: Program) -> bytes:
-    packed = io.BytesIO()
+    packed, program = io.BytesIO(), for_workers(program)
     try:
         _Pickler(packed).dump(program)
     except Exception as error:

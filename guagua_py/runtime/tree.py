@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from guagua_py.data.values import plain
 from guagua_py.errors import JobError, explain
 from guagua_py.program import Program, add_up
-from guagua_py.runtime.values import plain
 
 
 class Span(NamedTuple):

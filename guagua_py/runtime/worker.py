@@ -18,14 +18,16 @@ from threadpoolctl import threadpool_limits
 from guagua_py import host
 from guagua_py.arrays import Array
 from guagua_py.config.sizes import format_size
+from guagua_py.data import values
 from guagua_py.data.store import Storage
 from guagua_py.errors import GuaguaError, JobError, explain
 from guagua_py.program import Program
 from guagua_py.runtime import guagua_pb2 as pb
-from guagua_py.runtime import values, wire
+from guagua_py.runtime import wire
 from guagua_py.runtime.access import CERTIFIED_NAME, Ticket
 from guagua_py.runtime.guagua_pb2_grpc import MasterStub
 from guagua_py.runtime.holder import ShardHolder, budget_bytes
+from guagua_py.runtime.rounds import ITERATE, Request
 
 _MAX_TEXT = 100_000
 
@@ -170,9 +172,8 @@ class _Orders:
 
     def _compute(self, order: pb.Compute, payload: Array) -> None:
         began = time.monotonic()
-        subtrees = self._holder.compute(
-            order.shards, order.iteration, order.method, values.decode(payload), order.combine
-        )
+        request = Request(order.method, values.decode(payload), order.combine, order.iteration, order.ordinal)
+        subtrees = self._holder.compute(order.shards, request)
         self._compute_seconds += time.monotonic() - began
         result = pb.Result(
             load_seconds=self._load_seconds,
@@ -181,6 +182,7 @@ class _Orders:
             spans=[pb.Span(first=span.first, stop=span.stop) for span in subtrees],
             memory_bytes=self._holder.storage.memory_bytes,
             spilled_bytes=self._holder.storage.spilled_bytes,
+            peak_bytes=0 if order.method == ITERATE else host.peak_resident_bytes(),
         )
         self._outbox.send(pb.ToMaster(result=result), values.encode(list(subtrees.values())))
 

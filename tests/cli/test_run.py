@@ -17,6 +17,9 @@ def summary_of(folder):
     ("job", "line", "is_good"),
     [
         ("nn.yaml", "test AUC", lambda auc: auc > 0.9),
+        ("solver.yaml", "test AUC", lambda auc: auc > 0.85),
+        ("diloco.yaml", "test AUC", lambda auc: auc > 0.9),
+        ("kmeans.yaml", "train error", lambda error: error < 2.5),
         ("multiclass.properties", "test accuracy", lambda accuracy: accuracy > 0.97),
         ("regression.yaml", "test RMSE", lambda rmse: rmse < 70),
     ],
@@ -105,7 +108,7 @@ def test_check_shows_the_job_columns_shards_and_memory_without_training(tmp_path
     settings = defined(input__ignore="x3", input__shard_bytes="100KiB", memory__limit="50KiB")
     printed = guagua("check", "-i", table, "--workers", 2, *settings, cwd=tmp_path).stdout
     for expected in (
-        r"rule: rprop",
+        r"Rule: rprop",
         r"0 +label +label",
         r"4 +x3 +ignored",
         r"1 +x0 +feature +number +0.0% +-3\.\d+ to 3\.",

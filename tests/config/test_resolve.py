@@ -110,7 +110,7 @@ def test_flags_beat_definitions_which_beat_the_file(tmp_path, monkeypatch):
             r"j.properties:3: input.test_fraction is '1': .*less than 1",
         ),
         ("j.properties", "update.rate=nan", r"update.rate is 'nan'"),
-        ("j.properties", "update.rule=adamw", r"'rprop', 'sgd'"),
+        ("j.properties", "update.rule=adamw", r"did you mean adam"),
         ("j.properties", "memory.limit=lots", r"like 64MiB"),
         ("j.properties", "input.encoding=klingon", r"name a text encoding"),
         ("j.properties", "seed=1\noutput=C:\\users", r"j.properties:2: .*backslash"),

@@ -2,6 +2,7 @@ import bz2
 import gzip
 import random
 
+import numpy as np
 import pyarrow as pa
 import pytest
 
@@ -27,7 +28,7 @@ def shards_of(path, shard_bytes=None):
 
 
 def read_lines(path, shard_bytes=None):
-    return [line for shard in shards_of(path, shard_bytes) for line in shard.lines()]
+    return [line for shard in shards_of(path, shard_bytes) for line in shard.lines_if_any(keep_blank=True)]
 
 
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
@@ -59,7 +60,10 @@ def test_every_row_is_parsed_once_for_any_split_size(tmp_path, end, final_newlin
     for size in [1, 2, 3, *draw.sample(range(4, 200), 25)]:
         tables = [RawTable(shard, layout, job) for shard in shards_of(tmp_path, size)]
         assert [
-            value for table in tables for rows in table.read(0) for value in rows.features.numbers[0]
+            value
+            for table in tables
+            for rows in table.read(np.zeros(1000, int))
+            for value in rows.features.numbers[0]
         ] == serials
 
 
@@ -100,4 +104,4 @@ def test_a_file_that_changes_under_the_job_is_an_error(tmp_path):
     (shard,) = shards_of(tmp_path / "log")
     (tmp_path / "log").write_text("a\n")
     with pytest.raises(DataError, match="had 4 bytes when the job started and has 2 now"):
-        list(shard.lines())
+        list(shard.lines_if_any())

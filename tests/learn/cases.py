@@ -26,7 +26,7 @@ def odd_cases(count, dtype=np.float32, widest=27):
         yield network, random.normal(0, 0.4, network.weight_count).astype(dtype), tiles
 
 
-def evaluate(kernel, network, weights, tiles):
+def evaluate(kernel, network, weights, tiles, dropout=None):
     gradient = np.zeros(network.weight_count)
     logits = np.empty((len(tiles), network.sizes[-1], 64), weights.dtype)
-    return kernel.run(network, weights, tiles, gradient, logits), gradient, logits
+    return kernel.run(network, weights, tiles, gradient, logits, dropout), gradient, logits

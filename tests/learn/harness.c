@@ -12,7 +12,7 @@ static void *take(size_t bytes) {
 }
 
 int main(void) {
-    struct { int32_t layers, targets, activation, head, tiles; float flat_spot; } c;
+    struct { int32_t layers, targets, activation, head, tiles; float flat_spot; uint32_t drop_below, drop_seed; } c;
     while (fread(&c, sizeof c, 1, stdin) == 1) {
         int64_t *sizes = take((c.layers + 1) * sizeof *sizes);
         size_t weight_count = 0, logit_count = c.tiles * sizes[c.layers] * TILE_ROWS;
@@ -22,6 +22,7 @@ int main(void) {
         struct pass pass = {
             .layers = c.layers, .sizes = sizes, .targets = c.targets, .activation = c.activation,
             .head = c.head, .flat_spot = c.flat_spot, .weights = weights, .tiles = tiles,
+            .drop_below = c.drop_below, .drop_seed = c.drop_seed,
             .tile_count = c.tiles, .gradient = calloc(weight_count, sizeof(double)),
             .logits = malloc(logit_count * sizeof(float)),
             .scratch = malloc(scratch_floats(c.layers, sizes) * sizeof(float)),

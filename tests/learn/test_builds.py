@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from guagua_py.learn import kernels
+from guagua_py.learn.dropout import Dropout
 from guagua_py.learn.kernels import Kernel
 from tests.learn.cases import evaluate, odd_cases
 from tests.support import ROOT
@@ -21,11 +22,11 @@ ON_X86 = platform.machine() == "x86_64"
 
 
 def all_cases():
-    yield from odd_cases(120)
+    yield from ((*case, None) for case in odd_cases(120))
+    yield from ((*case, Dropout(0.3, 2**32 - 5 - n)) for n, case in enumerate(odd_cases(24)))
     for scale in (1e-20, 12):  # denormal products, and saturated units
-        yield from (
-            (network, weights * np.float32(scale), tiles) for network, weights, tiles in odd_cases(24)
-        )
+        for network, weights, tiles in odd_cases(24):
+            yield network, weights * np.float32(scale), tiles, None
 
 
 def results_of(name):
@@ -58,9 +59,10 @@ def run_harness(folder, compiler, source, build, flags, emulator=()):
     ]
     subprocess.run([*command, f"-I{SOURCES}", source, HERE / "harness.c", "-lm", "-o", program], check=True)
     cases = b""
-    for network, weights, tiles in all_cases():
+    for network, weights, tiles, dropout in all_cases():
         shape = (len(network.sizes) - 1, tiles.shape[1] - network.sizes[0] - 1)
         cases += struct.pack("5if", *shape, network.activation, network.head, len(tiles), network.flat_spot)
+        cases += struct.pack("2I", *((dropout.threshold, dropout.seed) if dropout else (0, 0)))
         cases += np.int64(network.sizes).tobytes() + weights.tobytes() + tiles.tobytes()
     return subprocess.run([*emulator, program], input=cases, stdout=subprocess.PIPE, check=True).stdout
 

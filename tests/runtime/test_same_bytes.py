@@ -7,7 +7,8 @@ import signal
 
 import pytest
 
-from tests.support import customers, defined, guagua, wait_until, write_frame
+import guagua_py as gg
+from tests.support import ROOT, customers, defined, guagua, sparse_rows, wait_until, write_frame
 
 JOB = defined(input__shard_bytes="20KiB", model__hidden="9,5", iterations=15)
 
@@ -41,17 +42,38 @@ def mixed_table(folder):
     return write_frame(folder / "rows.csv", frame), settings
 
 
-def sparse_rows(folder):
-    lines = (f"{n % 2} {n % 7}:{n % 5}.5 {9 + n * n % 50_000}:1\n" for n in range(30_000))
-    (folder / "rows").write_text("".join(lines))
-    return folder / "rows", []
+def sparse_table(folder):
+    return sparse_rows(folder, 30_000), []
 
 
-@pytest.mark.parametrize("make_input", [mixed_table, sparse_rows])
+@pytest.mark.parametrize("make_input", [mixed_table, sparse_table])
 def test_categories_sampling_and_sparse_gradients(tmp_path, make_input):
     path, settings = make_input(tmp_path)
     expected = run(path, tmp_path / "1", 1, *settings)[1]
     assert run(path, tmp_path / "3", 3, *settings, "-Dmemory.limit=20KB")[1] == expected
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"program": "logistic", "model.l1": 0.001},
+        {"program": "linear", "stop.patience": 2},
+        {"program": "kmeans"},
+        {"program": f"{ROOT}/examples/boosted_trees.py:BoostedTrees"},
+        {"update.batch_fraction": 0.2, "model.dropout": 0.2, "update.clip_norm": 0.1},
+        {"update.strategy": "average", "local.batch_size": 50},
+        {"update.strategy": "diloco", "local.steps": 7},
+    ],
+    ids=["logistic", "linear", "kmeans", "trees", "sampled", "average", "diloco"],
+)
+def test_every_scheme(tmp_path, table, settings):
+    settings |= {"input.paths": table, "input.shard_bytes": "40KiB", "iterations": 6}
+    gg.testing.run(output=tmp_path / "here", **settings)
+    spread = gg.run(
+        output=tmp_path / "spread", cluster={"workers": 3, "threads": 2}, memory={"limit": 20_000}, **settings
+    )
+    assert spread.summary["spilled_bytes"] > 0
+    assert len({path.read_bytes() for path in tmp_path.glob("*/model.safetensors")}) == 1
 
 
 def test_a_killed_worker(tmp_path, table, spawn):

@@ -23,6 +23,8 @@ struct pass {
     enum activation activation;
     enum head head;
     float flat_spot;
+    uint32_t drop_below;  /* a hidden unit is dropped for a row whose hash is lower; 0 drops none */
+    uint32_t drop_seed;
     const float *weights; /* per layer [unit][input + 1], bias last */
     const float *tiles;   /* [tile][inputs, then targets, then row weight][TILE_ROWS] */
     size_t tile_count;

@@ -62,11 +62,13 @@ static PyObject *run(PyObject *module, PyObject *args) {
     const char *name;
     int targets, activation, head;
     float flat_spot;
+    unsigned drop_below, drop_seed;
     struct buffers b;
-    if (!PyArg_ParseTuple(args, "sy*iiify*y*w*w*", &name, &b.sizes, &targets, &activation, &head, &flat_spot,
-                          &b.weights, &b.tiles, &b.gradient, &b.logits))
+    if (!PyArg_ParseTuple(args, "sy*iiifIIy*y*w*w*", &name, &b.sizes, &targets, &activation, &head, &flat_spot,
+                          &drop_below, &drop_seed, &b.weights, &b.tiles, &b.gradient, &b.logits))
         return NULL;
-    struct pass pass = {.targets = targets, .activation = activation, .head = head, .flat_spot = flat_spot};
+    struct pass pass = {.targets = targets, .activation = activation, .head = head, .flat_spot = flat_spot,
+                        .drop_below = drop_below, .drop_seed = drop_seed};
     kernel_build *build = find_build(name);
     const char *problem = build ? adopt(&pass, &b) : "this CPU cannot run that build";
     PyObject *result = NULL;

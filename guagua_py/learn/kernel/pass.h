@@ -73,12 +73,32 @@ static TARGET void apply_head(const struct pass *p, const float *tile, float *lo
 
 struct layer {
     size_t inputs, units, offset; /* offset into the weights and the gradient */
+    size_t first_unit;            /* counted over all layers */
     const float *in;
     size_t in_stride;
     float *out; /* [tile][unit][TILE_ROWS]: activations on the way up, deltas on the way down */
 };
 
-static TARGET void forward(const struct pass *p, const struct layer *layers, size_t tile, const float *upcoming) {
+INLINE bits mix(bits x) {
+    x = (x ^ x >> 16) * 0x85ebca6bu;
+    x = (x ^ x >> 13) * 0xc2b2ae35u;
+    return x ^ x >> 16;
+}
+
+/* Zeroes the dropped units' activations or deltas in one tile, as dropout.py does. */
+static TARGET void drop(const struct pass *p, const struct layer *l, size_t first_tile, size_t tile) {
+    bits rows;
+    for (int lane = 0; lane < LANES; lane++) rows[lane] = (uint32_t)((first_tile + tile) * TILE_ROWS) + lane;
+    float *values = l->out + tile * l->units * TILE_ROWS;
+    for (size_t unit = 0; unit < l->units; unit++) {
+        const bits keys = mix((bits){0} + (uint32_t)(p->drop_seed + l->first_unit + unit)) + rows;
+        for (uint32_t row = 0; row < TILE_ROWS; row += LANES, values += LANES)
+            store(values, keep_where(mix(keys + row) >= p->drop_below, load(values)));
+    }
+}
+
+static TARGET void forward(const struct pass *p, const struct layer *layers, size_t first_tile, size_t tile,
+                           const float *upcoming) {
     for (int n = 0; n < p->layers; n++) {
         const struct layer *l = &layers[n];
         float *out = l->out + tile * l->units * TILE_ROWS;
@@ -86,12 +106,14 @@ static TARGET void forward(const struct pass *p, const struct layer *layers, siz
                                           .in = l->in + tile * l->in_stride, .depth = l->inputs,
                                           .out = out, .units = l->units, .upcoming = n ? l->in : upcoming});
         if (n < p->layers - 1) activate(out, l->units * TILE_ROWS, p->activation);
+        if (n < p->layers - 1 && p->drop_below) drop(p, l, first_tile, tile);
     }
 }
 
-static TARGET void backward(const struct pass *p, const struct layer *layers, size_t tiles) {
+static TARGET void backward(const struct pass *p, const struct layer *layers, size_t first_tile, size_t tiles) {
     for (int n = p->layers - 1; n >= 0; n--) {
         const struct layer *l = &layers[n];
+        for (size_t tile = 0; n < p->layers - 1 && p->drop_below && tile < tiles; tile++) drop(p, l, first_tile, tile);
         add_gradient(&(struct outer_product){
             .in = l->in, .in_stride = l->in_stride, .inputs = l->inputs, .deltas = l->out, .units = l->units,
             .tiles = tiles, .gradient = p->gradient + l->offset});
@@ -112,6 +134,7 @@ TARGET double PASS(const struct pass *p) {
     for (int n = 0; n < p->layers; n++) {
         size_t inputs = (size_t)p->sizes[n], units = (size_t)p->sizes[n + 1];
         layers[n] = (struct layer){.inputs = inputs, .units = units, .offset = offset, .out = free_space,
+                                   .first_unit = n ? layers[n - 1].first_unit + inputs : 0,
                                    .in = n ? layers[n - 1].out : NULL,
                                    .in_stride = n ? inputs * TILE_ROWS : tile_floats};
         offset += units * (inputs + 1);
@@ -125,13 +148,13 @@ TARGET double PASS(const struct pass *p) {
         const float *group = layers[0].in = p->tiles + first * tile_floats;
         for (size_t tile = 0; tile < tiles; tile++) {
             const size_t upcoming = first + tile + 1 < p->tile_count ? tile + 1 : tile;
-            forward(p, layers, tile, group + upcoming * tile_floats);
+            forward(p, layers, first, tile, group + upcoming * tile_floats);
             float *logits = layers[p->layers - 1].out + tile * logit_floats;
             if (p->logits) memcpy(p->logits + (first + tile) * logit_floats, logits, logit_floats * sizeof(float));
             apply_head(p, group + tile * tile_floats, logits, losses + tile * TILE_ROWS);
         }
         loss += sum_rows(losses, TILE_ROWS, tiles);
-        if (p->gradient) backward(p, layers, tiles);
+        if (p->gradient) backward(p, layers, first, tiles);
     }
     return loss;
 }

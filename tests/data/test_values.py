@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 
+from guagua_py.data import values
 from guagua_py.errors import JobError
 from guagua_py.program import add_up
-from guagua_py.runtime import values, wire
+from guagua_py.runtime import wire
 from guagua_py.runtime.guagua_pb2 import Ready, ToMaster
 
 

@@ -2,9 +2,11 @@
 
 import json
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from guagua_py.arrays import ALIGNMENT, Array, raw_bytes
 from guagua_py.errors import JobError
@@ -49,28 +51,45 @@ def _spelled(path: tuple[str | int, ...]) -> str:
     return f"{path[0]}" + "".join(f"[{step!r}]" for step in path[1:])
 
 
+def outline(value: Any, place: Callable[[Array, str], Any], name: str = "") -> Any:
+    """A plain value as JSON. `place` takes each array with its nearest key, and says where it went."""
+    if isinstance(value, np.ndarray):
+        return {"array": [value.dtype.str, value.shape, place(value, name)]}
+    if isinstance(value, bytes):
+        return {"bytes": [len(value), place(np.frombuffer(value, np.uint8), name)]}
+    if isinstance(value, dict):
+        return {"dict": {key: outline(item, place, key) for key, item in value.items()}}
+    return [outline(item, place, name) for item in value] if isinstance(value, list) else value
+
+
+def rebuild(item: Any, fetch: Callable[[Any, DTypeLike, int], Array]) -> Any:
+    """The value of an outline. `fetch` takes where an array went, its type and its length."""
+    if not isinstance(item, dict):
+        return [rebuild(inner, fetch) for inner in item] if isinstance(item, list) else item
+    if "dict" in item:
+        return {key: rebuild(inner, fetch) for key, inner in item["dict"].items()}
+    if "bytes" in item:
+        length, where = item["bytes"]
+        return fetch(where, np.uint8, length).tobytes()
+    dtype, shape, where = item["array"]
+    if np.dtype(dtype).kind not in _ARRAY_KINDS:
+        raise ValueError(f"an array of {dtype}")
+    return fetch(where, dtype, math.prod(shape)).reshape(shape)
+
+
 def encode(value: Any) -> list[memoryview]:
     """A plain value as pieces to send one after another: a JSON outline, then the arrays' own memory."""
     pieces: list[memoryview] = []
     size = 0
 
-    def place(content: memoryview) -> int:
+    def place(array: Array, name: str) -> int:
         nonlocal size
         start = size + -size % ALIGNMENT
-        pieces.extend([memoryview(bytes(start - size)), content])
-        size = start + len(content)
+        pieces.extend([memoryview(bytes(start - size)), raw_bytes(array)])
+        size = start + array.nbytes
         return start
 
-    def outline(item: Any) -> Any:
-        if isinstance(item, np.ndarray):
-            return {"array": [item.dtype.str, item.shape, place(raw_bytes(item))]}
-        if isinstance(item, bytes):
-            return {"bytes": [len(item), place(memoryview(item))]}
-        if isinstance(item, dict):
-            return {"dict": {key: outline(inner) for key, inner in item.items()}}
-        return [outline(inner) for inner in item] if isinstance(item, list) else item
-
-    text = json.dumps(outline(value), separators=(",", ":")).encode()
+    text = json.dumps(outline(value, place), separators=(",", ":")).encode()
     text += b" " * (-(_LENGTH_BYTES + len(text)) % ALIGNMENT)
     return [memoryview(len(text).to_bytes(_LENGTH_BYTES, "little") + text), *pieces]
 
@@ -79,21 +98,15 @@ def decode(payload: Array) -> Any:
     """Arrays are views of `payload`. Raises ValueError where it is malformed."""
     end = _LENGTH_BYTES + int.from_bytes(payload[:_LENGTH_BYTES].tobytes(), "little")
     body = payload[end:]
-
-    def rebuild(item: Any) -> Any:
-        if not isinstance(item, dict):
-            return [rebuild(inner) for inner in item] if isinstance(item, list) else item
-        if "dict" in item:
-            return {key: rebuild(inner) for key, inner in item["dict"].items()}
-        if "bytes" in item:
-            length, start = item["bytes"]
-            return np.frombuffer(body, np.uint8, length, start).tobytes()
-        dtype, shape, start = item["array"]
-        if np.dtype(dtype).kind not in _ARRAY_KINDS:
-            raise ValueError(f"an array of {dtype}")
-        return np.frombuffer(body, dtype, math.prod(shape), start).reshape(shape)
-
     try:
-        return rebuild(json.loads(payload[_LENGTH_BYTES:end].tobytes()))
+        return rebuild(
+            json.loads(payload[_LENGTH_BYTES:end].tobytes()),
+            lambda start, dtype, count: np.frombuffer(body, dtype, count, start),
+        )
     except (KeyError, TypeError, AttributeError, OverflowError, RecursionError) as error:
         raise ValueError(repr(error)) from None
+
+
+def sent(value: Any) -> Any:
+    """A read-only copy of a plain value, as a worker would get it."""
+    return decode(np.frombuffer(b"".join(encode(value)), np.uint8))

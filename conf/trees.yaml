@@ -1,0 +1,11 @@
+# A program of your own: boosted trees, stopped when the validation rows gain no more.
+program: ../examples/boosted_trees.py:BoostedTrees
+input:
+  paths: [data/loans.csv]
+  label: outcome
+  positive: default
+  ignore: [loan_id]
+params:
+  depth: 3
+stop:
+  patience: 10

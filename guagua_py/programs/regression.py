@@ -1,0 +1,39 @@
+"""Logistic and linear regression: networks without a hidden layer, fitted to their optimum."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from guagua_py.arrays import Array
+from guagua_py.data.files import InputFile
+from guagua_py.errors import ConfigError
+from guagua_py.programs.nn import NeuralNetwork
+
+
+class _Regression(NeuralNetwork):
+    usual_rule = "lbfgs"
+    tasks: tuple[str, ...]
+
+    def configure(self, files: Sequence[InputFile]) -> None:
+        job = self.job
+        if job.model.hidden:
+            raise ConfigError(f"{job.program} has no hidden layer; leave model.hidden out, or use program=nn")
+        if job.model.task not in ("auto", *self.tasks):
+            raise ConfigError(
+                f"model.task is {job.model.task}, but {job.program} is for {' or '.join(self.tasks)}"
+            )
+        super().configure(files)
+
+    def first_weights(self) -> Array:
+        return np.zeros(self.network.weight_count, self.job.model.dtype)
+
+
+class Logistic(_Regression):
+    tasks = ("binary", "multiclass")
+    l2_times_rows = 1.0
+    _only_classes = True
+
+
+class Linear(_Regression):
+    tasks = ("regression",)
+    l2_times_rows = 0.0
