@@ -8,4 +8,4 @@ update:
   strategy: diloco
 local:
   batch_size: 32
-iterations: 20
+iterations: 60

@@ -6,7 +6,6 @@ input:
   ignore: [loan_id]
 model:
   hidden: [16]
-  activation: sigmoid
   loss: squared
   l2: 0
 update:

@@ -7,5 +7,7 @@ input:
   ignore: [loan_id]
 params:
   depth: 3
+  rate: 0.2
+iterations: 300
 stop:
   patience: 10

@@ -31,7 +31,7 @@ class Sum(RecordProgram):
 
     def update(self, state: dict[str, float], total: float, context: MasterContext) -> dict[str, float]:
         context.report(sum=total)
-        if total > self.job.params.get("limit", _DEFAULT_LIMIT) and context.iteration < self.job.iterations:
+        if total > self.job.params.get("limit", _DEFAULT_LIMIT):
             context.halt("params.limit")
         return {"sum": total}
 

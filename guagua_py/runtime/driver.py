@@ -137,7 +137,7 @@ class Driver:
             interceptor.after_job(state, context)
         summary = {
             "iterations": progress.iteration,
-            "stopped": progress.stopped,
+            "stopped": progress.stopped if progress.iteration < self._job.iterations else None,
             **({"best": {key: best[key] for key in ("metric", "value", "iteration")}} if best else {}),
             **program.input_facts(),
             **entries,

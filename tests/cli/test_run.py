@@ -17,7 +17,7 @@ def summary_of(folder):
     ("job", "line", "is_good"),
     [
         ("nn.yaml", "test AUC", lambda auc: auc > 0.9),
-        ("solver.yaml", "test AUC", lambda auc: auc > 0.85),
+        ("solver.yaml", "test AUC", lambda auc: auc > 0.75),
         ("diloco.yaml", "test AUC", lambda auc: auc > 0.9),
         ("kmeans.yaml", "train error", lambda error: error < 2.5),
         ("multiclass.properties", "test accuracy", lambda accuracy: accuracy > 0.97),

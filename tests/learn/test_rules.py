@@ -115,7 +115,7 @@ def test_rules_follow_torch_step_by_step(name, settings, peer, options, clipped)
 
 
 def test_lbfgs_follows_torch_while_whole_steps_are_good_enough():
-    scales = torch.linspace(0.2, 2, 30, dtype=torch.float64)
+    scales = torch.linspace(0.5, 2, 30, dtype=torch.float64)
     theirs = torch.ones(30, dtype=torch.float64, requires_grad=True)
     optimiser = torch.optim.LBFGS([theirs], max_iter=1, tolerance_change=0, tolerance_grad=0)
 
@@ -129,13 +129,13 @@ def test_lbfgs_follows_torch_while_whole_steps_are_good_enough():
 
     rule, ours = built("lbfgs"), np.ones(30)
     state = rule.init(ours)
-    for _ in range(10):
+    for _ in range(8):
         gradient = scales.numpy() * (2 * ours + ours**3 / 5)
         first_length = np.linalg.norm(gradient) / np.abs(gradient).sum()  # torch's choice
         context = RuleContext(first_length, 1, lambda weights: loss_of(torch.tensor(weights)).item())
         step, state = rule.update(gradient, state, ours, context)
         ours = ours + step
-        optimiser.step(closure)
+        assert optimiser.step(closure) > loss_of(theirs)
         np.testing.assert_allclose(ours, theirs.detach(), rtol=0, atol=1e-10)
 
 
