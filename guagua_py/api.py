@@ -13,6 +13,7 @@ from guagua_py.config.keys import KEYS
 from guagua_py.config.resolve import resolve
 from guagua_py.config.sources import Setting, from_file, from_mapping
 from guagua_py.data.frames import naming_the_table, to_arrow, write_parquet
+from guagua_py.errors import ConfigError
 from guagua_py.filenames import METRICS_FILE
 from guagua_py.jobs import run_on_workers
 from guagua_py.launch.local import private_folder, worker_count
@@ -35,18 +36,23 @@ class Result:
     output: Path | None
 
 
-def run(job: Any = None, /, *, data: Any = None, overwrite: bool = False, **settings: Any) -> Result:
+def run(
+    job: Any = None, /, *, data: Any = None, overwrite: bool = False, resume: bool = False, **settings: Any
+) -> Result:
     """Run a job file, with keyword arguments over its keys: `run("job.yaml", model={"hidden": [64]})`.
 
     An Arrow table or a DataFrame, as `data` or in the job file's place, stands for `input.paths`.
     A key that names code also takes the class or function itself. Without `output`, nothing stays on disk.
     """
     with read_call(job, data, settings) as call:
+        if resume and not call.job.output:
+            raise ConfigError("resume needs the output folder of the job")
         program = call.program()
         hosting = Hosting(
             call.private_dir,
             worker_count(call.job),
             overwrite=overwrite,
+            resume=resume,
             conclude=write_report if call.job.output else None,
         )
         return call.result(run_on_workers(program, plan_job(program, call.job), hosting), program)

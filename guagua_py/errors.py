@@ -1,8 +1,17 @@
 """Errors whose message is written for the user, so they are shown without a traceback."""
 
 import difflib
+import os
+import sysconfig
 import traceback
 from collections.abc import Iterable
+
+_LIBRARIES = (
+    os.path.dirname(__file__),
+    sysconfig.get_path("stdlib"),
+    sysconfig.get_path("purelib"),
+    "<frozen",
+)
 
 
 class GuaguaError(Exception):
@@ -43,5 +52,8 @@ def explain(error: BaseException) -> str:
     if isinstance(error, GuaguaError):
         return str(error)
     frames = traceback.extract_tb(error.__traceback__)
+    # The user's own line says more than one deep in a library; a wrong signature has no line at all.
+    own = [frame for frame in frames if not frame.filename.startswith(_LIBRARIES)]
+    frames[:] = own or ([] if isinstance(error, TypeError) else frames)
     place = f" ({frames[-1].filename}:{frames[-1].lineno}, in {frames[-1].name})" if frames else ""
     return f"{type(error).__name__}: {error}{place}"

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from guagua_py.config.job import Job
+from guagua_py.config.job import Checkpoint, Job
 from guagua_py.data.splits import ShardPlan
 from guagua_py.launch.local import LocalWorkers, worker_count
 from guagua_py.program import Program
@@ -19,7 +19,9 @@ _SMALL_INPUT_BYTES = 16 << 20
 def run_on_workers(program: Program, shards: Sequence[ShardPlan], hosting: Hosting) -> Finished:
     program.job = _with_output(program.job, hosting.private_dir)
     return run_master(
-        program, shards, replace(hosting, launch=partial(LocalWorkers, hosting.workers, hosting.private_dir))
+        program,
+        shards,
+        replace(hosting, launch=partial(LocalWorkers, program.job, hosting.workers, hosting.private_dir)),
     )
 
 
@@ -35,7 +37,8 @@ def run_anywhere(program: Program, shards: Sequence[ShardPlan], private_dir: Pat
 def run_here(
     program: Program, shards: Sequence[ShardPlan], private_dir: Path, overwrite: bool = False
 ) -> Finished:
-    with OutputFolder.claim(_with_output(program.job, private_dir), overwrite) as output:
+    with OutputFolder.claim(job := _with_output(program.job, private_dir)) as output:
+        output.begin(job, overwrite)
         outcome = run_in_process(program, shards, output)
         summary = {"version": SUMMARY_VERSION, "status": "done", **outcome.summary, "shards": len(shards)}
         output.finish(summary, None)
@@ -43,5 +46,9 @@ def run_here(
 
 
 def _with_output(job: Job, private_dir: Path) -> Job:
-    """Without an output folder, the job writes into the private one."""
-    return replace(job, output=job.output or str(private_dir / "output"))
+    """Without an output folder, the job writes into the private one, where no checkpoint would be of use."""
+    return (
+        job
+        if job.output
+        else replace(job, output=str(private_dir / "output"), checkpoint=Checkpoint(every=0))
+    )

@@ -72,7 +72,7 @@ class MasterContext(Context, Protocol):
     def report(self, **metrics: float | None) -> None:
         """Add figures to this iteration's line of `metrics.jsonl`."""
 
-    def save(self, name: str, content: bytes) -> None:
+    def save(self, name: str, content: bytes | str) -> None:
         """Write a file into the output folder; it appears whole or not at all."""
 
     def halt(self, reason: str = "halted") -> None:
@@ -202,9 +202,9 @@ class RecordProgram(Program):
 
 def add_up(left: Any, right: Any, path: tuple[str | int, ...] = ()) -> Any:
     """Add numbers and arrays, lists item by item, and dicts key by key. Reuses `left`."""
-    if isinstance(left, np.ndarray) and isinstance(right, np.ndarray) and left.shape == right.shape:
-        if left.dtype.kind == "b":
-            left = left.astype(np.int64)  # count, as Python's bools do; NumPy's would be or-ed
+    if _are_numbers(left) and _are_numbers(right) and left.shape == right.shape:
+        if left.dtype.kind in "biu" and left.itemsize < 8:
+            left = left.astype(np.int64)  # NumPy would or bools, and let small integers wrap around
         return np.add(left, right, out=left) if left.dtype == right.dtype else np.asarray(left + right)
     if isinstance(left, (int, float)) and isinstance(right, (int, float)):
         return left + right
@@ -219,11 +219,15 @@ def add_up(left: Any, right: Any, path: tuple[str | int, ...] = ()) -> Any:
     name = "result" + "".join(f"[{step!r}]" for step in path)
     raise ValueError(
         f"{name} cannot be added up: {_kind(left)} and {_kind(right)}; "
-        "return the same shapes from every shard, or define combine()"
+        "return numbers of the same shapes from every shard, or define combine()"
     )
+
+
+def _are_numbers(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype.kind in "biufc"
 
 
 def _kind(value: Any) -> str:
     if isinstance(value, np.ndarray):
-        return f"an array of shape {value.shape}"
+        return f"an array of shape {value.shape}" if _are_numbers(value) else "an array of text"
     return f"a list of {len(value)}" if isinstance(value, list) else f"a {type(value).__name__}"

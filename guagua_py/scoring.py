@@ -67,7 +67,8 @@ def _predicting(model: Model | ProgramModel, carried: Sequence[ColumnName], fold
 
 
 def _run(program: Program, job: Job) -> dict[str, Any]:
-    shards = plan_job(program, replace(job, iterations=1, output=None, stop=Stop()))
+    whole = replace(job.cluster, min_ratio=1.0)
+    shards = plan_job(program, replace(job, iterations=1, output=None, stop=Stop(), cluster=whole))
     with private_folder() as private_dir:
         return run_anywhere(program, shards, private_dir).summary
 

@@ -15,7 +15,8 @@ from guagua_py.data.splits import ShardPlan
 from guagua_py.errors import GuaguaError, explain
 from guagua_py.jobs import run_here
 from guagua_py.program import Program
-from guagua_py.runtime.driver import Driver, Progress
+from guagua_py.runtime.checkpoints import Progress
+from guagua_py.runtime.driver import Driver
 from guagua_py.runtime.inprocess import OwnShards
 from guagua_py.runtime.master import plan_job
 from guagua_py.runtime.observer import Observer
@@ -99,9 +100,13 @@ _TRIALS: list[tuple[type[OwnShards], str, str]] = [
         "run a second time",
         "draw random numbers from context.random, and keep clocks out of the state",
     ),
-    (_Repeating, "its computes are repeated", "compute must change neither its data nor self"),
+    (_Repeating, "its computes are repeated", "compute must change neither its data, its state nor self"),
     (_Forgetting, "its caches are dropped", "context.cache may hold only what data and state can rebuild"),
-    (_Moving, "its shards move to another worker", "worker hooks must keep nothing on self or in data"),
+    (
+        _Moving,
+        "its shards move to another worker",
+        "worker hooks must leave self, the data and the state as they are",
+    ),
 ]
 
 

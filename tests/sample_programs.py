@@ -1,7 +1,10 @@
 """Programs as a user would write them, sound and faulty."""
 
+import ctypes
 import os
+import signal
 import time
+from pathlib import Path
 
 import numpy as np
 
@@ -44,5 +47,66 @@ class ReturnsASet(Mean):
 
 
 class KillsItsWorker(Mean):
+    def compute(self, data, state, context):
+        if context.shard == 1:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return super().compute(data, state, context)
+
+
+class KillsItsMaster(Mean):
+    def configure(self, files):
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+def once(folder, name):
+    """True for the first process that asks."""
+    try:
+        Path(folder, f"fired-{name}").touch(exist_ok=False)
+    except FileExistsError:
+        return False
+    return True
+
+
+class Scripted(Mean):
+    """`params.faults` maps places like compute-3-1 (hook, iteration, shard) to what strikes there once."""
+
+    def strike(self, *place):
+        name, params = "-".join(map(str, place)), self.job.params
+        if (fault := params["faults"].get(name)) and once(params["marks"], name):
+            if fault == "hold the GIL":
+                ctypes.PyDLL(None).sleep(4)
+            else:
+                os.kill(os.getpid(), getattr(signal, fault))
+
     def load(self, shard):
-        os.kill(os.getpid(), 9)
+        with open(Path(self.job.params["marks"], "loads"), "a") as file:
+            print(shard.index, file=file)
+        self.strike("load", shard.index)
+        return super().load(shard)
+
+    def survey(self, context):
+        self.strike("survey")
+        return {"scale": 1.5}
+
+    def prepare(self, data, schema):
+        return data * schema["scale"]
+
+    def start(self):
+        self.strike("start")
+        return super().start()
+
+    def compute(self, data, state, context):
+        self.strike("compute", context.iteration, context.shard)
+        context.count("computes")
+        time.sleep(self.job.params.get("seconds", 0) * float(os.environ.get("SLOWER", 1)))
+        return super().compute(data, state, context)
+
+    def update(self, state, total, context):
+        state["guess"] += 0.01 * total["error"] / total["rows"]
+        self.strike("update", context.iteration)
+        state["guess"] += context.random.random()
+        context.report(rows=total["rows"])
+        return state
+
+    def finish(self, state, context):
+        self.strike("finish")

@@ -1,5 +1,6 @@
 """Helpers that several test files share."""
 
+import shutil
 import subprocess
 import sys
 import time
@@ -7,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 
 import guagua_py as gg
 from guagua_py.config.resolve import resolve
@@ -17,6 +19,12 @@ ROOT = Path(__file__).resolve().parent.parent
 SHARED = ROOT.parent / "shared"
 PROGRAMS = Path(__file__).with_name("sample_programs.py")
 GUAGUA = [sys.executable, "-P", "-m", "guagua_py"]
+
+needs_namespaces = pytest.mark.skipif(
+    not shutil.which("ip")
+    or subprocess.run("unshare -rmn true", shell=True, capture_output=True).returncode != 0,
+    reason="this needs iproute2, and leave to make network and mount namespaces",
+)
 
 
 def made_rows(count, features, seed=0):

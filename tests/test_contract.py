@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import guagua_py as gg
+from guagua_py.program import add_up
 from tests.sample_programs import Mean
 from tests.support import ROOT, dotted, guagua, run_here, write_rows
 
@@ -88,7 +89,45 @@ def test_workers_and_the_in_process_driver_agree_on_everything(tmp_path, numbers
         f"-Dprogram={__file__}:Busy",
         env=os.environ | {"PYTHONPATH": str(ROOT)},
     )
+    assert "blank 1 rows" in printed.stderr
     assert printed.stdout == "prediction,note\n1,'=1+1\n0,'=1+1\n"
+
+
+def test_a_rerun_leaves_no_part_of_the_last_one_and_no_other_file_is_touched(tmp_path, numbers):
+    settings = {"program": Busy, "params": {"votes_from": 0}, "output": tmp_path / "out"}
+    run_here(numbers, **settings, **SMALL_SHARDS)
+    (tmp_path / "out/tags/part-00009.txt").touch()
+    run_here(numbers, overwrite=True, **settings)
+    assert sorted(path.name for path in tmp_path.glob("out/tags/*")) == ["part-00000.txt", "part-00009.txt"]
+
+
+def test_small_integers_do_not_wrap_around_and_text_does_not_add_up():
+    assert add_up(np.uint8([200]), np.uint8([200])).tolist() == [400]
+    with pytest.raises(ValueError, match="an array of text"):
+        add_up(np.array(["a"]), np.array(["b"]))
+
+
+@pytest.mark.parametrize(
+    ("hooks", "said"),
+    [
+        ({"update": lambda self, state, total, context: None}, "update returned None"),
+        ({"update": lambda self, state, total, context: context.report(iteration=7)}, "cannot set iteration"),
+        ({"compute": lambda self, data, state, context: context.halt()}, "vote_to_halt"),
+        ({"compute": lambda self, data, state: 0}, r"takes 3 positional arguments but 4 were given$"),
+        ({"compute": lambda self, data, state, context: np.stack([])}, r"test_contract\.py:\d+, in <lambda>"),
+        ({"survey": lambda self, context: context.round(self.compute, {}, max)}, "to combine.*'max' is none"),
+    ],
+)
+def test_a_slip_in_a_hook_is_named(numbers, hooks, said):
+    with pytest.raises(gg.JobError, match=said):
+        run_here(numbers, program=type("Slips", (Mean,), hooks))
+
+
+def test_what_the_framework_will_not_use_is_pointed_out(numbers, caplog):
+    program = type("Claims", (Mean,), {"finish": lambda *_: {"iterations": -1}})
+    assert run_here(numbers, program=program, iterations=2, input__header=True).summary["iterations"] == 2
+    assert "input.header has no effect" in caplog.text
+    assert "finish returned iterations" in caplog.text
 
 
 def test_a_shard_without_rows_is_never_computed_and_need_not_vote(tmp_path):

@@ -19,7 +19,7 @@ from guagua_py.launch.processes import when_launcher_dies
 FAILED, WRONG_USAGE, INTERRUPTED = 1, 2, 130
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
-_LAST_WORDS_S = 5.0
+_LAST_WORDS_S = 30.0
 
 
 class Interrupted(BaseException):
@@ -68,9 +68,10 @@ def show_logs(handler: logging.Handler | None = None, level: int = logging.WARNI
 @contextmanager
 def attached_master(private_dir: Path) -> Iterator[None]:
     """An orphaned master unwinds like an interrupted one, and tidies up for its launcher."""
-    main_thread = threading.get_ident()
+    main_thread, is_orphaned = threading.get_ident(), threading.Event()
 
     def orphaned() -> None:
+        is_orphaned.set()
         signal.pthread_kill(main_thread, signal.SIGTERM)
         threading.Event().wait(_LAST_WORDS_S)  # a hook deep in native code cannot be interrupted
         shutil.rmtree(private_dir, ignore_errors=True)
@@ -82,7 +83,8 @@ def attached_master(private_dir: Path) -> Iterator[None]:
     except Interrupted:
         sys.exit(INTERRUPTED)  # the launcher says so
     finally:
-        shutil.rmtree(private_dir, ignore_errors=True)
+        if is_orphaned.is_set():
+            shutil.rmtree(private_dir, ignore_errors=True)
 
 
 @contextmanager

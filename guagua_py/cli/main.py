@@ -17,6 +17,7 @@ from guagua_py.cli.options import (
     read_job,
     read_model_and_job,
     refuse_overwriting,
+    refuse_resuming_nowhere,
     scoring_options,
     workers_option,
 )
@@ -37,12 +38,13 @@ def guagua() -> None:
 @output_options
 @workers_option
 @click.option("--launcher", metavar="NAME", help="Where workers start: local.")
-def run(overwrite: bool, **options: Any) -> None:
-    """Start a master and workers, and train."""
+def run(overwrite: bool, resume: bool, **options: Any) -> None:
+    """Start a master and workers, and train. Any that dies is replaced."""
     from guagua_py.launch.local import supervise
 
-    flags = ["--started-at", repr(_STARTED_AT), *(["--overwrite"] if overwrite else [])]
-    sys.exit(supervise(read_job(**options), flags))
+    refuse_resuming_nowhere(resume, job := read_job(**options))
+    exits.show_logs()
+    sys.exit(supervise(job, ["--overwrite"] * overwrite + ["--resume"] * resume, _STARTED_AT))
 
 
 @guagua.command()
@@ -50,14 +52,21 @@ def run(overwrite: bool, **options: Any) -> None:
 @output_options
 @workers_option
 @click.option("--listen", metavar="HOST:PORT", help="Take workers from other hosts, over TLS.")
+@click.option(
+    "--tls-cert", type=Path, metavar="FILE", help="Your own certificate, in place of one made for the job."
+)
+@click.option(
+    "--tls-key", type=Path, metavar="FILE", help="Its private key, unless that is in the same file."
+)
+@click.option("--tls-ca", type=Path, metavar="FILE", help="The authority that issued it.")
 @click.option("--private-dir", type=Path, hidden=True)
 @click.option("--started-at", type=float, default=_STARTED_AT, hidden=True)
 @_attached_option
 def master(
-    listen: str | None,
-    overwrite: bool,
+    tls_cert: Path | None,
+    tls_key: Path | None,
+    tls_ca: Path | None,
     private_dir: Path | None,
-    started_at: float,
     attached: bool,
     **options: Any,
 ) -> None:
@@ -68,15 +77,26 @@ def master(
         from guagua_py.launch.local import private_folder, worker_count
         from guagua_py.model.report import write_report
         from guagua_py.programs.lookup import assemble
+        from guagua_py.runtime.certificates import own_credentials
         from guagua_py.runtime.master import Hosting, plan_job, run_master
 
-        job = read_job(**options)
+        how = {name: options.pop(name) for name in ("listen", "overwrite", "resume", "started_at")}
+        refuse_resuming_nowhere(how["resume"], job := read_job(**options))
+        if tls_cert or tls_key or tls_ca:
+            if not (tls_cert and how["listen"]):
+                raise click.UsageError("your own certificate needs --tls-cert and --listen")
+            how["credentials"] = own_credentials(tls_cert, tls_key or tls_cert, tls_ca)
         with (
             nullcontext(private_dir) if private_dir else private_folder() as folder,
             display(not attached) as shown,
         ):
             hosting = Hosting(
-                folder, worker_count(job), listen, overwrite, shown, started_at, conclude=write_report
+                folder,
+                worker_count(job),
+                observer=shown,
+                workers_outlive_it=not attached,
+                conclude=write_report,
+                **how,
             )
             program = assemble(job)
             finished = run_master(program, plan_job(program, job), hosting)
@@ -89,21 +109,35 @@ def master(
 @click.option(
     "--timeout",
     type=click.FloatRange(0),
-    default=60,
+    default=300,
     metavar="SECONDS",
     show_default=True,
-    help="How long to try to reach the master.",
+    help="How long to try to reach the master, at the start and after losing it.",
 )
 @_attached_option
 def worker(join_file: Path, threads: int | None, timeout: float, attached: bool) -> None:
-    """Run one worker, until its master's job ends."""
+    """Run one worker, until its master's job ends. SIGTERM makes it hand its shards over and leave."""
     with exits.worker_exit(attached):
         from guagua_py.errors import JobError
         from guagua_py.runtime.worker import run_worker
 
-        failure = run_worker(join_file, threads, float("inf") if attached else timeout)
-        if failure and not attached:
-            raise JobError(f"the job failed: {failure}")
+        stop = run_worker(join_file, threads, float("inf") if attached else timeout)
+        if stop.drained and attached:
+            sys.exit(exits.INTERRUPTED)  # its launcher keeps the number of workers up
+        if stop.error and not attached:
+            raise JobError(f"the master ended this worker: {stop.error}")
+
+
+@guagua.command()
+@click.argument("folder", metavar="DIR", type=Path)
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def status(folder: Path, as_json: bool) -> None:
+    """Show where the job in DIR stands, and what it waits for."""
+    from guagua_py.cli.status import status_text
+    from guagua_py.runtime.status import read_status
+
+    found = read_status(folder)
+    click.echo(json.dumps(found, indent=2) if as_json else status_text(found, folder))
 
 
 @guagua.command()

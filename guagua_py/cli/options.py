@@ -35,6 +35,11 @@ def job_options(command: Command) -> Command:
 
 def output_options(command: Command) -> Command:
     command = click.option("--overwrite", is_flag=True, help="Replace another job's results in DIR.")(command)
+    command = click.option(
+        "--resume",
+        is_flag=True,
+        help="Go on with the job in DIR; start it if there is none, and do nothing if it is done.",
+    )(command)
     return click.option(
         "-o", "--output", metavar="DIR", help="The output folder; by default, a new guagua-out/run-N."
     )(command)
@@ -67,6 +72,11 @@ def read_model_and_job(
         return model, job
     learned = {"input.missing": model.schema.missing_words, "input.label_map": model.schema.label_map}
     return model, read_job(**options, defaults=learned)
+
+
+def refuse_resuming_nowhere(resume: bool, job: Job) -> None:
+    if resume and not job.output:
+        raise ConfigError("--resume needs the job's folder: pass -o DIR, or set output")
 
 
 def refuse_overwriting(model: Path, output: str) -> None:

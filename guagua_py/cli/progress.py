@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from guagua_py.cli.exits import show_logs
+from guagua_py.cli.text import figures
 from guagua_py.config.sizes import format_size
 from guagua_py.runtime.observer import Observer
 
@@ -48,7 +49,7 @@ class _Lines(Observer):
     def iterated(self, metrics: Mapping[str, Any], iterations: int) -> None:
         number = metrics["iteration"]
         if number in (1, iterations) or number % max(1, iterations // 10) == 0 or self._is_due():
-            self.say(f"iteration {number}/{iterations}  {_figures(metrics)}".rstrip())
+            self.say(f"iteration {number}/{iterations}  {figures(metrics)}".rstrip())
 
     def _is_due(self) -> bool:
         return time.monotonic() - self._last_line_s >= _LINE_EVERY_S
@@ -82,7 +83,7 @@ class _Bars(_Lines):
     def iterated(self, metrics: Mapping[str, Any], iterations: int) -> None:
         number = metrics["iteration"]
         self.progress.start_task(self._training)
-        detail = f"{number}/{iterations}  {_figures(metrics)}"
+        detail = f"{number}/{iterations}  {figures(metrics)}"
         self.progress.update(self._training, completed=number, total=iterations, visible=True, detail=detail)
 
 
@@ -97,11 +98,3 @@ class _Notices(logging.Handler):
 
 def _share(read_bytes: int, total_bytes: int) -> str:
     return f"{format_size(read_bytes)} of {format_size(total_bytes)}"
-
-
-def _figures(metrics: Mapping[str, Any]) -> str:
-    return "  ".join(
-        f"{name.removesuffix('_error')} {value:.5g}"
-        for name, value in metrics.items()
-        if name != "iteration" and not name.endswith("seconds") and isinstance(value, int | float)
-    )

@@ -2,38 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from guagua_py.cli.text import aligned
 from guagua_py.config.job import Job
 from guagua_py.config.resolve import job_yaml
 from guagua_py.config.sizes import format_size
+from guagua_py.errors import listing
 from guagua_py.learn.metrics import METRIC_NAMES
+from guagua_py.runtime.output import RUN_ENTRIES
 
 if TYPE_CHECKING:
     from guagua_py.check import Forecast, TableForecast
 
 _MOST_SHARDS, _MOST_COLUMNS, _MOST_CLASSES = 10, 2000, 30
 _MOST_COUNTERS = 20
-_ABOUT_THE_RUN = {"version", "iterations", "shards", "workers", "lost_workers", "title_lines"}
-_ABOUT_THE_RUN |= {"seconds", "load_seconds", "iteration_seconds", "memory_bytes", "spilled_bytes"}
 
 
 def outcome_text(summary: Mapping[str, Any], output: Path) -> str:
-    lines = []
-    if "kernel" in summary:
+    lines, is_network = [], {"kernel", "rule", "task", "title_lines"} <= summary.keys()
+    if is_network:
         positive = f", positive label {summary['positive']!r}" if "positive" in summary else ""
         lines += [("task", f"{summary['task']} on column {summary['label']!r}{positive}")]
     if "title_lines" in summary:
         lines += [("rows", _row_counts({kind: n for kind, n in summary["rows"].items() if kind != "read"}))]
-    if "kernel" in summary:
+    if is_network:
         lines += [(f"test {name}", figure) for name, figure in _figures(summary["test"])]
     else:
         lines += [
             (name.replace("_", " "), f"{value:.9g}" if isinstance(value, float) else str(value))
             for name, value in summary.items()
-            if isinstance(value, int | float) and name not in _ABOUT_THE_RUN
+            if isinstance(value, int | float) and name not in RUN_ENTRIES | {"title_lines"}
         ]
     lines += [(name, f"{count:,}") for name, count in summary["counters"].items()][:_MOST_COUNTERS]
     if best := summary.get("best"):
@@ -44,14 +45,18 @@ def outcome_text(summary: Mapping[str, Any], output: Path) -> str:
             )
         ]
     lines += [("stopped", summary["stopped"])] if summary["stopped"] else []
+    if dropped := summary["dropped"]:
+        lines += [
+            ("dropped", f"{_counted(sum(dropped.values()), 'late result')}, of shard {listing(dropped)}")
+        ]
     work = [
         _counted(summary["iterations"], "iteration"),
         _counted(summary["shards"], "shard"),
-        _counted(summary["workers"], "worker"),
+        _counted(summary.get("workers", 0), "worker"),
     ]
-    work += [f"{summary['kernel']} kernel"] if "kernel" in summary else []
+    work += [f"{summary['kernel']} kernel"] if is_network else []
     work += [f"{format_size(summary['spilled_bytes'])} on disk"] if summary["spilled_bytes"] else []
-    return "\n".join(_aligned([*lines, ("ran", ", ".join(work)), ("output", str(output))]))
+    return "\n".join(aligned([*lines, ("ran", ", ".join(work)), ("output", str(output))]))
 
 
 def forecast_text(job: Job, forecast: Forecast) -> str:
@@ -77,14 +82,14 @@ def forecast_text(job: Job, forecast: Forecast) -> str:
 
 
 def evaluation_text(evaluation: Mapping[str, Any]) -> str:
-    lines = list(_aligned([("rows", _row_counts(evaluation["rows"])), *_figures(evaluation)]))
+    lines = list(aligned([("rows", _row_counts(evaluation["rows"])), *_figures(evaluation)]))
     classes = [repr(name) for name in evaluation["classes"]]
     if "confusion" in evaluation and len(classes) <= _MOST_CLASSES:
         counts = [
             (name, *(f"{count:,.0f}" for count in row))
             for name, row in zip(classes, evaluation["confusion"], strict=True)
         ]
-        lines += ["", *_aligned([("label \\ prediction", *classes), *counts])]
+        lines += ["", *aligned([("label \\ prediction", *classes), *counts])]
     if gains := evaluation.get("gains"):
         table = [
             (
@@ -96,7 +101,7 @@ def evaluation_text(evaluation: Mapping[str, Any]) -> str:
             )
             for row in gains
         ]
-        lines += ["", *_aligned([("top", "score from", "precision", "recall", "lift"), *table])]
+        lines += ["", *aligned([("top", "score from", "precision", "recall", "lift"), *table])]
     return "\n".join(lines)
 
 
@@ -141,15 +146,8 @@ def _table_lines(table: TableForecast) -> list[str]:
     return [
         "",
         heading,
-        *_shortened(
-            list(_aligned([("", "name", "role", "type", "missing", "values"), *rows])), _MOST_COLUMNS
-        ),
+        *_shortened(list(aligned([("", "name", "role", "type", "missing", "values"), *rows])), _MOST_COLUMNS),
     ]
-
-
-def _aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
 def _shortened(lines: list[str], most: int) -> list[str]:

@@ -145,6 +145,16 @@ class Cluster:
     workers: Annotated[int, Ge(1), Le(4000)] | None = None
     threads: Annotated[int, Ge(1), Le(1024)] | None = None
     launcher: Literal["local"] = "local"
+    timeout: Annotated[float, Ge(1), Le(86_400)] = 15.0
+    balance: bool = True
+    min_ratio: Share = 1.0
+    round_timeout: Positive = 5.0
+    metrics_port: Annotated[int, Ge(1), Le(65_535)] | None = None
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    every: Annotated[int, Ge(0)] | None = None
 
 
 @dataclass(frozen=True)
@@ -162,6 +172,7 @@ class Job:
     interceptors: Interceptors = field(default_factory=Interceptors)
     memory: Memory = field(default_factory=Memory)
     cluster: Cluster = field(default_factory=Cluster)
+    checkpoint: Checkpoint = field(default_factory=Checkpoint)
     params: dict[str, Any] = field(default_factory=dict)
 
     def held_out_shares(self) -> tuple[float, float]:

@@ -1,5 +1,6 @@
 """Files that appear under their name only once they are complete."""
 
+import errno
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -29,4 +30,7 @@ def writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise JobError(f"cannot write {path}: {error.strerror}") from None
+        advice = (
+            "; make room, then go on with --resume" if error.errno in (errno.ENOSPC, errno.EDQUOT) else ""
+        )
+        raise JobError(f"cannot write {path}: {error.strerror}{advice}") from None

@@ -31,6 +31,7 @@ class InputFile:
     size: int
     encoding: str = "utf-8"
     multiline: bool = False
+    modified_ns: int = 0
     side: int = TRAIN
     """Rows of a training file may still be held out."""
 
@@ -81,7 +82,11 @@ def list_files(patterns: Iterable[str], encoding: str = "utf-8") -> list[InputFi
         found = _expand(pattern)
         if not found:
             raise ConfigError(f"no file matches {pattern} (names that start with _ or . are skipped)")
-        files |= {uri: InputFile(uri, size, encoding) for uri, size in found.items() if size}
+        files |= {
+            info.path: InputFile(info.path, info.size, encoding, modified_ns=info.mtime_ns or 0)
+            for info in found
+            if info.size
+        }
     for uri in files:
         if remedy := _NOT_READ.get(_extension(uri)):
             raise ConfigError(f"{uri}: {_extension(uri)} files are not read; {remedy}")
@@ -112,11 +117,11 @@ def _locate(uri: str) -> tuple[fs.FileSystem, str]:
     raise ConfigError(f"{uri}: only local and mounted paths are read; copy or mount the files")
 
 
-def _expand(pattern: str) -> dict[str, int]:
+def _expand(pattern: str) -> list[fs.FileInfo]:
     filesystem, path = _locate(pattern)
     try:
         matches = _glob(filesystem, path.rstrip("/") or "/")
-        return {file.path: file.size for match in matches for file in _files_under(filesystem, match)}
+        return [file for match in matches for file in _files_under(filesystem, match)]
     except OSError as error:
         raise DataError(f"cannot list {pattern}: {error}") from None
 

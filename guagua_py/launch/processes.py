@@ -8,13 +8,15 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
 from typing import TypeAlias
 
+import psutil
+
 Process: TypeAlias = subprocess.Popen[bytes]
 
-_GRACE_S = 5.0
+_LOOKS = 10
 
 
 def start(*arguments: str) -> Process:
@@ -29,18 +31,43 @@ def start(*arguments: str) -> Process:
     )
 
 
-def stop(processes: Iterable[Process]) -> None:
-    processes = list(processes)
-    for process in processes:
-        process.terminate()
-    for process in processes:
-        try:
-            process.wait(_GRACE_S)
-        except subprocess.TimeoutExpired:
-            process.kill()
-            process.wait()
-        if process.stdin:
-            process.stdin.close()
+def wait_unless_frozen(process: Process, timeout_s: float) -> int:
+    """Its exit status. A process that stays stopped, as by SIGSTOP, is killed."""
+    ended = threading.Event()
+
+    def watch() -> None:
+        still, spent = 0, None
+        with suppress(psutil.Error):
+            watched = psutil.Process(process.pid)
+            while not ended.wait(timeout_s / _LOOKS):
+                # One that is stopped at each look but spends time in between is only throttled.
+                spent, before = watched.cpu_times(), spent
+                still = still + 1 if watched.status() == psutil.STATUS_STOPPED and spent == before else 0
+                if still >= _LOOKS:
+                    process.kill()
+
+    threading.Thread(target=watch, name="guagua-watch", daemon=True).start()
+    try:
+        return reap(process)
+    finally:
+        ended.set()
+
+
+def stop(process: Process, grace_s: float) -> None:
+    process.terminate()
+    process.send_signal(signal.SIGCONT)
+    try:
+        process.wait(grace_s)
+    except subprocess.TimeoutExpired:
+        process.kill()
+    reap(process)
+
+
+def reap(process: Process) -> int:
+    status = process.wait()
+    if process.stdin:
+        process.stdin.close()
+    return status
 
 
 def describe_exit(status: int) -> str:

@@ -29,14 +29,22 @@ def default_replicas(input_bytes: int) -> int:
     return min(_MOST_REPLICAS, max(_FEWEST_REPLICAS, wanted))
 
 
-def skewed_replica(mixes: dict[str, Array]) -> str | None:
-    """One whose labels differ from the whole input's by half, and by more than chance."""
+def doubts(mixes: dict[str, Array], replicas: int | None) -> Iterator[str]:
+    """From each shard's training rows by label."""
     overall = np.sum(list(mixes.values()), axis=0)
+    if (busy := sum(mix.any() for mix in mixes.values())) <= (replicas or _FEWEST_REPLICAS) // 2:
+        yield (
+            f"only {busy} of the replicas got rows, as the input has few parts that can be read apart; "
+            "decompress it, write smaller Parquet row groups, or lower local.replicas"
+        )
     for shard, mix in mixes.items():
         expected = overall * (mix.sum() / overall.sum())
         if (np.abs(mix - expected) > np.maximum(expected / 2, 5 * np.sqrt(expected))).any():
-            return shard
-    return None
+            yield (
+                f"replica {shard} has a very different mix of labels from the whole input, which can ruin "
+                "averaging; shuffle the rows, decompress sorted files, or use update.strategy=gradient"
+            )
+            return
 
 
 class Averaging(Descent):

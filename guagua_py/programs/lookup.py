@@ -2,16 +2,18 @@
 
 import importlib
 import inspect
+import logging
 import os
 import runpy
 import sys
 from collections.abc import Mapping
+from dataclasses import fields
 from functools import cache
 from typing import Any, TypeVar
 
 import cloudpickle
 
-from guagua_py.config.job import Job
+from guagua_py.config.job import Input, Job
 from guagua_py.errors import ConfigError, explain, listing, suggestion
 from guagua_py.program import Interceptor, Program
 
@@ -22,6 +24,11 @@ BUILT_IN = {
     "kmeans": "guagua_py.programs.kmeans:KMeans",
     "sum": "guagua_py.programs.summing:Sum",
 }
+
+_FOR_ANY_LINES = ("paths", "test_paths", "validation_paths", "encoding", "multiline", "shard_bytes")
+_FOR_TABLES = [f"input.{field.name}" for field in fields(Input) if field.name not in _FOR_ANY_LINES]
+
+log = logging.getLogger(__name__)
 
 Made = TypeVar("Made")
 
@@ -50,6 +57,11 @@ def assemble(job: Job, given: Mapping[str, Any] | None = None) -> Program:
         return members[member]
 
     program = _create("program", find("program", job.program), Program)  # type: ignore[type-abstract]
+    if not program.reads_tables and (unused := job.changed(*_FOR_TABLES)):
+        log.warning(
+            f"{type(program).__name__} reads plain lines, so {listing(unused)} has no effect "
+            "unless its own code sees to that"
+        )
     for side in ("master", "worker"):
         key, attribute = f"interceptors.{side}", f"{side}_interceptors"
         listed = [*getattr(program, attribute), *(find(key, name) for name in job.value(key))]

@@ -115,23 +115,23 @@ class NeuralNetwork(TableProgram, Judging):
 
     def start(self, context: MasterContext) -> State:
         settings = self.job.model
-        if self.job.update.strategy != "gradient" and (
-            shard := averaging.skewed_replica(context.round(self.count_labels))
-        ):
-            log.warning(
-                f"replica {shard} has a very different mix of labels from the whole input, which can ruin "
-                "averaging; shuffle the rows, decompress sorted files, or use update.strategy=gradient"
-            )
+        if self.job.update.strategy != "gradient":
+            for doubt in averaging.doubts(context.round(self.count_labels), self.job.local.replicas):
+                log.warning(doubt)
         weights = (
             self._earlier_model().weights.astype(settings.dtype) if settings.init else self.first_weights()
         )
         return {
             "weights": weights,
             "rule": self.strategy.rule.init(weights),
-            "rate": recipe.first_rate(self.job, self.rule_name),
+            "rate": self.first_rate(),
             "lowest": None,
+            "first_error": None,
             **self.strategy.start(weights),
         }
+
+    def first_rate(self) -> float:
+        return recipe.first_rate(self.job, self.rule_name)
 
     def first_weights(self) -> Array:
         return self.network.initial_weights(self.job.seed, self.job.model.dtype)
@@ -152,6 +152,8 @@ class NeuralNetwork(TableProgram, Judging):
         following = state | {"rate": state["rate"] * self.job.update.decay}
         if (error := errors["train_error"]) is None:  # the sample is empty
             return following
+        if not state["lowest"]:
+            following["first_error"] = error
         if not state["lowest"] or error < state["lowest"]["error"]:
             following["lowest"] = {
                 "error": error,
@@ -175,8 +177,7 @@ class NeuralNetwork(TableProgram, Judging):
         weights, schema = state["weights"], self.columns
         total = context.round(self.measure_errors, weights)
         errors, lowest = self._errors(total, state, context), state["lowest"]
-        if lowest and lowest["iteration"] == 1 and (errors["train_error"] or 0) > 2 * lowest["error"]:
-            log.warning(f"training only raised the error, from {lowest['error']:.4g}; lower update.rate")
+        self._warn_of_a_poor_end(state, errors["train_error"] or 0, context.iteration)
         context.save(MODEL_FILE, Model(schema, self.network, weights).to_bytes())
         summary = self.judge(context, [weights, sides.TEST])
         curves = ranking.curves(summary["rankings"][0]) if summary and schema.task == "binary" else {}
@@ -262,12 +263,27 @@ class NeuralNetwork(TableProgram, Judging):
             if name in self.schema["_facts"]["rows"]
         }
 
+    def _warn_of_a_poor_end(self, state: State, error: float, iterations: int) -> None:
+        if not state["lowest"]:
+            if iterations and not self.job.stop.is_early:
+                log.warning("every sample was empty, so the model is untrained; raise update.batch_fraction")
+            return
+        # A small sample's lowest error is luck.
+        earlier = state["first_error"] if self.job.update.batch_fraction < 1 else state["lowest"]["error"]
+        if error > 1.5 * earlier + state["first_error"] / 20:
+            log.warning(
+                f"the training error has risen from {earlier:.4g} to {error:.4g}; "
+                f"lower update.rate from {self.first_rate():g}, or set stop.patience"
+            )
+
     def _diverged(self, state: State, context: MasterContext) -> JobError:
         kept = ""
         if lowest := state["lowest"]:
             context.save(MODEL_FILE, Model(self.columns, self.network, lowest["weights"]).to_bytes())
-            kept = f"; {MODEL_FILE} holds the last good model, from before iteration {lowest['iteration']}"
-        remedies = [f"lower update.rate from {recipe.first_rate(self.job, self.rule_name):g}"]
+            kept = (
+                f"; any output folder keeps the last good model, from before iteration {lowest['iteration']}"
+            )
+        remedies = [f"lower update.rate from {self.first_rate():g}"]
         remedies += [] if self.job.update.clip_norm else ["set update.clip_norm"]
         remedies += [] if self.job.input.standardize else ["turn input.standardize on"]
         return JobError(

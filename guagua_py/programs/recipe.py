@@ -23,7 +23,7 @@ _NOT_THE_TRUE_GRADIENT = (
         "update.clip_norm",
         "update.processors",
     ),
-    *("model.dropout", "model.flat_spot"),
+    *("model.dropout", "model.flat_spot", "cluster.min_ratio"),
 )
 
 
@@ -113,6 +113,8 @@ class _Checked(Rule):
         returned = self.rule.update(gradient, state, weights, context)
         if not (isinstance(returned, tuple) and len(returned) == 2):
             raise JobError(f"{self.name} must return a pair: the array and its state")
+        if returned[0] is None:
+            raise JobError(f"{self.name} returned None in place of an array")
         if np.shape(returned[0]) != weights.shape:
             raise JobError(
                 f"{self.name} gave shape {np.shape(returned[0])}, and the weights have {weights.shape}"

@@ -37,3 +37,10 @@ class Logistic(_Regression):
 class Linear(_Regression):
     tasks = ("regression",)
     l2_times_rows = 0.0
+
+    def first_rate(self) -> float:
+        """The curvature can reach the number of standardised inputs, and plain descent diverges beyond it."""
+        rate = super().first_rate()
+        if self.job.update.rate or self.rule_name not in ("sgd", "momentum", "nesterov"):
+            return rate
+        return min(rate, 1 / min(self.columns.input_count, 1000))

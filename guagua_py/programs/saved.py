@@ -81,7 +81,7 @@ class ProgramModel:
             raise ConfigError(
                 f"{type(program).__name__} has no predict method, so its model cannot score rows"
             )
-        if code is not None and self.program not in (name, type(program).__name__):
+        if not content["built_in"] and self.program != type(program).__name__:
             log.warning(f"the model was made by {self.program}, and {type(program).__name__} scores with it")
         program.job = replace(job, model=replace(job.model, dtype=content["dtype"]))
         program.schema = content["schema"]

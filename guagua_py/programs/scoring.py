@@ -170,7 +170,12 @@ class PredictLines(Program):
         self.model, self.folder = model, folder
 
     def load(self, shard: Shard) -> int:
-        lines = shard.lines_if_any()
+        def is_filled(line: str) -> bool:
+            if not (filled := bool(line.strip())):
+                shard.count("blank")
+            return filled
+
+        lines = filter(is_filled, shard.lines_if_any(keep_blank=True))
         batches = iter(lambda: list(islice(lines, _LINES_AT_ONCE)), [])
         return write_part(
             self.folder, shard, (list(self.model.prediction_columns(each).items()) for each in batches)
@@ -186,4 +191,4 @@ class PredictLines(Program):
         return total
 
     def finish(self, state: int, context: MasterContext) -> dict[str, Any]:
-        return {"rows": {"scored": state}}
+        return {"rows": {"scored": state, **context.counters}}

@@ -1,21 +1,19 @@
-"""Who may join: the join file, its token, and the master's certificate."""
+"""Who may join: the join file with its token, and what a master keeps to be the same one after a restart."""
 
-import datetime
 import json
 import os
 import secrets
 import tempfile
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
+from guagua_py.data.atomic import writing
 from guagua_py.errors import ConfigError
+from guagua_py.filenames import JOIN_FILE
+from guagua_py.runtime.certificates import CERTIFIED_NAME, Credentials
 
-JOIN_FILE = "join.json"
 FORMAT_VERSION = 1
-
-# Workers trust the one certificate in the join file, so its name need not be the host's.
-CERTIFIED_NAME = "guagua-master"
 
 
 @dataclass(frozen=True)
@@ -25,12 +23,11 @@ class Ticket:
     address: str
     token: str = field(repr=False)
     certificate: str | None
+    name: str = CERTIFIED_NAME
+    timeout_s: float = 15.0
 
     def write(self, path: Path) -> None:
-        descriptor, scratch = tempfile.mkstemp(dir=path.parent, prefix=".join-")  # mode 0600 from the start
-        with os.fdopen(descriptor, "w") as file:
-            json.dump({"version": FORMAT_VERSION, **asdict(self)}, file, indent=2)
-        os.replace(scratch, path)
+        _write_privately(path, asdict(self))
 
     @classmethod
     def read(cls, path: Path) -> Self | None:
@@ -39,7 +36,8 @@ class Ticket:
             content = json.loads(path.read_text())
             if content["version"] != FORMAT_VERSION:
                 raise ConfigError(f"{path} is from another release; use the same guagua-py on every host")
-            return cls(str(content["address"]), str(content["token"]), content["certificate"])
+            address, token, name = (str(content[key]) for key in ("address", "token", "name"))
+            return cls(address, token, content["certificate"], name, float(content["timeout_s"]))
         except FileNotFoundError:
             return None
         except OSError as error:
@@ -50,26 +48,30 @@ class Ticket:
             ) from None
 
 
-def new_token() -> str:
-    return secrets.token_urlsafe(32)
+@dataclass(frozen=True)
+class Identity:
+    token: str = field(default_factory=lambda: secrets.token_urlsafe(32), repr=False)
+    listen: str | None = None
+    """With the port that was bound."""
+    credentials: Credentials | None = None
+
+    def write(self, path: Path) -> None:
+        _write_privately(path, asdict(self))
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        """A new one, where no master left a usable one."""
+        try:
+            content = json.loads(path.read_text())
+            credentials = content["credentials"] and Credentials(**content["credentials"])
+            return cls(content["token"], content["listen"], credentials)
+        except (OSError, ValueError, KeyError, TypeError):
+            return cls()
 
 
-def new_certificate() -> tuple[bytes, bytes]:
-    """A private key and its self-signed certificate, as PEM. The key never leaves the master's memory."""
-    from cryptography import x509
-    from cryptography.hazmat.primitives import hashes, serialization
-    from cryptography.hazmat.primitives.asymmetric import ec
-
-    key = ec.generate_private_key(ec.SECP256R1())
-    name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, CERTIFIED_NAME)])
-    now = datetime.datetime.now(datetime.UTC)
-    certificate = (
-        x509.CertificateBuilder(name, name, key.public_key(), x509.random_serial_number())
-        .not_valid_before(now - datetime.timedelta(days=1))  # hosts' clocks differ
-        .not_valid_after(now + datetime.timedelta(days=365))
-        .add_extension(x509.SubjectAlternativeName([x509.DNSName(CERTIFIED_NAME)]), critical=False)
-        .sign(key, hashes.SHA256())
-    )
-    pem = serialization.Encoding.PEM
-    secret = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    return secret, certificate.public_bytes(pem)
+def _write_privately(path: Path, content: dict[str, Any]) -> None:
+    with writing(path):
+        descriptor, scratch = tempfile.mkstemp(".partial", ".", path.parent)  # mode 0600 from the start
+        with os.fdopen(descriptor, "w") as file:
+            json.dump({"version": FORMAT_VERSION, **content}, file, indent=2)
+        os.replace(scratch, path)

@@ -3,7 +3,7 @@
 import logging
 import pickle
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from queue import Empty
 from typing import Any
@@ -12,17 +12,17 @@ from guagua_py.data import values
 from guagua_py.data.splits import ShardPlan
 from guagua_py.errors import ConfigError, DataError, GuaguaError, JobError
 from guagua_py.program import Program, add_up
-from guagua_py.runtime import coordinator as machine
+from guagua_py.runtime import events as ev
 from guagua_py.runtime import guagua_pb2 as pb
 from guagua_py.runtime import wire
-from guagua_py.runtime.observer import Observer
+from guagua_py.runtime.coordinator import Coordinator, Policy
 from guagua_py.runtime.roster import Roster
-from guagua_py.runtime.rounds import Effects, Request
+from guagua_py.runtime.rounds import ITERATE, Effects, Request
 from guagua_py.runtime.server import Disconnected, Received, Server
 from guagua_py.runtime.shipping import ship
 from guagua_py.runtime.tree import MergeTree, Span, combiner
 
-_TICK_S = 1.0
+_TICK_S, _STATUS_EVERY_S = 0.03, 1.0
 _ERRORS = {kind.__name__: kind for kind in (ConfigError, DataError)}
 
 log = logging.getLogger(__name__)
@@ -45,65 +45,89 @@ class Cluster:
         quorum: int,
         server: Server,
         roster: Roster,
-        observer: Observer,
+        on_status: Callable[[dict[str, Any]], None],
     ) -> None:
         self._program, self._shards, self.shard_count = program, shards, len(shards)
-        self._server, self._roster, self._observer = server, roster, observer
-        self._coordinator = machine.Coordinator([shard.size for shard in shards], quorum)
+        self._server, self._roster, self._on_status = server, roster, on_status
+        settings = program.job.cluster
+        policy = Policy(quorum, settings.balance, settings.min_ratio, settings.round_timeout)
+        self._coordinator = Coordinator([shard.size for shard in shards], policy)
         self._pickled_program = [memoryview(ship(program))]
         self._schema: wire.Payload | None = None
+        self._enlisted: set[int] = set()
         self._round_number = 0
-        self._read_bytes = [0] * len(shards)
-        self._read_total, self._input_bytes = 0, sum(shard.size for shard in shards)
+        self._tick_due_s = self._status_due_s = 0.0
 
     def share_schema(self, schema: Any) -> None:
         self._schema = values.encode(schema)
-        for worker in self._roster.members:
+        for worker in self._enlisted:
             self._server.send(worker, pb.ToWorker(schema=pb.Schema()), self._schema)
 
     def round(self, request: Request) -> tuple[Any, Effects]:
         tree = MergeTree(len(self._shards), combiner(self._program, request.combine))
         current = _Round(request, values.encode(request.message), tree)
         self._round_number += 1
-        self._handle(machine.RoundOpened(self._round_number), current)
+        self._handle(ev.RoundOpened(self._round_number, request.method == ITERATE), current)
         while not current.committed:
             self._take_next(current)
+        if tree.total() is None and "dropped" in current.effects:
+            return self.round(request)  # only shards without rows were in time
         return tree.total(), current.effects
 
+    def counts(self) -> dict[str, int]:
+        """Since this master started."""
+        return {
+            "lost_workers": self._roster.lost,
+            "moved_shards": self._coordinator.balancer.moved,
+            "backup_shards": self._coordinator.balancer.backed_up,
+            "ignored_results": self._coordinator.ignored_results,
+        }
+
     def _take_next(self, current: _Round) -> None:
+        if (now_s := time.monotonic()) >= self._tick_due_s:
+            self._tick_due_s = now_s + _TICK_S
+            self._handle(ev.Ticked(), current)
+            if now_s >= self._status_due_s:
+                self._status_due_s = now_s + _STATUS_EVERY_S
+                self._on_status(self._status(current))
+            return
         try:
-            item = self._server.inbox.get(timeout=_TICK_S)
+            item = self._server.inbox.get(timeout=self._tick_due_s - now_s)
         except Empty:
-            self._handle(machine.Ticked(time.monotonic()), current)
             return
         if isinstance(item, GuaguaError):
             raise item
         if isinstance(item, Disconnected):
-            if item.worker in self._roster.members:
-                self._roster.remove(item.worker, item.reason)
-                self._handle(machine.WorkerLost(item.worker), current)
+            self._lose(item.worker, item.reason, current)
             return
-        if event := self._interpret(item):
+        if event := self._interpret(item, current):
             self._handle(event, current, item)
         self._server.done_with(item)
 
-    def _interpret(self, received: Received) -> machine.Event | None:
+    def _lose(self, worker: int, reason: str, current: _Round) -> None:
+        if worker in self._roster.members:
+            self._roster.lose(worker, reason)
+            self._enlisted.discard(worker)
+            self._handle(ev.WorkerLost(worker), current)
+
+    def _interpret(self, received: Received, current: _Round) -> ev.Event | None:
         worker, message = received.worker, received.message
         if worker not in self._roster.members:
-            self._roster.add(worker, message.hello)
-            return machine.WorkerJoined(worker)
+            if not message.HasField("hello"):
+                return None
+            return ev.WorkerJoined(worker, self._roster.add(worker, message.hello, self._schema is not None))
         match message.WhichOneof("body"):
             case "result":
                 result = message.result
                 self._roster.note_usage(worker, result)
-                return machine.ResultArrived(
-                    worker, result.round, tuple(Span(s.first, s.stop) for s in result.spans)
-                )
+                spans = tuple(Span(span.first, span.stop) for span in result.spans)
+                return ev.ResultArrived(worker, result.round, spans, result.seconds)
             case "progress" if message.progress.shard < len(self._shards):
-                self._note_progress(message.progress)
-                return (
-                    machine.ShardLoaded(worker, message.progress.shard) if message.progress.loaded else None
-                )
+                self._roster.note_progress(message.progress)
+                return ev.ShardLoaded(worker, message.progress.shard) if message.progress.loaded else None
+            case "drain":
+                log.info(f"{self._roster.name(worker)} drains")
+                return ev.DrainAsked(worker)
             case "ready":
                 self._roster.note_fingerprint(worker, message.ready.fingerprint)
             case "log":
@@ -111,48 +135,87 @@ class Cluster:
             case "failure":
                 failure = message.failure
                 self._roster.note_log(worker, logging.ERROR, failure.traceback)
-                raise _ERRORS.get(failure.kind, JobError)(failure.message)
+                if self._coordinator.is_needed(worker):
+                    raise _ERRORS.get(failure.kind, JobError)(failure.message)
+                # A newcomer that lacks a file or a library must not end a job that runs well without it.
+                self._server.dismiss(worker, pb.Stop(error=failure.message))
+                self._lose(worker, f"it cannot take part ({failure.message})", current)
         return None
 
-    def _note_progress(self, progress: pb.Progress) -> None:
-        gained = max(0, progress.read_bytes - self._read_bytes[progress.shard])
-        if gained:
-            self._read_bytes[progress.shard] += gained
-            self._read_total += gained
-            self._observer.loading(self._read_total, self._input_bytes)
-
-    def _handle(self, event: machine.Event, current: _Round, cause: Received | None = None) -> None:
-        for instruction in self._coordinator.handle(event):
+    def _handle(self, event: ev.Event, current: _Round, cause: Received | None = None) -> None:
+        send = self._server.send
+        for instruction in self._coordinator.handle(event, time.monotonic()):
             match instruction:
-                case machine.Enlist(worker):
-                    self._enlist(worker)
-                case machine.Load(worker, shards):
-                    plans = pickle.dumps([self._shards[shard] for shard in shards])
-                    self._server.send(worker, pb.ToWorker(load=pb.Load()), [memoryview(plans)])
-                case machine.Compute(worker, number, shards):
+                case ev.Compute(worker, number, shards):
+                    method, _, combine, iteration, ordinal = current.request
                     order = pb.Compute(
                         round=number,
-                        iteration=current.request.iteration,
-                        ordinal=current.request.ordinal,
+                        iteration=iteration,
+                        ordinal=ordinal,
                         shards=shards,
-                        method=current.request.method,
-                        combine=current.request.combine,
+                        method=method,
+                        combine=combine,
                     )
-                    self._server.send(worker, pb.ToWorker(compute=order), current.message)
-                case machine.Merge():
-                    assert cause and isinstance(event, machine.ResultArrived)  # noqa: PT018
-                    for span, (value, effects) in zip(event.spans, cause.value, strict=True):
-                        add_up(current.effects, effects)
-                        current.tree.add(span, value)
-                case machine.Commit():
+                    send(worker, pb.ToWorker(compute=order), current.message)
+                case ev.Merge(spans):
+                    assert cause and isinstance(event, ev.ResultArrived)  # noqa: PT018
+                    parts = dict(zip(event.spans, cause.value, strict=True))
+                    for span in spans:
+                        current.tree.add(span, parts[span][0])
+                        add_up(current.effects, parts[span][1])
+                case ev.Commit(_, dropped):
                     current.committed = True
-                case machine.ReportWait(reason):
-                    log.warning(reason)
+                    for shard in dropped:
+                        current.tree.add(Span(shard, shard + 1), None)
+                        current.effects.setdefault("dropped", []).append(shard)
+                case ev.Enlist(worker):
+                    self._enlist(worker)
+                case ev.Load(worker, shards, ahead):
+                    plans = pickle.dumps([self._shards[shard] for shard in shards])
+                    send(worker, pb.ToWorker(load=pb.Load(ahead=ahead)), [memoryview(plans)])
+                case ev.Drop(worker, shards):
+                    send(worker, pb.ToWorker(drop=pb.Drop(shards=shards)))
+                case ev.Hurry(worker, number):
+                    send(worker, pb.ToWorker(hurry=pb.Hurry(round=number)))
+                case ev.Release(worker):
+                    self._server.dismiss(worker, pb.Stop(drained=True))
+                    self._enlisted.discard(worker)
+                    self._roster.release(worker)
+                case ev.Fail(shard, deaths):
+                    raise JobError(
+                        f"{self._shards[shard]} kills every worker that takes it: {deaths} have died; "
+                        "if they ran out of memory, lower memory.limit or input.shard_bytes, "
+                        "or else look for a crash in the program"
+                    )
+                case ev.Notify(text):
+                    log.warning(text)
 
     def _enlist(self, worker: int) -> None:
-        setup = pb.Setup(
-            worker=worker, workers_on_host=self._roster.sharing_host(worker), shard_count=len(self._shards)
-        )
+        self._enlisted.add(worker)
+        setup = self._roster.setup_for(worker)
         self._server.send(worker, pb.ToWorker(setup=setup), self._pickled_program)
         if self._schema is not None:
             self._server.send(worker, pb.ToWorker(schema=pb.Schema()), self._schema)
+
+    def _status(self, current: _Round) -> dict[str, Any]:
+        ledger = self._coordinator.ledger
+        return {
+            "round": self._round_number,
+            "round_of": current.request.method.lstrip("@_")
+            .replace("iterate", "compute")
+            .replace("ready", "load"),
+            "waiting_for": self._coordinator.waiting_for(),
+            "shards": len(self._shards),
+            "shards_done": len(self._shards) - len(ledger.missing),
+            **self.counts(),
+            "workers": [
+                usage
+                | {
+                    "shards": len(account.owned),
+                    "loading": len(account.loading),
+                    "draining": account.is_draining,
+                }
+                for usage in self._roster.usage()
+                for account in [ledger.accounts[usage["worker"]]]
+            ],
+        }

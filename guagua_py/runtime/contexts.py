@@ -39,6 +39,9 @@ class OnShard:
     def count(self, name: str, amount: int = 1) -> None:
         _count(self.effects.setdefault("counters", {}), name, amount)
 
+    def halt(self, *_: object) -> None:
+        raise JobError("only the master halts a job; a shard can call context.vote_to_halt()")
+
     def vote_to_halt(self) -> None:
         self.effects["votes"] = 1
 
@@ -107,10 +110,12 @@ class OnMaster:
         return total, effects
 
     def report(self, **metrics: float | None) -> None:
+        if taken := metrics.keys() & {"iteration", "seconds"}:
+            raise JobError(f"report cannot set {min(taken)}, which every line has; choose another name")
         self.metrics |= plain(metrics, "the reported metrics")
 
-    def save(self, name: str, content: bytes) -> None:
-        self._output.write(name, content)
+    def save(self, name: str, content: bytes | str) -> None:
+        self._output.write(name, content.encode() if isinstance(content, str) else content)
 
     def halt(self, reason: str = "halted") -> None:
         self.halted = self.halted or str(reason) or "halted"
@@ -118,7 +123,10 @@ class OnMaster:
     def _name(self, method: Callable[..., Any]) -> str:
         name = getattr(method, "__name__", "")
         if getattr(self._program, name, None) != method:
-            raise JobError(f"a round runs methods of the program, such as self.count; {method!r} is none")
+            raise JobError(
+                "context.round takes methods of the program, to compute and to combine; "
+                f"{name or method!r} is none"
+            )
         return name
 
 

@@ -1,194 +1,203 @@
 """Decides who holds and computes which shard: events in, instructions out, with no I/O and no clock."""
 
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import TypeAlias
+from dataclasses import dataclass
 
 from guagua_py.errors import listing
-from guagua_py.runtime.placement import contiguous_ranges
-from guagua_py.runtime.tree import Span
+from guagua_py.runtime import events as ev
+from guagua_py.runtime.balancer import Balancer
+from guagua_py.runtime.ledger import Account, Ledger, Turn
+from guagua_py.runtime.placement import contiguous_ranges, share_out
 
 PATIENCE_S = 10.0
+FATAL_STRIKES = 5
 
 
 @dataclass(frozen=True)
-class WorkerJoined:
-    worker: int
-
-
-@dataclass(frozen=True)
-class WorkerLost:
-    worker: int
-
-
-@dataclass(frozen=True)
-class ShardLoaded:
-    worker: int
-    shard: int
-
-
-@dataclass(frozen=True)
-class RoundOpened:
-    round: int
-
-
-@dataclass(frozen=True)
-class ResultArrived:
-    worker: int
-    round: int
-    spans: tuple[Span, ...]
-
-
-@dataclass(frozen=True)
-class Ticked:
-    now_s: float
-
-
-Event: TypeAlias = WorkerJoined | WorkerLost | ShardLoaded | RoundOpened | ResultArrived | Ticked
-
-
-@dataclass(frozen=True)
-class Enlist:
-    """Send the worker the program, and the schema if there is one."""
-
-    worker: int
-
-
-@dataclass(frozen=True)
-class Load:
-    worker: int
-    shards: tuple[int, ...]
-
-
-@dataclass(frozen=True)
-class Compute:
-    worker: int
-    round: int
-    shards: tuple[int, ...]
-
-
-@dataclass(frozen=True)
-class Merge:
-    """The result that just arrived counts."""
-
-
-@dataclass(frozen=True)
-class Commit:
-    """Every shard has been merged exactly once."""
-
-    round: int
-
-
-@dataclass(frozen=True)
-class ReportWait:
-    reason: str
-
-
-Instruction: TypeAlias = Enlist | Load | Compute | Merge | Commit | ReportWait
-
-
-@dataclass
-class _Holdings:
-    shards: set[int] = field(default_factory=set)
-    loading: set[int] = field(default_factory=set)
-    owed: set[int] = field(default_factory=set)
-    """The shards whose result the open round lacks."""
+class Policy:
+    quorum: int
+    chases_stragglers: bool = True
+    min_ratio: float = 1.0
+    round_timeout_s: float = 5.0
 
 
 class Coordinator:
-    def __init__(self, shard_sizes: Sequence[int], quorum: int) -> None:
-        self._sizes = shard_sizes
-        self._quorum = quorum
-        self._workers: dict[int, _Holdings] = {}
-        self._homeless = set(range(len(shard_sizes)))
-        self._started = False
-        self._round = 0
-        self._missing: set[int] = set()
-        self._quiet_since_s: float | None = None
+    def __init__(self, shard_sizes: Sequence[int], policy: Policy) -> None:
+        self._policy = policy
+        self.ledger = Ledger(shard_sizes)
+        self.balancer = Balancer(self.ledger, policy.chases_stragglers)
+        self._accounts = self.ledger.accounts
+        self._started = self._may_drop = False
+        self._strikes: Counter[int] = Counter()
+        """Per shard, the workers that died with nothing else in hand."""
+        self._now_s = self._opened_s = self._news_s = 0.0
         self._patience_s = PATIENCE_S
         self.ignored_results = 0
 
-    def handle(self, event: Event) -> list[Instruction]:
-        if isinstance(event, Ticked):
-            return self._ticked(event.now_s)
-        self._quiet_since_s, self._patience_s = None, PATIENCE_S
+    def handle(self, event: ev.Event, now_s: float) -> list[ev.Instruction]:
+        self._now_s, self.ledger.out = now_s, []
+        if not isinstance(event, ev.Ticked):
+            self._news_s, self._patience_s = now_s, PATIENCE_S
         match event:
-            case WorkerJoined(worker):
-                return self._joined(worker)
-            case WorkerLost(worker):
-                self._homeless |= self._workers.pop(worker, _Holdings()).shards
-                return self._place()
-            case ShardLoaded(worker, shard):
-                self._workers.get(worker, _Holdings()).loading.discard(shard)
-                return []
-            case RoundOpened(number):
-                self._round, self._missing = number, set(range(len(self._sizes)))
-                return [
-                    order
-                    for worker, held in self._workers.items()
-                    for order in self._ask(worker, held.shards)
-                ]
-            case ResultArrived():
-                return self._result_arrived(event)
+            case ev.WorkerJoined(worker, shards):
+                self._joined(worker, shards)
+            case ev.WorkerLost(worker) if worker in self._accounts:
+                self._blame(self._accounts[worker])
+                self._remove(worker)
+            case ev.DrainAsked(worker) if worker in self._accounts:
+                self._accounts[worker].is_draining = True
+                self.balancer.forget(worker)
+                self.balancer.replan()
+            case ev.ShardLoaded(worker, shard) if worker in self._accounts:
+                if shard in self._accounts[worker].loading:
+                    self._accounts[worker].loading.remove(shard)
+                    self.balancer.loaded(worker, shard)
+            case ev.RoundOpened():
+                self._opened(event)
+            case ev.ResultArrived():
+                self._result_arrived(event)
+            case ev.Ticked():
+                self._ticked()
+        if isinstance(event, ev.DrainAsked | ev.RoundOpened | ev.Ticked):
+            self._release_the_drained()
+        return self.ledger.out
 
     def waiting_for(self) -> str | None:
         if not self._started:
-            return f"waiting for workers to join: {len(self._workers)} of {self._quorum}"
-        if not self._workers:
+            return f"waiting for workers to join: {len(self._accounts)} of {self._policy.quorum}"
+        if not self._accounts:
             return "every worker was lost; waiting for one to join"
-        late = [
-            f"worker {worker} to {'load' if held.loading else 'compute'} "
-            f"shard {listing(sorted(held.loading or held.owed), 3)}"
-            for worker, held in self._workers.items()
-            if held.owed
-        ]
+        late = []
+        for worker, account in self._accounts.items():
+            if owed := account.turn.owed & self.ledger.missing:
+                unloaded = owed & account.loading
+                verb = "load" if unloaded else "compute"
+                late.append(f"worker {worker} to {verb} shard {listing(sorted(unloaded or owed), 3)}")
         return f"waiting for {listing(late, 3)}" if late else None
 
-    def _joined(self, worker: int) -> list[Instruction]:
-        self._workers[worker] = _Holdings()
-        if not self._started and len(self._workers) < self._quorum:
-            return []
-        new = [worker] if self._started else list(self._workers)
-        self._started = True
-        return [*map(Enlist, new), *self._place()]
+    def is_needed(self, worker: int) -> bool:
+        """Whether the job counts on it for any shard yet."""
+        return bool(self._accounts[worker].owned)
 
-    def _place(self) -> list[Instruction]:
-        if not (self._started and self._homeless and self._workers):
-            return []
-        homeless, self._homeless = sorted(self._homeless), set()
-        takers = [worker for worker, held in self._workers.items() if not held.shards] or list(self._workers)
-        ranges = contiguous_ranges([self._sizes[shard] for shard in homeless], len(takers))
-        orders: list[Instruction] = []
-        for worker, part in zip(takers, ranges, strict=True):
-            if shards := tuple(homeless[part.start : part.stop]):
-                self._workers[worker].shards.update(shards)
-                self._workers[worker].loading.update(shards)
-                orders += [Load(worker, shards), *self._ask(worker, set(shards))]
-        return orders
+    def _joined(self, worker: int, shards: Sequence[int]) -> None:
+        held = {shard for shard in shards if 0 <= shard < len(self.ledger.sizes)}
+        self._accounts[worker] = Account(held)
+        for shard in held:  # they killed nobody: the worker was only cut off
+            del self.ledger.deaths[shard], self._strikes[shard]
+        if self._started or len(self._accounts) >= self._policy.quorum:
+            self.ledger.out += map(ev.Enlist, [worker] if self._started else self._accounts)
+            self._started = True
+            self._place()
+            for shard in sorted(held):
+                self.balancer.loaded(worker, shard)
+            self.balancer.replan()
 
-    def _ask(self, worker: int, shards: set[int]) -> list[Instruction]:
-        wanted = shards & self._missing
-        self._workers[worker].owed |= wanted
-        return [Compute(worker, self._round, tuple(sorted(wanted)))] if wanted else []
+    def _blame(self, account: Account) -> None:
+        owed = account.turn.owed
+        self.ledger.deaths.update(owed | account.loading)
+        if len(owed) == 1 and (shard := min(owed)) in self.ledger.missing:
+            self._strikes[shard] += 1
+            if self._strikes[shard] >= FATAL_STRIKES:
+                self.ledger.out.append(ev.Fail(shard, self.ledger.deaths[shard]))
 
-    def _result_arrived(self, result: ResultArrived) -> list[Instruction]:
-        owed = self._workers.get(result.worker, _Holdings()).owed
-        fits = sum(span.stop - span.first for span in result.spans) <= len(owed) and all(
-            span.is_subtree(len(self._sizes)) for span in result.spans
-        )
-        shards = [shard for span in result.spans for shard in range(*span)] if fits else []
-        if result.round != self._round or not shards or len(owed.intersection(shards)) != len(shards):
+    def _remove(self, worker: int) -> None:
+        account = self._accounts.pop(worker)
+        self.balancer.forget(worker)
+        for shard in account.owned:
+            del self.ledger.owners[shard]
+        self._place()
+        self.ledger.cover(account.turn.owed | account.turn.queued)
+
+    def _place(self) -> None:
+        """Finds owners for the shards that have none: a worker that holds a copy, or else by load."""
+        ledger, speeds = self.ledger, self.balancer.speeds()
+        if not (self._started and speeds) or len(ledger.owners) == len(ledger.sizes):
+            return
+        homeless = [shard for shard in range(len(ledger.sizes)) if shard not in ledger.owners]
+        for worker in speeds:
+            for shard in self._accounts[worker].held:
+                if shard not in ledger.owners:
+                    ledger.give(shard, worker)
+        rest = [shard for shard in homeless if shard not in ledger.owners]
+        if ledger.owners:
+            loads = {worker: ledger.bytes_of(self._accounts[worker].owned) for worker in speeds}
+            shares = share_out(rest, ledger.sizes, loads, speeds)
+        else:
+            shares = dict(zip(speeds, map(list, contiguous_ranges(ledger.sizes, len(speeds))), strict=True))
+        for worker, shards in shares.items():
+            for shard in shards:
+                ledger.give(shard, worker)
+            ledger.load(worker, shards, ahead=False)
+        ledger.cover(homeless)
+
+    def _release_the_drained(self) -> None:
+        for worker in [worker for worker, account in self._accounts.items() if account.is_draining]:
+            account = self._accounts[worker]
+            if not (self.balancer.speeds() and (account.owned or account.is_busy)):
+                self.ledger.out.append(ev.Release(worker))
+                self._remove(worker)
+
+    def _opened(self, event: ev.RoundOpened) -> None:
+        ledger = self.ledger
+        ledger.round, ledger.missing = event.round, set(range(len(ledger.sizes)))
+        self._opened_s, self._may_drop = self._now_s, event.may_drop and self._policy.min_ratio < 1
+        for worker, account in self._accounts.items():
+            account.turn = Turn(had_to_load=bool(account.loading))
+            ledger.ask(worker, account.owned)
+
+    def _result_arrived(self, result: ev.ResultArrived) -> None:
+        ledger, account = self.ledger, self._accounts.get(result.worker)
+        if account is None or result.round != ledger.round or not ledger.missing:
             self.ignored_results += 1
-            return []
-        owed.difference_update(shards)
-        self._missing.difference_update(shards)
-        return [Merge()] if self._missing else [Merge(), Commit(self._round)]
+            return
+        turn, counted = account.turn, []
+        spoiled: list[int] = []
+        for span in result.spans:
+            shards = range(*span)
+            if span.is_subtree(len(ledger.sizes)) and turn.asked.issuperset(shards):
+                turn.owed.difference_update(shards)
+                turn.done_bytes += sum(ledger.sizes[span.first : span.stop])
+                if ledger.missing.issuperset(shards):
+                    ledger.missing.difference_update(shards)
+                    counted.append(span)
+                else:  # a merged result cannot be taken apart
+                    spoiled += shards
+        turn.seconds += result.seconds
+        self.ignored_results += len(counted) < len(result.spans)
+        if counted:
+            ledger.out.append(ev.Merge(tuple(counted)))
+        if ledger.deaths:
+            for shard in (shard for span in counted for shard in range(*span)):
+                del ledger.deaths[shard], self._strikes[shard]
+        if not turn.owed and turn.asked:
+            turn.finished_s = self._now_s - self._opened_s
+        if not ledger.missing:
+            self._commit()
+            return
+        ledger.cover(spoiled)
+        ledger.ask(result.worker, ())
 
-    def _ticked(self, now_s: float) -> list[Instruction]:
-        if self._quiet_since_s is None:
-            self._quiet_since_s = now_s
-        quiet_s = now_s - self._quiet_since_s
-        if quiet_s < self._patience_s or not (reason := self.waiting_for()):
-            return []
-        self._patience_s *= 2
-        return [ReportWait(f"{reason} (for {quiet_s:.0f} s)")]
+    def _commit(self) -> None:
+        ledger = self.ledger
+        ledger.out.append(ev.Commit(ledger.round, tuple(sorted(ledger.missing))))
+        ledger.missing = set()
+        self.balancer.round_ended(self._now_s - self._opened_s, self._now_s)
+
+    def _ticked(self) -> None:
+        ledger, policy, age_s = self.ledger, self._policy, self._now_s - self._opened_s
+        if not ledger.missing:
+            return
+        self.balancer.back_up(age_s)
+        if self._may_drop and age_s >= policy.round_timeout_s / 2:
+            for worker, account in self._accounts.items():
+                if account.turn.owed:
+                    self.balancer.hurry(worker)
+            arrived = len(ledger.sizes) - len(ledger.missing)
+            if age_s >= policy.round_timeout_s and arrived / len(ledger.sizes) >= policy.min_ratio:
+                self._commit()
+                return
+        quiet_s = self._now_s - self._news_s
+        if quiet_s >= self._patience_s and (reason := self.waiting_for()):
+            self._patience_s *= 2
+            ledger.out.append(ev.Notify(f"{reason} (for {quiet_s:.0f} s)"))

@@ -45,7 +45,7 @@ class MasterServicer:
     """Missing associated documentation comment in .proto file."""
 
     def Join(self, request_iterator, context):
-        """A worker's one stream, open for the whole job. The call's metadata holds `authorization`
+        """A worker's one stream; if it breaks, the worker opens another. The call's metadata holds `authorization`
         (the join file's token) and `guagua-protocol`.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)

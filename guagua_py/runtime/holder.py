@@ -6,8 +6,8 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import reduce
 from typing import Any
 
 from guagua_py import host
@@ -19,10 +19,10 @@ from guagua_py.data.splits import ShardPlan
 from guagua_py.data.store import Storage
 from guagua_py.data.values import plain
 from guagua_py.errors import ConfigError, GuaguaError, JobError, explain
-from guagua_py.program import Program, add_up
+from guagua_py.program import Program
+from guagua_py.runtime.answers import Answers
 from guagua_py.runtime.contexts import OnShard
 from guagua_py.runtime.rounds import END, ITERATE, READY, Effects, Request
-from guagua_py.runtime.tree import MergeTree, Span, combiner
 
 _PROGRESS_EVERY_S = 1.0
 
@@ -38,60 +38,91 @@ def budget_bytes(memory: Memory, workers_on_host: int) -> int:
     )
 
 
+class _Dropped(BaseException):
+    """Ends the loading of a shard that is no longer wanted."""
+
+
 @dataclass
 class _Held:
     plan: ShardPlan
+    lock: threading.Lock = field(default_factory=threading.Lock)
     data: Any = None
+    is_loaded: bool = False
+    is_prepared: bool = False
     is_empty: bool = False
     cache: dict[str, Any] = field(default_factory=dict)
     effects_of_loading: Effects = field(default_factory=dict)
 
 
 class ShardHolder:
-    def __init__(self, program: Program, shard_count: int, storage: Storage, threads: int) -> None:
-        self.storage = storage
-        self._program, self._shard_count, self._threads = program, shard_count, threads
+    """A shard is loaded and prepared by whichever thread first needs it."""
+
+    def __init__(self, program: Program, storage: Storage, threads: int) -> None:
+        self.program, self.storage, self.threads = program, storage, threads
+        self.on_progress: OnProgress = lambda *_: None
+        self.has_schema = False
+        self.load_seconds = 0.0
         self._pool = ThreadPoolExecutor(threads, "guagua-shard")
         self._held: dict[int, _Held] = {}
-        self._has_schema = False
 
-    def load(self, plans: Sequence[ShardPlan], on_progress: OnProgress) -> None:
-        self._held |= {plan.index: _Held(plan) for plan in plans}
-        self._each([plan.index for plan in plans], lambda shard: self._load(self._held[shard], on_progress))
+    def take(self, plans: Sequence[ShardPlan]) -> None:
+        for plan in plans:
+            if self._held.setdefault(plan.index, _Held(plan)).is_loaded:
+                self.on_progress(plan.index, plan.size, True)
+
+    def drop(self, shards: Iterable[int]) -> None:
+        for shard in shards:
+            self._held.pop(shard, None)
+
+    def keep_only(self, shards: Iterable[int]) -> None:
+        self.drop(set(self._held).difference(shards))
+
+    def loaded(self) -> list[int]:
+        return [shard for shard, held in list(self._held.items()) if held.is_loaded]
+
+    def load_ahead(self, shard: int) -> None:
+        if held := self._held.get(shard):
+            with held.lock, suppress(_Dropped):
+                self._make_ready(held)
 
     def adopt_schema(self, schema: Any) -> None:
-        self._program.schema, self._has_schema = schema, True
-        self._each(sorted(self._held), lambda shard: self._prepare(self._held[shard]))
+        self.program.schema, self.has_schema = schema, True
 
     def drop_caches(self) -> None:
         for held in self._held.values():
             held.cache.clear()
 
-    def compute(self, shards: Iterable[int], request: Request) -> dict[Span, list[Any]]:
-        """The merged result and the effects of each whole subtree."""
-        tree = MergeTree(self._shard_count, combiner(self._program, request.combine))
-        effects: dict[int, Effects] = {}
-        merging = threading.Lock()
+    def compute(self, shards: Iterable[int], request: Request, answers: Answers) -> None:
+        """In the order given, so that neighbours finish, and merge, close together."""
+        queue = iter(list(shards))
 
-        def compute_one(shard: int) -> None:
-            result, own = self._answer(self._held[shard], request)
-            with merging:
-                tree.add(Span(shard, shard + 1), result)
-                if own:
-                    effects[shard] = own
+        def work_through() -> None:
+            for shard in queue:
+                if not (held := self._held.get(shard)) or answers.is_unwanted:
+                    continue
+                with held.lock, suppress(_Dropped):
+                    self._make_ready(held)
+                    # Checked again: a survey's round must not meet data that was prepared meanwhile.
+                    if not answers.is_unwanted:
+                        began = time.monotonic()
+                        result, effects = self._answer(held, request)
+                        answers.add(shard, result, effects, began)
 
-        self._each(shards, compute_one)
-        return {
-            span: [result, reduce(add_up, (effects[n] for n in range(*span) if n in effects), {})]
-            for span, result in tree.subtrees().items()
-        }
+        if self.threads == 1:
+            work_through()
+            return
+        done, _ = wait(
+            [self._pool.submit(work_through) for _ in range(self.threads)], return_when=FIRST_EXCEPTION
+        )
+        for future in done:
+            future.result()
 
     def _answer(self, held: _Held, request: Request) -> tuple[Any, Effects]:
         if request.method == READY:
             return None, copy.deepcopy(held.effects_of_loading) | {"empty": int(held.is_empty)}
         if held.is_empty:
             return None, {}
-        program, message, result = self._program, request.message, None
+        program, message, result = self.program, request.message, None
         context = OnShard(program.job, request, held.plan.index, held.cache)
         hook = {ITERATE: "compute", END: "after_job"}.get(request.method, request.method)
         interceptors = program.worker_interceptors if request.method in (ITERATE, END) else ()
@@ -110,17 +141,33 @@ class ShardHolder:
         except (Exception, SystemExit) as error:
             raise _blamed(error, hook, held.plan) from error
 
-    def _load(self, held: _Held, on_progress: OnProgress) -> None:
-        program, plan = self._program, held.plan
+    def _make_ready(self, held: _Held) -> None:
+        if held.is_loaded and (held.is_prepared or not self.has_schema):
+            return
+        began, is_new = time.monotonic(), not held.is_loaded
+        if is_new:
+            self._load(held)
+        if self.has_schema:
+            self._prepare(held)
+        self.load_seconds += (time.monotonic() - began) / self.threads
+        if is_new:
+            self.on_progress(held.plan.index, held.plan.size, True)
+
+    def _load(self, held: _Held) -> None:
+        program, plan, identity = self.program, held.plan, id(held)
         began = reported = time.monotonic()
 
         def advanced(read_bytes: int) -> None:
             nonlocal reported
+            # By identity: a reference to `held` would keep a dropped shard's rows alive in a cycle.
+            if id(self._held.get(plan.index)) != identity:
+                raise _Dropped
             if time.monotonic() - reported >= _PROGRESS_EVERY_S:
                 reported = time.monotonic()
                 log.info(f"shard {plan.index}: {read_bytes / plan.size:.0%} read")
-                on_progress(plan.index, read_bytes, False)
+                self.on_progress(plan.index, read_bytes, False)
 
+        advanced(0)
         context = OnShard(program.job, Request(READY), plan.index, held.cache)
         shard = Shard(plan, self.storage, advanced, context.count)
         try:
@@ -131,37 +178,19 @@ class ShardHolder:
             held.is_empty = True
         except (Exception, SystemExit) as error:
             raise _blamed(error, "load", plan, shard.place) from error
-        held.effects_of_loading = context.effects
+        held.effects_of_loading, held.is_loaded = context.effects, True
         log.info(f"{plan}: 100% read, {format_size(plan.size)} in {time.monotonic() - began:.2f} s")
-        if self._has_schema:
-            self._prepare(held)
-        on_progress(plan.index, plan.size, True)
 
     def _prepare(self, held: _Held) -> None:
         try:
             if not held.is_empty:
-                held.data = self._program.prepare(held.data, self._program.schema)
+                held.data = self.program.prepare(held.data, self.program.schema)
         except EmptyShard:
             held.data, held.is_empty = None, True
         except (Exception, SystemExit) as error:
+            held.data, held.is_loaded = None, False  # it may be half used up
             raise _blamed(error, "prepare", held.plan) from error
-
-    def _each(self, shards: Iterable[int], work: Callable[[int], None]) -> None:
-        """In order of number, so that neighbours finish, and merge, close together."""
-        queue = iter(list(shards))
-
-        def work_through() -> None:
-            for shard in queue:
-                work(shard)
-
-        if self._threads == 1:
-            work_through()
-            return
-        done, _ = wait(
-            [self._pool.submit(work_through) for _ in range(self._threads)], return_when=FIRST_EXCEPTION
-        )
-        for future in done:
-            future.result()
+        held.is_prepared = True
 
 
 def _blamed(error: BaseException, hook: str, plan: ShardPlan, place: Place | None = None) -> GuaguaError:

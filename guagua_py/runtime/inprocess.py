@@ -9,12 +9,14 @@ from guagua_py.data import values
 from guagua_py.data.splits import ShardPlan
 from guagua_py.data.store import Storage
 from guagua_py.program import Program
+from guagua_py.runtime.answers import Answers
 from guagua_py.runtime.driver import Driver, Outcome
 from guagua_py.runtime.holder import ShardHolder, budget_bytes
 from guagua_py.runtime.observer import Observer
 from guagua_py.runtime.output import OutputFolder
 from guagua_py.runtime.rounds import Effects, Request
 from guagua_py.runtime.shipping import for_workers
+from guagua_py.runtime.tree import Span, combiner
 
 
 class OwnShards:
@@ -22,18 +24,20 @@ class OwnShards:
 
     def __init__(self, program: Program, shards: Sequence[ShardPlan]) -> None:
         memory = program.job.memory
-        self.shard_count, self._unloaded = len(shards), shards
-        self._order = [shard.index for shard in shards]
-        self.holder = ShardHolder(program, len(shards), Storage(budget_bytes(memory, 1), memory.spill_dir), 1)
+        self.shard_count, self._order = len(shards), [shard.index for shard in shards]
+        self.holder = ShardHolder(program, Storage(budget_bytes(memory, 1), memory.spill_dir), 1)
+        self.holder.take(shards)
 
     def share_schema(self, schema: Any) -> None:
         self.holder.adopt_schema(values.sent(schema))
 
     def round(self, request: Request) -> tuple[Any, Effects]:
-        self.holder.load(self._unloaded, lambda *_: None)
-        self._unloaded = ()
-        request = request._replace(message=values.sent(request.message))
-        ((total, effects),) = self.holder.compute(self._order, request).values()
+        parts: dict[Span, list[Any]] = {}
+        combine = combiner(self.holder.program, request.combine)
+        answers = Answers(self.shard_count, combine, lambda sent, _: parts.update(sent))
+        self.holder.compute(self._order, request._replace(message=values.sent(request.message)), answers)
+        answers.flush()
+        ((total, effects),) = parts.values()
         return total, effects
 
 

@@ -1,6 +1,7 @@
 """A master from start to end: plans the shards, listens for workers, drives the job and writes its output."""
 
 import logging
+import signal
 import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
@@ -14,14 +15,22 @@ from guagua_py.data.listing import input_files
 from guagua_py.data.sides import TRAIN
 from guagua_py.data.splits import ShardPlan, plan_shards
 from guagua_py.errors import GuaguaError, JobError, explain
+from guagua_py.filenames import CLAIMED_LINK, IDENTITY_FILE, JOIN_FILE
 from guagua_py.program import Program
-from guagua_py.runtime.access import JOIN_FILE
+from guagua_py.runtime import prometheus
+from guagua_py.runtime.access import Identity
+from guagua_py.runtime.certificates import Credentials
+from guagua_py.runtime.checkpoints import Checkpoints
 from guagua_py.runtime.cluster import Cluster
 from guagua_py.runtime.driver import Driver
+from guagua_py.runtime.interrupts import Interrupts
 from guagua_py.runtime.observer import Observer
 from guagua_py.runtime.output import SUMMARY_VERSION, OutputFolder
+from guagua_py.runtime.record import record_of, stamp_of
+from guagua_py.runtime.resume import take_up
 from guagua_py.runtime.roster import Roster
 from guagua_py.runtime.server import Server
+from guagua_py.runtime.status import StatusFile
 
 log = logging.getLogger(__name__)
 
@@ -34,10 +43,13 @@ class Hosting:
     """Where and how a master runs. None of it changes the job's results."""
 
     private_dir: Path
-    """Gets the socket and a copy of the join file."""
+    """Gets the socket, a copy of the join file and a link to the output folder."""
     workers: int
     listen: str | None = None
+    credentials: Credentials | None = None
     overwrite: bool = False
+    resume: bool = False
+    workers_outlive_it: bool = False
     observer: Observer = field(default_factory=Observer)
     started_at: float = field(default_factory=time.time)
     launch: Launch | None = None
@@ -67,86 +79,103 @@ def plan_job(program: Program, job: Job) -> list[ShardPlan]:
 
 
 def run_master(program: Program, shards: Sequence[ShardPlan], hosting: Hosting) -> Finished:
-    with (
-        ExitStack() as launched,
-        OutputFolder.claim(program.job, hosting.overwrite) as output,
-        _logging_to(output),
-    ):
-        with _listening(hosting, output) as server:
-            if hosting.launch:
-                launched.enter_context(hosting.launch(server.inbox.put))
-            log.info(f"{len(shards)} shards; listening on {server.ticket.address}")
-            roster = Roster(output)
-            program.job = replace(program.job, output=str(output.path))
-            cluster = Cluster(program, shards, hosting.workers, server, roster, hosting.observer)
-            outcome = Driver(program, cluster, output, hosting.observer, hosting.started_at).run()
-            summary = {
-                "version": SUMMARY_VERSION,
-                "status": "done",
-                **outcome.summary,
-                "seconds": round(time.time() - hosting.started_at, 3),
-                "worker_usage": roster.usage(),
-                "shards": len(shards),
-                "workers": len(roster.members),
-                "lost_workers": roster.lost,
-                "fingerprints": sorted(filter(None, roster.fingerprints)),
-                "memory_bytes": sum(member.memory_bytes for member in roster.members.values()),
-                "spilled_bytes": sum(member.spilled_bytes for member in roster.members.values()),
-            }
-        log.info("done")
+    with ExitStack() as launched, OutputFolder.claim(program.job) as output, ExitStack() as running:
+        program.job = job = replace(program.job, output=str(output.path))
+        record = record_of(job, shards)
+        checkpoint, is_done, is_same_job = take_up(output, job, record, hosting.resume, hosting.overwrite)
+        progress = checkpoint and checkpoint.progress
+        if is_done:
+            state = progress and (progress.best["state"] if progress.best else progress.state)
+            return Finished(state, output.summary(), output.path)
+
+        running.enter_context(output.logging())
+        status, interrupts = StatusFile(output.path, job.iterations), running.enter_context(Interrupts())
+        status.update(iteration=progress.iteration if progress else 0)
+        server = running.enter_context(_listening(hosting, job, output, is_same_job, status, interrupts))
+        if job.cluster.metrics_port:
+            running.enter_context(prometheus.serving(job.cluster.metrics_port, status))
+        if hosting.launch:
+            launched.enter_context(hosting.launch(server.inbox.put))
+        log.info(f"{len(shards)} shards; listening on {server.ticket.address}")
+        roster = Roster(output, hosting.observer, shards, stamp_of(record))
+        if checkpoint:
+            log.warning(f"resuming after iteration {checkpoint.progress.iteration}")
+            roster.fingerprints = dict.fromkeys(checkpoint.fingerprints, "the job before its resume")
+        resumed_from = progress and progress.iteration
+
+        def note(entries: dict[str, Any]) -> None:
+            status.update(**entries, **output.standing())
+
+        cluster = Cluster(program, shards, hosting.workers, server, roster, note)
+        checkpoints = Checkpoints(output, job.checkpoint.every, record, roster.fingerprints)
+        driver = Driver(
+            program, cluster, output, hosting.observer, hosting.started_at, checkpoints, interrupts
+        )
+        outcome, usage = driver.run(progress), roster.usage()
+        summary = {
+            "version": SUMMARY_VERSION,
+            "status": "done",
+            **outcome.summary,
+            "seconds": round(time.time() - hosting.started_at, 3),
+            "worker_usage": usage,
+            "shards": len(shards),
+            "workers": len(usage),
+            "resumed_from": resumed_from,
+            **cluster.counts(),
+            "fingerprints": sorted(filter(None, roster.fingerprints)),
+            **{key: sum(worker[key] for worker in usage) for key in ("memory_bytes", "spilled_bytes")},
+        }
+        # The workers stay until this is done: a master that dies here needs them again.
         output.finish(summary, hosting.conclude)
+        log.info("done")
     return Finished(outcome.state, summary, output.path)
 
 
 @contextmanager
-def _listening(hosting: Hosting, output: OutputFolder) -> Iterator[Server]:
-    """However the job ends, the workers are told, and the join files go."""
-    server = Server(hosting.listen, hosting.private_dir)
+def _listening(
+    hosting: Hosting,
+    job: Job,
+    output: OutputFolder,
+    is_same_job: bool,
+    status: StatusFile,
+    interrupts: Interrupts,
+) -> Iterator[Server]:
+    """Tells the workers and the status how the job ended. After SIGTERM, workers wait for the next master."""
+    identity_file = output.path / IDENTITY_FILE
     join_files = [output.path / JOIN_FILE, hosting.private_dir / JOIN_FILE]
-    ending = "the master was interrupted"
+    server, ending, error_text = None, "interrupted", "the master was interrupted"
     try:
+        earlier = Identity.read(identity_file) if is_same_job else Identity()
+        server = Server(
+            earlier, hosting.listen, hosting.credentials, hosting.private_dir, job.cluster.timeout
+        )
+        server.start(output.first_unused_worker())
+        server.identity.write(identity_file)
+        if not (link := hosting.private_dir / CLAIMED_LINK).is_symlink():
+            link.symlink_to(output.path)
         for path in join_files:
             server.ticket.write(path)
         hosting.observer.listening(join_files[0], hosting.workers)
         yield server
-        ending = ""
+        ending, error_text = "done", ""
     except GuaguaError as error:
-        ending = str(error)
-        log.info(f"failed: {ending}")
+        ending, error_text = "failed", str(error)
+        log.info(f"failed: {error_text}")
+        output.note_failure(error_text)
         raise
     except Exception as error:
-        ending = f"on the master: {explain(error)}"
+        ending, error_text = "failed", f"on the master: {explain(error)}"
         log.info(f"failed: {traceback.format_exc()}")
-        raise JobError(ending) from error
+        output.note_failure(error_text)
+        raise JobError(error_text) from error
     finally:
-        for path in join_files:
-            path.unlink(missing_ok=True)
-        server.close(ending)
-
-
-class _FolderHandler(logging.Handler):
-    def __init__(self, output: OutputFolder) -> None:
-        super().__init__()
-        self._output = output
-
-    def emit(self, record: logging.LogRecord) -> None:
-        self._output.log("master", record.getMessage())
-        if record.levelno >= logging.WARNING and logging.lastResort and self._is_alone():
-            logging.lastResort.handle(record)
-
-    def _is_alone(self) -> bool:
-        """Being a handler at all must not hide warnings from a script that set up no logging."""
-        return logging.getLogger("guagua_py").handlers == [self] and not logging.getLogger().handlers
-
-
-@contextmanager
-def _logging_to(output: OutputFolder) -> Iterator[None]:
-    ours, handler = logging.getLogger("guagua_py"), _FolderHandler(output)
-    level = ours.level
-    ours.setLevel(logging.INFO)
-    ours.addHandler(handler)
-    try:
-        yield
-    finally:
-        ours.removeHandler(handler)
-        ours.setLevel(level)
+        will_return = (
+            ending == "interrupted" and interrupts.received == signal.SIGTERM and hosting.workers_outlive_it
+        )
+        status.update(
+            status=ending, error=error_text or None, waiting_for=None, workers=[], **output.standing()
+        )
+        if server:
+            for path in join_files if will_return else [*join_files, identity_file]:
+                path.unlink(missing_ok=True)
+            server.close(None if will_return else error_text)

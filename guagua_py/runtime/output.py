@@ -2,40 +2,47 @@
 
 import fcntl
 import json
+import logging
 import math
 import os
 import shutil
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
-from guagua_py.config.job import Cluster, Job, Memory
+from guagua_py import filenames as names
+from guagua_py.config.job import Job
 from guagua_py.config.resolve import job_yaml, resolve
 from guagua_py.config.sources import from_file
 from guagua_py.data.atomic import whole_file, writing
 from guagua_py.data.files import DEFAULT_OUTPUT, is_hidden
-from guagua_py.errors import ConfigError, GuaguaError, JobError
-from guagua_py.filenames import (
-    ATTEMPTS_FOLDER,
-    DETAILS_FILE,
-    JOB_FILE,
-    METRICS_FILE,
-    MODEL_FILE,
-    REPORT_FILE,
-    SUCCESS_FILE,
-    SUMMARY_FILE,
-)
+from guagua_py.errors import ConfigError, JobError
+from guagua_py.runtime.record import settings_of
+from guagua_py.runtime.status import recorded_status
 
 SUMMARY_VERSION = 1
+RUN_ENTRIES = frozenset(
+    {"version", "status", "iterations", "stopped", "best", "counters", "dropped", "resumed_from"}
+    | {
+        "shards",
+        "workers",
+        "lost_workers",
+        "moved_shards",
+        "backup_shards",
+        "ignored_results",
+        "fingerprints",
+    }
+    | {"seconds", "load_seconds", "iteration_seconds", "memory_bytes", "spilled_bytes", "worker_usage"}
+)
+"""The summary's entries that are not the program's."""
 
-_RESULTS = (SUCCESS_FILE, SUMMARY_FILE, MODEL_FILE)
-_DRAWN_FROM_RESULTS = (REPORT_FILE, DETAILS_FILE)
+_VERDICTS = (names.SUCCESS_FILE, names.SUMMARY_FILE)
 _JOB_HEADING = "# The job as guagua resolved it. To run it again: guagua run job.yaml\n"
+_LOCK_TRIES, _LOCK_RETRY_S = 20, 0.05
 
 
 class OutputFolder:
@@ -43,81 +50,180 @@ class OutputFolder:
         self.path = path
         self.has_model = False
         """Whether this run has saved one."""
+        self._last_metrics: dict[str, Any] = {}
+        self._published: set[str] = set()
 
     @classmethod
     @contextmanager
-    def claim(cls, job: Job, overwrite: bool) -> Iterator["OutputFolder"]:
-        """The job's folder, made ready and locked against a second master."""
+    def claim(cls, job: Job) -> Iterator["OutputFolder"]:
+        """The job's folder, locked against a second master."""
         if job.output and "://" in job.output:
             raise ConfigError(f"output is {job.output}, but it must be a local or mounted folder")
         _refuse_inside_input(job)
+        if job.output and job.model.init:
+            folder, earlier = Path(job.output).resolve(), Path(job.model.init).resolve()
+            if earlier in (folder, folder / names.MODEL_FILE):
+                raise ConfigError(
+                    "the job would replace model.init, which it starts from; choose another output"
+                )
         try:
             path = Path(job.output) if job.output else _fresh_folder(Path(DEFAULT_OUTPUT).absolute())
             path.mkdir(parents=True, exist_ok=True)
-            lock = os.open(path, os.O_RDONLY)
+            lock = open(path / names.LOCK_FILE, "ab")  # noqa: SIM115
         except OSError as error:
-            raise ConfigError(f"cannot use {error.filename} for output: {error.strerror}") from None
-        try:
+            raise ConfigError(
+                f"cannot use {job.output or DEFAULT_OUTPUT} for output: {error.strerror}"
+            ) from None
+        with lock:
+            _take_lock(lock, path)
             try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise ConfigError(f"another job is running in {path}; choose another output folder") from None
-            except OSError:
-                pass  # some network file systems cannot lock a folder
-            folder = cls(path)
-            folder._begin(replace(job, output=str(path)), overwrite)
-            try:
-                yield folder
-            except GuaguaError as error:
-                folder._note_failure(error)
-                raise
+                yield cls(path)
             finally:
-                shutil.rmtree(path / ATTEMPTS_FOLDER, ignore_errors=True)
-        finally:
-            os.close(lock)
+                shutil.rmtree(path / names.ATTEMPTS_FOLDER, ignore_errors=True)
+
+    @property
+    def has_succeeded(self) -> bool:
+        return (self.path / names.SUCCESS_FILE).exists() and bool(self.summary())
+
+    def summary(self) -> dict[str, Any]:
+        try:
+            return dict(json.loads((self.path / names.SUMMARY_FILE).read_bytes()))
+        except (OSError, ValueError, TypeError):
+            return {}
+
+    def holds(self, job: Job) -> bool:
+        previous = self._previous_job()
+        return previous is not None and settings_of(previous) == settings_of(job)
+
+    def begin(self, job: Job, overwrite: bool) -> None:
+        """Clears the folder for a job that starts afresh."""
+        is_ours, is_same = self._previous_job() is not None, self.holds(job)
+        if not overwrite:
+            self._refuse_to_lose_work(is_ours, is_same)
+        # A job that runs again keeps its model until the new one replaces it.
+        stale = [*_VERDICTS, *([] if is_same else [names.MODEL_FILE]), names.IDENTITY_FILE, "logs/master.log"]
+        stale += [names.REPORT_FILE, names.DETAILS_FILE] if is_ours else []
+        stale += [*self._earlier_parts(), names.PARTS_FILE]
+        with writing(self.path):
+            checkpoints = [path for _, path in names.checkpoint_files(self.path)]
+            for path in (
+                *checkpoints,
+                *(self.path / name for name in stale),
+                *self.path.glob("logs/worker-*.log"),
+            ):
+                path.unlink(missing_ok=True)
+        self.rewind(job, 0)
+
+    def rewind(self, job: Job, iteration: int) -> None:
+        """Forgets what came after an iteration, and what a killed master left half written."""
+        metrics, kept = self.path / names.METRICS_FILE, 0
+        with writing(self.path):
+            halves = (
+                *self.path.glob(".*.partial"),
+                *self.path.glob(f"{names.CHECKPOINTS_FOLDER}/.*.partial"),
+            )
+            for path in (*(self.path / name for name in _VERDICTS), *halves):
+                path.unlink(missing_ok=True)
+            (self.path / "logs").mkdir(exist_ok=True)
+            self.write(names.JOB_FILE, (_JOB_HEADING + job_yaml(job)).encode())
+            with open(metrics, "a+b") as file, suppress(ValueError, KeyError, TypeError):
+                file.seek(0)
+                for line in file:
+                    if not line.endswith(b"\n") or (figures := json.loads(line))["iteration"] > iteration:
+                        break
+                    self._last_metrics, kept = figures, kept + len(line)
+            os.truncate(metrics, kept)
 
     def write(self, name: str, content: bytes) -> None:
         with whole_file(self._inside(name)) as file:
             file.write(content)
-        self.has_model |= name == MODEL_FILE
+        self.has_model |= name == names.MODEL_FILE
 
     def publish(self, name: str, attempt: str) -> None:
         """Gives a file that a worker wrote its name."""
-        source = self.path / ATTEMPTS_FOLDER / Path(attempt).name
+        source = self.path / names.ATTEMPTS_FOLDER / Path(attempt).name
         if not source.is_file():
             raise JobError(
                 f"a worker wrote {name} where the master cannot see it; put output on a shared disk"
             )
         with writing(target := self._inside(name)):
+            if name not in self._published:
+                self._published.add(name)
+                self._append(names.PARTS_FILE, json.dumps(name))
             target.parent.mkdir(parents=True, exist_ok=True)
             source.replace(target)
 
     def add_metrics(self, metrics: Mapping[str, Any]) -> None:
-        self._append(METRICS_FILE, json.dumps(_for_json(metrics)))
+        self._append(names.METRICS_FILE, json.dumps(line := _for_json(metrics)))
+        self._last_metrics = line
+
+    def sync_metrics(self) -> None:
+        """A checkpoint must not outlive the lines of its iterations."""
+        with writing(path := self.path / names.METRICS_FILE), open(path, "ab") as file:
+            os.fsync(file.fileno())
+
+    def standing(self) -> dict[str, Any]:
+        return {"iteration": self._last_metrics.get("iteration", 0), "metrics": self._last_metrics}
 
     def log(self, name: str, text: str) -> None:
-        self._append(f"logs/{name}.log", f"{time.strftime('%Y-%m-%d %H:%M:%S')} {text}")
+        with suppress(JobError):  # on a full disk, the files that matter raise the alarm
+            self._append(f"logs/{name}.log", f"{time.strftime('%Y-%m-%d %H:%M:%S')} {text}")
+
+    @contextmanager
+    def logging(self) -> Iterator[None]:
+        """The package's log goes into logs/master.log."""
+        ours, handler = logging.getLogger("guagua_py"), _FolderHandler(self)
+        level = ours.level
+        ours.setLevel(logging.INFO)
+        ours.addHandler(handler)
+        try:
+            yield
+        finally:
+            ours.removeHandler(handler)
+            ours.setLevel(level)
+
+    def first_unused_worker(self) -> int:
+        numbers = (path.stem.removeprefix("worker-") for path in self.path.glob("logs/worker-*.log"))
+        return max((int(number) + 1 for number in numbers if number.isdecimal()), default=0)
 
     def finish(self, summary: Mapping[str, Any], conclude: Callable[[Path], object] | None) -> None:
         self._write_summary(summary)
         if conclude:
             conclude(self.path)
-        self.write(SUCCESS_FILE, b"")
+        self.write(names.SUCCESS_FILE, b"")
 
-    def _note_failure(self, error: GuaguaError) -> None:
+    def note_failure(self, error: str) -> None:
         """A model that a failed job kept must not pass for a finished one's."""
         if self.has_model:
             with suppress(JobError):
-                self._write_summary({"version": SUMMARY_VERSION, "status": "failed", "error": str(error)})
+                self._write_summary({"version": SUMMARY_VERSION, "status": "failed", "error": error})
 
     def _write_summary(self, summary: Mapping[str, Any]) -> None:
-        self.write(SUMMARY_FILE, json.dumps(_for_json(summary), indent=2).encode() + b"\n")
+        self.write(names.SUMMARY_FILE, json.dumps(_for_json(summary), indent=2).encode() + b"\n")
 
-    def _has_failed(self) -> bool:
-        try:
-            return bool(json.loads((self.path / SUMMARY_FILE).read_bytes())["status"] == "failed")
-        except (OSError, ValueError, KeyError, TypeError):
-            return False
+    def _refuse_to_lose_work(self, is_ours: bool, is_same: bool) -> None:
+        def has(*files: str) -> bool:
+            return any((self.path / name).exists() for name in files)
+
+        is_foreign = not is_ours and has(names.JOB_FILE, names.METRICS_FILE)
+        has_results = has(*_VERDICTS, names.MODEL_FILE) and self.summary().get("status") != "failed"
+        if is_foreign or (has_results and not is_same):
+            raise ConfigError(
+                f"{self.path} holds another job's files; choose another folder, or pass --overwrite"
+            )
+        reached = max((iteration for iteration, _ in names.checkpoint_files(self.path)), default=0)
+        if reached and not has(names.SUCCESS_FILE) and recorded_status(self.path).get("status") != "failed":
+            raise ConfigError(
+                f"{self.path} holds a job that was cut short after iteration {reached}; "
+                "pass --resume to go on with it, or --overwrite"
+            )
+
+    def _earlier_parts(self) -> Iterator[str]:
+        """By their list, as a pattern could match files that no job wrote."""
+        with suppress(OSError, ValueError, TypeError, JobError):
+            for line in (self.path / names.PARTS_FILE).read_bytes().splitlines():
+                self._inside(name := json.loads(line))
+                yield name
 
     def _inside(self, name: str) -> Path:
         if not (self.path / name).resolve().is_relative_to(self.path.resolve()):
@@ -128,31 +234,42 @@ class OutputFolder:
         with writing(self.path / name), open(self.path / name, "ab") as file:
             file.write(line.encode(errors="replace") + b"\n")
 
-    def _begin(self, job: Job, overwrite: bool) -> None:
-        results = [self.path / name for name in _RESULTS if (self.path / name).exists()]
-        previous = self._previous_job()
-        same = previous is not None and _essence(previous) == _essence(job)
-        foreign = previous is None and any((self.path / name).exists() for name in (JOB_FILE, METRICS_FILE))
-        if (foreign or (results and not same and not self._has_failed())) and not overwrite:
-            raise ConfigError(
-                f"{self.path} holds another job's files; choose another folder, or pass --overwrite"
-            )
-        with writing(self.path):
-            # A job that runs again keeps its model until the new one replaces it.
-            stale = [self.path / name for name in (SUCCESS_FILE, SUMMARY_FILE)] if same else results
-            stale += [self.path / name for name in _DRAWN_FROM_RESULTS if previous]
-            for path in (*stale, *self.path.glob("logs/master.log"), *self.path.glob("logs/worker-*.log")):
-                path.unlink(missing_ok=True)
-            (self.path / "logs").mkdir(exist_ok=True)
-        self.write(JOB_FILE, (_JOB_HEADING + job_yaml(job)).encode())
-        self.write(METRICS_FILE, b"")
-
     def _previous_job(self) -> Job | None:
         try:
-            ours = (self.path / JOB_FILE).read_text("utf-8").startswith(_JOB_HEADING)
-            return resolve(from_file(self.path / JOB_FILE)) if ours else None
+            ours = (self.path / names.JOB_FILE).read_text("utf-8").startswith(_JOB_HEADING)
+            return resolve(from_file(self.path / names.JOB_FILE)) if ours else None
         except (OSError, UnicodeError, ConfigError):
             return None
+
+
+class _FolderHandler(logging.Handler):
+    def __init__(self, output: OutputFolder) -> None:
+        super().__init__()
+        self._output = output
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._output.log("master", record.getMessage())
+        if record.levelno >= logging.WARNING and logging.lastResort and self._is_alone():
+            logging.lastResort.handle(record)
+
+    def _is_alone(self) -> bool:
+        """Being a handler at all must not hide warnings from a script that set up no logging."""
+        return logging.getLogger("guagua_py").handlers == [self] and not logging.getLogger().handlers
+
+
+def _take_lock(lock: BinaryIO, folder: Path) -> None:
+    """Tries for a moment, as `guagua status` may be looking at it."""
+    for _ in range(_LOCK_TRIES):
+        try:
+            return fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            time.sleep(_LOCK_RETRY_S)
+        except OSError as error:
+            logging.getLogger(__name__).warning(
+                f"{folder} cannot be locked ({error.strerror}); see to it that no second master uses it"
+            )
+            return None
+    raise ConfigError(f"another job is running in {folder}; choose another output folder")
 
 
 def _refuse_inside_input(job: Job) -> None:
@@ -162,11 +279,6 @@ def _refuse_inside_input(job: Job) -> None:
             raise ConfigError(
                 f"output is within the input {path}, so it would be read next time; choose another folder"
             )
-
-
-def _essence(job: Job) -> str:
-    """The settings that decide the results."""
-    return job_yaml(replace(job, output=None, memory=Memory(), cluster=Cluster()))
 
 
 def _fresh_folder(parent: Path) -> Path:

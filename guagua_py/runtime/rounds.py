@@ -10,7 +10,7 @@ END = "@end"
 """The interceptors' `after_job`."""
 
 Effects: TypeAlias = dict[str, Any]
-"""Any of `counters`, `votes`, `empty` and `files`. They add up, in any order."""
+"""Any of `counters`, `votes`, `empty` and `files`, which add up in any order; the master adds `dropped`."""
 
 
 class Request(NamedTuple):

@@ -15,14 +15,21 @@ from queue import SimpleQueue
 from typing import Any
 
 import grpc
+from grpc_health.v1 import health
+from grpc_health.v1.health_pb2 import HealthCheckResponse
+from grpc_health.v1.health_pb2_grpc import add_HealthServicer_to_server
 
+from guagua_py import host
 from guagua_py.data import values
 from guagua_py.errors import ConfigError, GuaguaError
-from guagua_py.runtime import access, wire
+from guagua_py.runtime import wire
+from guagua_py.runtime.access import Identity, Ticket
+from guagua_py.runtime.certificates import Credentials, new_credentials
 from guagua_py.runtime.guagua_pb2 import Stop, ToMaster, ToWorker
 from guagua_py.runtime.guagua_pb2_grpc import add_MasterServicer_to_server
 from guagua_py.runtime.rounds import are_effects
 
+SERVICE = "guagua.v1.Master"
 MAX_WORKERS = 4096
 _LARGE_MESSAGES_AT_ONCE = 2
 _MAX_SOCKET_PATH_BYTES = 100
@@ -44,21 +51,46 @@ class Disconnected:
 
 
 class Server:
-    def __init__(self, listen: str | None, private_dir: Path) -> None:
-        """Without `listen`, it takes a Unix socket in `private_dir`. Any TCP address gets TLS."""
+    def __init__(
+        self,
+        earlier: Identity,
+        listen: str | None,
+        credentials: Credentials | None,
+        private_dir: Path,
+        timeout_s: float,
+    ) -> None:
+        """Without an address, now or earlier, it takes a Unix socket. Any TCP address gets TLS."""
         self.inbox: SimpleQueue[Received | Disconnected | GuaguaError] = SimpleQueue()
         self._outboxes: dict[int, wire.Outbox[ToWorker]] = {}
-        self._numbers = itertools.count()
         self._room = threading.Semaphore(_LARGE_MESSAGES_AT_ONCE)
+        self._largest_bytes = host.memory_bytes()
         self._closed = False
-        self._grpc = grpc.server(ThreadPoolExecutor(MAX_WORKERS, "guagua-send"), options=wire.SERVER_OPTIONS)
+        self._grpc = grpc.server(
+            ThreadPoolExecutor(MAX_WORKERS, "guagua-send"), options=wire.server_options(timeout_s)
+        )
         add_MasterServicer_to_server(self, self._grpc)  # type: ignore[no-untyped-call]
+        self._health = health.HealthServicer()
+        self._health.set(SERVICE, HealthCheckResponse.SERVING)
+        add_HealthServicer_to_server(self._health, self._grpc)
+        if earlier.listen and listen in (None, f"{earlier.listen.rpartition(':')[0]}:0"):
+            listen = earlier.listen
         socket_path = private_dir / "socket"
         if listen is None and len(os.fsencode(socket_path)) <= _MAX_SOCKET_PATH_BYTES:
             self._grpc.add_insecure_port(f"unix:{socket_path}")
-            self.ticket = access.Ticket(f"unix:{socket_path}", access.new_token(), None)
+            self.identity = Identity(earlier.token)
+            self.ticket = Ticket(f"unix:{socket_path}", earlier.token, None, timeout_s=timeout_s)
         else:
-            self.ticket = self._listen_with_tls(listen or "127.0.0.1:0")
+            # The user's own key stays in the user's own file.
+            made = None if credentials else earlier.credentials or new_credentials()
+            used = credentials or made
+            assert used
+            name, port = self._listen_with_tls(listen or "127.0.0.1:0", used)
+            self.identity = Identity(earlier.token, f"{name}:{port}", made)
+            reachable = socket.gethostname() if name in ("0.0.0.0", "[::]") else name
+            self.ticket = Ticket(f"{reachable}:{port}", earlier.token, used.trusted, used.name, timeout_s)
+
+    def start(self, first_worker: int) -> None:
+        self._numbers = itertools.count(first_worker)
         self._grpc.start()
 
     def send(self, worker: int, message: ToWorker, payload: wire.Payload = ()) -> None:
@@ -70,12 +102,20 @@ class Server:
         if _is_large(received.message):
             self._room.release()
 
-    def close(self, error: str) -> None:
-        self._closed = True
-        self._room.release(MAX_WORKERS)
-        for outbox in list(self._outboxes.values()):
-            outbox.send(ToWorker(stop=Stop(error=error[:10_000])))
+    def dismiss(self, worker: int, stop: Stop | None) -> None:
+        """Without a `stop`, the worker dials again."""
+        if outbox := self._outboxes.get(worker):
+            if stop is not None:
+                outbox.send(ToWorker(stop=stop))
             outbox.close()
+
+    def close(self, error: str | None) -> None:
+        """With None, the workers wait for another master."""
+        self._closed = True
+        self._health.enter_graceful_shutdown()
+        self._room.release(MAX_WORKERS)
+        for worker in list(self._outboxes):
+            self.dismiss(worker, None if error is None else Stop(error=error[:10_000]))
         self._grpc.stop(grace=1).wait()
 
     def Join(self, frames: Iterator[ToMaster], call: grpc.ServicerContext) -> Iterator[ToWorker]:
@@ -87,21 +127,19 @@ class Server:
         ).start()
         return outbox.frames()
 
-    def _listen_with_tls(self, listen: str) -> access.Ticket:
-        host, _, port = listen.rpartition(":")
-        if not (host and port.isdecimal() and int(port) < 1 << 16):
+    def _listen_with_tls(self, listen: str, credentials: Credentials) -> tuple[str, int]:
+        name, _, port = listen.rpartition(":")
+        if not (name and port.isdecimal() and int(port) < 1 << 16):
             raise ConfigError(
                 f"--listen {listen}: write HOST:PORT, such as 0.0.0.0:7000; port 0 takes a free one"
             )
-        key, certificate = access.new_certificate()
+        pair = credentials.key.encode(), credentials.certificate.encode()
         try:
-            bound = self._grpc.add_secure_port(listen, grpc.ssl_server_credentials([(key, certificate)]))
+            return name, self._grpc.add_secure_port(listen, grpc.ssl_server_credentials([pair]))
         except RuntimeError:
             raise ConfigError(
                 f"cannot listen on {listen}: the port is taken, or the address is not this host's"
             ) from None
-        reachable = socket.gethostname() if host in ("0.0.0.0", "[::]") else host
-        return access.Ticket(f"{reachable}:{bound}", access.new_token(), certificate.decode())
 
     def _admit(self, call: grpc.ServicerContext) -> None:
         metadata = {key: str(value) for key, value in call.invocation_metadata()}
@@ -118,10 +156,10 @@ class Server:
                 "its protocol differs; use the same guagua-py on every host",
             )
         if self._closed:
-            call.abort(grpc.StatusCode.FAILED_PRECONDITION, "the job has ended")
+            call.abort(grpc.StatusCode.UNAVAILABLE, "the master is ending")
 
     def _receive(self, worker: int, frames: Iterator[ToMaster]) -> None:
-        reason = "its connection closed"
+        reason = "it died, hung or was cut off"
         try:
             with suppress(grpc.RpcError):
                 for message in frames:
@@ -133,6 +171,8 @@ class Server:
             self.inbox.put(Disconnected(worker, reason))
 
     def _read_value(self, message: ToMaster, frames: Iterator[ToMaster]) -> Any:
+        if message.payload_bytes > self._largest_bytes:
+            raise ValueError(f"its {message.payload_bytes:,} bytes are more than this host's memory")
         if _is_large(message):
             self._room.acquire()
         try:

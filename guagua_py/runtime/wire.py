@@ -12,26 +12,40 @@ from guagua_py.runtime.guagua_pb2 import ToMaster, ToWorker
 PROTOCOL = "1"
 CHUNK_BYTES = 1 << 20
 
-_KEEPALIVE_MS = 20_000
-_OPTIONS = [
-    ("grpc.max_receive_message_length", 4 * CHUNK_BYTES),
-    # gRPC's own threads answer pings, so a long compute is not taken for a lost peer.
-    ("grpc.keepalive_time_ms", _KEEPALIVE_MS),
-    ("grpc.http2.max_pings_without_data", 0),
-]
-SERVER_OPTIONS = [
-    *_OPTIONS,
-    ("grpc.http2.min_ping_interval_without_data_ms", _KEEPALIVE_MS // 2),
-    ("grpc.so_reuseport", 0),  # else two masters can share a port
-]
-CHANNEL_OPTIONS = [
-    *_OPTIONS,
-    ("grpc.enable_http_proxy", 0),  # else http_proxy applies even to loopback
-    ("grpc.enable_retries", 0),  # else sent frames are kept for a replay
-]
-
+Options = list[tuple[str, int]]
 Frame = TypeVar("Frame", ToMaster, ToWorker)
 Payload = Sequence[memoryview]
+
+
+def server_options(timeout_s: float) -> Options:
+    return [
+        *_common_options(timeout_s),
+        ("grpc.http2.min_ping_interval_without_data_ms", int(timeout_s * 100)),
+        ("grpc.so_reuseport", 0),  # else two masters can share a port
+    ]
+
+
+def channel_options(timeout_s: float) -> Options:
+    return [
+        *_common_options(timeout_s),
+        ("grpc.enable_http_proxy", 0),  # else http_proxy applies even to loopback
+        ("grpc.enable_retries", 0),  # else sent frames are kept for a replay
+        ("grpc.use_local_subchannel_pool", 1),  # else a new channel inherits the last one's back-off
+        ("grpc.initial_reconnect_backoff_ms", 100),
+        ("grpc.max_reconnect_backoff_ms", 200),
+    ]
+
+
+def _common_options(timeout_s: float) -> Options:
+    """gRPC's own threads answer pings, so a long compute is not taken for a hung peer."""
+    between_ms = int(timeout_s * 1000 / 3)
+    return [
+        ("grpc.max_receive_message_length", 4 * CHUNK_BYTES),
+        ("grpc.keepalive_time_ms", between_ms),
+        ("grpc.keepalive_timeout_ms", 2 * between_ms),
+        ("grpc.http2.ping_timeout_ms", 2 * between_ms),
+        ("grpc.http2.max_pings_without_data", 0),
+    ]
 
 
 class Outbox(Generic[Frame]):

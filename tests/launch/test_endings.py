@@ -1,11 +1,15 @@
 """However a job ends, the user hears why, and nothing is left behind."""
 
+import json
 import os
+import shutil
 import signal
+import sys
 
 import psutil
 import pytest
 
+import guagua_py as gg
 from tests.support import PROGRAMS, defined, guagua, wait_until
 
 
@@ -22,7 +26,7 @@ def is_gone(process):
         ("launcher", signal.SIGINT, 130, "interrupted"),
         ("launcher", signal.SIGTERM, 130, "interrupted"),
         ("launcher", signal.SIGKILL, -9, ""),
-        ("master", signal.SIGKILL, 1, "the master was killed"),
+        ("master", signal.SIGTERM, 130, ""),
     ],
 )
 def test_no_process_and_no_spill_file_is_left(
@@ -46,7 +50,14 @@ def test_no_process_and_no_spill_file_is_left(
     assert "Traceback" not in errors
     assert "was lost" not in errors
     assert not list(scratch.iterdir())
-    assert not (out / "_SUCCESS").exists()
+    assert not [name for name in ("_SUCCESS", "join.json", ".master.json") if (out / name).exists()]
+    iterations = len((out / "metrics.jsonl").read_text().splitlines())
+    found = json.loads(guagua("status", out, "--json").stdout)
+    assert (found["status"], found["iteration"], found["checkpoint"]) == (
+        "interrupted",
+        iterations,
+        iterations,
+    )
 
 
 def run_program(folder, name, workers=2):
@@ -75,5 +86,16 @@ def test_a_result_that_cannot_travel_is_named(tmp_path):
     assert "the result['seen'][0] is of type set" in run_program(tmp_path, "ReturnsASet")
 
 
-def test_workers_that_keep_dying_fail_the_job(tmp_path):
-    assert "workers keep dying" in run_program(tmp_path, "KillsItsWorker", workers=1)
+def test_a_shard_that_kills_every_worker_is_named(tmp_path):
+    errors = run_program(tmp_path, "KillsItsWorker")
+    assert f"shard 1 ({tmp_path}/numbers, bytes 2 to 4) kills every worker that takes it" in errors
+
+
+def test_a_master_that_keeps_dying_fails_the_job(tmp_path):
+    assert "the master keeps dying: the last was killed" in run_program(tmp_path, "KillsItsMaster", workers=1)
+
+
+def test_workers_that_cannot_start_fail_the_job(tmp_path, table, monkeypatch):
+    monkeypatch.setattr(sys, "executable", shutil.which("false"))
+    with pytest.raises(gg.JobError, match=r"workers keep dying: the last .* exited with status 1"):
+        gg.run(input={"paths": table})

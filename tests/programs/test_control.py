@@ -105,11 +105,36 @@ def test_divergence_keeps_the_last_good_model_and_frees_the_folder(tmp_path, few
     job = ["run", "-i", few, "-o", tmp_path / "out", "--workers", 1]
     job += defined(program="linear", update__rule="sgd", update__strategy=strategy)
     said = guagua(*job, "-Dupdate.rate=30", status=1).stderr
-    assert "lower update.rate from 30, or set update.clip_norm; model.safetensors holds the last good" in said
+    assert "lower update.rate from 30, or set update.clip_norm; any output folder keeps the last good" in said
     assert np.abs(gg.load_model(tmp_path / "out").predict(pd.read_csv(few))).max() < 10
     assert json.loads((tmp_path / "out/summary.json").read_text())["status"] == "failed"
     assert not (tmp_path / "out/_SUCCESS").exists()
     guagua(*job, "-Dupdate.rate=0.1")
+
+
+def test_a_job_cannot_replace_the_model_that_it_starts_from(tmp_path, few):
+    before = run_here(few, iterations=1, output=tmp_path / "m").model.to_bytes()
+    with pytest.raises(gg.ConfigError, match="would replace"):
+        run_here(few, model__init=tmp_path / "m", output=tmp_path / "m", overwrite=True)
+    assert gg.load_model(tmp_path / "m").to_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("settings", "said"),
+    [
+        ({"program": "linear", "update__batch_fraction": 0.5}, ""),
+        (
+            {"program": "linear", "update__batch_fraction": 0.5, "update__rate": 0.5},
+            "the training error has risen",
+        ),
+        ({"update__batch_fraction": 1e-9}, "every sample was empty"),
+        ({"update__strategy": "average", "local__replicas": 200}, "of the replicas got rows"),
+    ],
+)
+def test_a_job_that_ends_badly_says_so(tmp_path, caplog, settings, said):
+    alike = [[n / 2, *[n / 4] * 8] for n in range(200)]
+    run_here(write_rows(tmp_path / "alike", alike), iterations=10, **settings)
+    assert [said in message for message in caplog.messages] == [True] * bool(said)
 
 
 def test_dropout_narrows_the_gap_to_the_test_rows(few):

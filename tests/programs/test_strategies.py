@@ -176,7 +176,9 @@ def test_striding_copes_with_sorted_rows_and_a_warning_with_sorted_archives(tmp_
 def test_the_manuals_rule_trains(table):
     names = {"gg": gg, "np": np, "__name__": __name__}
     exec(re.search(r"```python\n(.*?)```", (ROOT / "docs/training.md").read_text(), re.DOTALL)[1], names)
-    assert run_here(table, update__rule=names["SignMomentum"], update__decay=0.95).summary["test"]["auc"] > 0.95
+    assert (
+        run_here(table, update__rule=names["SignMomentum"], update__decay=0.95).summary["test"]["auc"] > 0.95
+    )
 
 
 def test_replicas_follow_the_input_size():

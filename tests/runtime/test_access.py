@@ -2,13 +2,18 @@
 
 import json
 import stat
+import subprocess
 from dataclasses import replace
 from pathlib import Path
 
 import grpc
+import psutil
 import pytest
+from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
+from grpc_health.v1.health_pb2_grpc import HealthStub
 
 from guagua_py.runtime import access, wire
+from guagua_py.runtime.certificates import new_credentials
 from guagua_py.runtime.guagua_pb2 import Hello, Result, ToMaster
 from guagua_py.runtime.guagua_pb2_grpc import MasterStub
 from guagua_py.runtime.worker import open_channel
@@ -36,14 +41,22 @@ def test_strangers_are_refused_and_the_job_goes_on(tmp_path, table, spawn, liste
     assert call(open_channel(ticket)) == grpc.StatusCode.UNAUTHENTICATED
     assert call(open_channel(ticket), "guess") == grpc.StatusCode.UNAUTHENTICATED
     assert call(open_channel(ticket), ticket.token, protocol="0") == grpc.StatusCode.FAILED_PRECONDITION
-    malformed = ToMaster(result=Result(round=1), payload_bytes=3, chunk=b"abc")
-    assert call(open_channel(ticket), ticket.token, frames=[malformed]) == []
+    for unreadable in (
+        ToMaster(result=Result(round=1), payload_bytes=3, chunk=b"abc"),
+        ToMaster(result=Result(round=1), payload_bytes=1 << 60),
+        ToMaster(result=Result(round=1), payload_bytes=5 << 20, chunk=bytes(5 << 20)),
+    ):
+        answer = call(open_channel(ticket), ticket.token, frames=[HELLO, unreadable])
+        assert answer in ([], grpc.StatusCode.RESOURCE_EXHAUSTED)
+    with open_channel(ticket) as channel:
+        assert HealthStub(channel).Check(HealthCheckRequest()).status == HealthCheckResponse.SERVING
+    assert ticket.token not in " ".join(psutil.Process(master.pid).cmdline())
     if listen:
         assert (
-            call(grpc.insecure_channel(ticket.address, wire.CHANNEL_OPTIONS), ticket.token)
+            call(grpc.insecure_channel(ticket.address, wire.channel_options(15)), ticket.token)
             == grpc.StatusCode.UNAVAILABLE
         )
-        impostor = replace(ticket, certificate=access.new_certificate()[1].decode())
+        impostor = replace(ticket, certificate=new_credentials().trusted)
         assert call(open_channel(impostor), ticket.token) == grpc.StatusCode.UNAVAILABLE
         taken = guagua("master", "-i", table, "-o", tmp_path / "other", "--listen", ticket.address, status=2)
         assert "the port is taken" in taken.stderr
@@ -57,6 +70,52 @@ def test_strangers_are_refused_and_the_job_goes_on(tmp_path, table, spawn, liste
     assert [process.wait(60) for process in (master, *workers)] == [0, 0, 0]
     assert json.loads((out / "summary.json").read_text())["workers"] == 2
     assert not any(ticket.token.encode() in path.read_bytes() for path in out.rglob("*") if path.is_file())
+
+
+def test_own_certificates(tmp_path, table, spawn):
+    def make(name, *options):
+        command = [
+            "openssl",
+            "req",
+            "-x509",
+            "-newkey",
+            "rsa:2048",
+            "-nodes",
+            "-subj",
+            f"/CN={name}",
+            "-days",
+            "1",
+        ]
+        subprocess.run(
+            [*command, "-keyout", f"{name}.key", "-out", f"{name}.pem", *options], cwd=tmp_path, check=True
+        )
+
+    make("authority")
+    make(
+        "host",
+        "-CA",
+        "authority.pem",
+        "-CAkey",
+        "authority.key",
+        "-addext",
+        "subjectAltName=DNS:*.example.org",
+    )
+    job = ["master", "-i", table, "-o", "out", "--workers", 1, "-Diterations=1", "--listen", "127.0.0.1:0"]
+    for flags, said in [
+        (["--tls-cert", "host.pem", "--tls-key", "authority.key"], "is not the key of"),
+        (["--tls-cert", "host.pem", "--tls-key", "host.key"], "issued by CN=authority; pass"),
+        (["--tls-cert", "authority.pem", "--tls-key", "authority.key"], "names no host"),
+    ]:
+        assert said in guagua(*job, *flags, cwd=tmp_path, status=2).stderr
+    (tmp_path / "both.pem").write_text(
+        (tmp_path / "host.pem").read_text() + (tmp_path / "host.key").read_text()
+    )
+    master = spawn(*job, "--tls-cert", "both.pem", "--tls-ca", "authority.pem", cwd=tmp_path)
+    ticket = wait_until(lambda: access.Ticket.read(tmp_path / "out/join.json"))
+    assert ticket.certificate == (tmp_path / "authority.pem").read_text()
+    assert not any(b"PRIVATE KEY" in path.read_bytes() for path in tmp_path.glob("out/*.*"))
+    guagua("worker", "--join", tmp_path / "out/join.json")
+    assert master.wait(60) == 0
 
 
 def test_a_worker_may_start_before_its_master(tmp_path, table, spawn):

@@ -1,37 +1,47 @@
-import itertools
-import random
+import os
+from collections import Counter
 
 import pytest
 
-from guagua_py.runtime import coordinator as c
+from guagua_py.runtime import events as ev
+from guagua_py.runtime.coordinator import Coordinator, Policy
 from guagua_py.runtime.tree import Span
+from tests.runtime import simulation
+
+SCHEDULES = int(os.environ.get("FAULT_SCHEDULES", 1000))
 
 
-def in_round_one(shards=4, workers=2):
-    machine = c.Coordinator([1] * shards, workers)
-    for event in [*map(c.WorkerJoined, range(workers)), c.RoundOpened(1)]:
-        machine.handle(event)
+def in_round_one(shards=4, workers=2, may_drop=False, **policy):
+    """With every shard loaded."""
+    machine = Coordinator([1] * shards, Policy(workers, **policy))
+    for event in [*map(ev.WorkerJoined, range(workers)), ev.RoundOpened(1, may_drop)]:
+        machine.handle(event, 0)
+    for shard, owner in machine.ledger.owners.items():
+        machine.handle(ev.ShardLoaded(owner, shard), 0)
     return machine
 
 
-def result(worker, number, *spans):
-    return c.ResultArrived(worker, number, tuple(Span(*span) for span in spans))
+def result(worker, number, *spans, seconds=0):
+    return ev.ResultArrived(worker, number, tuple(Span(*span) for span in spans), seconds)
+
+
+def merge(*spans):
+    return ev.Merge(tuple(Span(*span) for span in spans))
 
 
 def test_nothing_starts_before_the_quorum():
-    machine = c.Coordinator([1] * 4, 2)
-    assert machine.handle(c.RoundOpened(1)) == machine.handle(c.WorkerJoined(0)) == []
-    assert machine.handle(c.WorkerJoined(1)) == [
-        *(c.Enlist(0), c.Enlist(1)),
-        *(c.Load(0, (0, 1)), c.Compute(0, 1, (0, 1))),
-        *(c.Load(1, (2, 3)), c.Compute(1, 1, (2, 3))),
+    machine = Coordinator([1] * 4, Policy(2))
+    assert machine.handle(ev.RoundOpened(1), 0) == machine.handle(ev.WorkerJoined(0), 0) == []
+    assert machine.handle(ev.WorkerJoined(1), 0) == [
+        *(ev.Enlist(0), ev.Enlist(1), ev.Load(0, (0, 1)), ev.Load(1, (2, 3))),
+        *(ev.Compute(0, 1, (0, 1)), ev.Compute(1, 1, (2, 3))),
     ]
 
 
 def test_a_round_commits_with_its_last_shard():
     machine = in_round_one()
-    assert machine.handle(result(1, 1, (2, 4))) == [c.Merge()]
-    assert machine.handle(result(0, 1, (0, 2))) == [c.Merge(), c.Commit(1)]
+    assert machine.handle(result(1, 1, (2, 4)), 0) == [merge((2, 4))]
+    assert machine.handle(result(0, 1, (0, 2)), 0) == [merge((0, 2)), ev.Commit(1)]
 
 
 @pytest.mark.parametrize(
@@ -40,68 +50,105 @@ def test_a_round_commits_with_its_last_shard():
         result(1, 1, (2, 4)),
         result(0, 0, (0, 2)),
         result(9, 1, (0, 2)),
-        result(0, 1, (0, 1), (0, 1)),
+        result(1, 1, (0, 2)),
         result(0, 1, (0, 1 << 31)),
-        result(0, 1),
     ],
-    ids=["repeated", "late", "stranger", "overlapping", "oversized", "empty"],
+    ids=["repeated", "late", "stranger", "unasked", "oversized"],
 )
 def test_a_result_that_is_not_owed_is_counted_and_ignored(stray):
     machine = in_round_one()
-    machine.handle(result(1, 1, (2, 4)))
-    assert machine.handle(stray) == []
+    machine.handle(result(1, 1, (2, 4)), 0)
+    assert machine.handle(stray, 0) == []
     assert machine.ignored_results == 1
 
 
 def test_a_lost_workers_shards_move_and_only_missing_ones_are_computed_again():
     machine = in_round_one()
-    machine.handle(result(1, 1, (2, 3)))
-    assert machine.handle(c.WorkerLost(1)) == [c.Load(0, (2, 3)), c.Compute(0, 1, (3,))]
+    machine.handle(result(1, 1, (2, 3)), 0)
+    assert machine.handle(ev.WorkerLost(1), 0) == [ev.Load(0, (2, 3)), ev.Compute(0, 1, (3,))]
+
+
+def test_a_worker_that_returns_takes_back_what_another_is_still_loading():
+    machine = in_round_one()
+    machine.handle(ev.WorkerLost(1), 0)
+    assert machine.handle(ev.WorkerJoined(2, (2, 3)), 0) == [
+        *(ev.Enlist(2), ev.Drop(0, (2,)), ev.Compute(2, 1, (2,))),
+        *(ev.Drop(0, (3,)), ev.Compute(2, 1, (3,))),
+    ]
+
+
+def test_a_joiner_takes_a_shard_over_only_once_it_has_loaded_it():
+    machine = in_round_one(workers=1)
+    assert machine.handle(ev.WorkerJoined(1), 0) == [ev.Enlist(1), ev.Load(1, (2, 3), ahead=True)]
+    machine.handle(ev.ShardLoaded(1, 3), 0)
+    machine.handle(result(0, 1, (0, 4)), 0)
+    assert machine.handle(ev.RoundOpened(2), 0) == [ev.Compute(0, 2, (0, 1, 2)), ev.Compute(1, 2, (3,))]
+
+
+def test_a_drainer_leaves_once_others_hold_its_shards():
+    machine = in_round_one()
+    assert machine.handle(ev.DrainAsked(1), 0) == [ev.Load(0, (2, 3), ahead=True)]
+    for event in (result(1, 1, (2, 4)), ev.ShardLoaded(0, 2)):
+        machine.handle(event, 0)
+    assert machine.handle(ev.Ticked(), 0) == []
+    machine.handle(ev.ShardLoaded(0, 3), 0)
+    assert machine.handle(ev.Ticked(), 0) == [ev.Release(1)]
+
+
+def test_an_idle_worker_backs_up_the_last_shard_of_a_late_one():
+    machine = in_round_one()
+    machine.handle(result(0, 1, (0, 2)), 1)
+    assert machine.handle(ev.Ticked(), 1.5) == []
+    assert machine.handle(ev.Ticked(), 2) == [ev.Hurry(1, 1), ev.Load(0, (3,), ahead=True)]
+    assert machine.handle(ev.ShardLoaded(0, 3), 2) == [ev.Compute(0, 1, (3,))]
+    assert machine.handle(result(0, 1, (3, 4)), 2) == [merge((3, 4))]
+    assert machine.handle(result(1, 1, (2, 4)), 2) == [ev.Compute(1, 1, (2,))]
+
+
+@pytest.mark.parametrize(("slower", "kept"), [([5] * 8, 2), ([1.4] * 8, 8), ([9, 1, 1, 1] * 2, 8)], ids=str)
+def test_shards_move_from_a_slow_worker_but_not_for_noise(slower, kept):
+    machine, now = in_round_one(32, 4), 0
+    for number, factor in enumerate(slower, 1):
+        for worker, account in machine.ledger.accounts.items():
+            for shard in list(account.loading):
+                machine.handle(ev.ShardLoaded(worker, shard), now)
+        for worker, account in machine.ledger.accounts.items():
+            seconds = len(account.turn.owed) * (factor if worker == 3 else 1)
+            machine.handle(
+                result(worker, number, *((n, n + 1) for n in account.turn.owed), seconds=seconds),
+                now + seconds,
+            )
+        machine.handle(ev.RoundOpened(number + 1), now := now + max(8, seconds))
+    assert len(machine.ledger.accounts[3].owned) == kept
+
+
+@pytest.mark.parametrize(
+    ("may_drop", "min_ratio", "commits"), [(True, 0.5, True), (True, 0.6, False), (False, 0.5, False)]
+)
+def test_a_round_goes_on_without_late_shards_only_where_allowed(may_drop, min_ratio, commits):
+    machine = in_round_one(may_drop=may_drop, min_ratio=min_ratio, chases_stragglers=False)
+    machine.handle(result(0, 1, (0, 2)), 1)
+    assert ev.Commit(1, (2, 3)) not in machine.handle(ev.Ticked(), 4.9)
+    assert (ev.Commit(1, (2, 3)) in machine.handle(ev.Ticked(), 5)) == commits
 
 
 def test_a_long_wait_is_explained_less_and_less_often():
-    machine = in_round_one()
-    for event in (c.ShardLoaded(1, 2), result(0, 1, (0, 2))):
-        machine.handle(event)
-    reports = {now: said for now in range(50) if (said := machine.handle(c.Ticked(now)))}
+    machine = in_round_one(chases_stragglers=False)
+    machine.handle(result(0, 1, (0, 2)), 0)
+    reports = {now: said for now in range(50) if (said := machine.handle(ev.Ticked(), now))}
     assert list(reports) == [10, 20, 40]
-    assert reports[10] == [c.ReportWait("waiting for worker 1 to load shard 3 (for 10 s)")]
+    assert reports[10] == [ev.Notify("waiting for worker 1 to compute shard 2, 3 (for 10 s)")]
 
 
-@pytest.mark.parametrize("seed", range(200))
-def test_each_round_merges_every_shard_once_while_workers_come_and_go(seed):
-    draw = random.Random(seed)
-    count = draw.randint(1, 20)
-    machine, numbers = c.Coordinator([draw.randint(1, 9) for _ in range(count)], 2), itertools.count()
-    held, in_flight, merged, committed = {}, [], [], []
-
-    def feed(event):
-        for order in machine.handle(event):
-            match order:
-                case c.Load(worker, shards):
-                    held[worker].update(shards)
-                case c.Compute(worker, number, shards):
-                    assert held[worker] >= set(shards)
-                    in_flight.extend(result(worker, number, (shard, shard + 1)) for shard in shards)
-                case c.Merge():
-                    merged.append(event.spans[0].first)
-                case c.Commit(number):
-                    assert sorted(merged) == list(range(count))
-                    merged.clear()
-                    committed.append(number)
-                    feed(c.RoundOpened(number + 1))
-
-    feed(c.RoundOpened(1))
-    for _ in range(1500):
-        luck = draw.random()
-        if len(held) < 2 or luck < 0.02:
-            held[worker := next(numbers)] = set()
-            feed(c.WorkerJoined(worker))
-        elif luck < 0.05:
-            for worker in draw.sample(list(held), draw.choice([1, len(held)])):
-                del held[worker]
-                feed(c.WorkerLost(worker))
-        else:
-            chosen = draw.randrange(len(in_flight))
-            feed(in_flight[chosen] if luck < 0.15 else in_flight.pop(chosen))
-    assert committed[:3] == [1, 2, 3]
+def test_every_committed_round_holds_each_shard_once_under_any_schedule_of_faults():
+    seen = Counter()
+    for seed in range(SCHEDULES):
+        try:
+            seen += simulation.World(seed).run()
+        except Exception as error:
+            error.add_note(f"with seed {seed}")
+            raise
+    print(dict(seen))
+    exercised = (*simulation.FAULTS, "Commit", "Drop", "Hurry", "Release", "Fail", "dropped")
+    assert all(seen[name] >= SCHEDULES / 50 for name in exercised), seen
+    assert seen["unlucky"] <= SCHEDULES / 200

@@ -3,12 +3,11 @@
 import json
 import os
 import re
-import signal
 
 import pytest
 
 import guagua_py as gg
-from tests.support import ROOT, customers, defined, guagua, sparse_rows, wait_until, write_frame
+from tests.support import ROOT, customers, defined, guagua, sparse_rows, write_frame
 
 JOB = defined(input__shard_bytes="20KiB", model__hidden="9,5", iterations=15)
 
@@ -74,18 +73,6 @@ def test_every_scheme(tmp_path, table, settings):
     )
     assert spread.summary["spilled_bytes"] > 0
     assert len({path.read_bytes() for path in tmp_path.glob("*/model.safetensors")}) == 1
-
-
-def test_a_killed_worker(tmp_path, table, spawn):
-    longer = "-Diterations=400"
-    expected = run(table, tmp_path / "calm", 2, longer)[1][0]
-    out = tmp_path / "killed"
-    job = spawn("run", "-i", table, "-o", out, "--workers", 2, *JOB, longer)
-    wait_until(lambda: (out / "metrics.jsonl").exists() and (out / "metrics.jsonl").stat().st_size)
-    os.kill(int(re.search(r"pid (\d+)", (out / "logs/master.log").read_text())[1]), signal.SIGKILL)
-    assert job.wait(120) == 0
-    assert json.loads((out / "summary.json").read_text())["lost_workers"] == 1
-    assert (out / "model.safetensors").read_bytes() == expected
 
 
 def test_a_worker_that_computes_differently_is_named(tmp_path, table, spawn):

@@ -1,0 +1,100 @@
+"""What a lost worker and a slow worker cost a job on four workers."""
+
+import argparse
+import itertools
+import json
+import os
+import signal
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from synthetic import write_table
+
+GUAGUA = [sys.executable, "-m", "guagua_py"]
+WORKERS, SLOT_S, SLOWER = 4, 0.004, 5
+KILLED_AFTER, WATCHED = 40, 80
+
+
+def start(*arguments: object) -> subprocess.Popen:
+    return subprocess.Popen(
+        [*GUAGUA, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    )
+
+
+def iteration_seconds(output: Path) -> list[float]:
+    text = (output / "metrics.jsonl").read_text() if (output / "metrics.jsonl").exists() else ""
+    return [json.loads(line)["seconds"] for line in text.split("\n")[:-1]]
+
+
+def lose_one(rows: Path, output: Path) -> tuple[float, float]:
+    """The seconds lost beside the iterations before and long after, and what loading had taken the victim."""
+    job = start(
+        "run", "-i", rows, "-o", output, f"--workers={WORKERS}", f"-Diterations={2 * KILLED_AFTER + WATCHED}"
+    )
+    while len(iteration_seconds(output)) < KILLED_AFTER:
+        time.sleep(0.05)
+    victim = json.loads((output / "status.json").read_text())["workers"][1]
+    os.kill(victim["pid"], signal.SIGKILL)
+    assert job.wait() == 0
+    seconds = iteration_seconds(output)
+    usual = statistics.mean(seconds[:KILLED_AFTER] + seconds[-KILLED_AFTER:])
+    return sum(seconds[KILLED_AFTER:-KILLED_AFTER]) - WATCHED * usual, victim["load_seconds"]
+
+
+def rationed(rows: Path, output: Path, iterations: int, slower: int, balance: bool = True) -> float:
+    """The job's seconds. Workers take turns in pairs, so none can use the time that a slow one leaves."""
+    settings = [f"-Diterations={iterations}", f"-Dcluster.balance={balance}", "-Dcluster.threads=1"]
+    workers = [start("worker", "--join", output / "join.json") for _ in range(WORKERS)]
+    time.sleep(4)  # they have started, as on a cluster that is up
+    master = start("master", "-i", rows, "-o", output, f"--workers={WORKERS}", *settings)
+    try:
+        for slot in itertools.count():
+            runs = [
+                number % 2 == slot % 2 and (number > 0 or slot // 2 % slower == 0)
+                for number in range(WORKERS)
+            ]
+            for does_run, worker in sorted(zip(runs, workers, strict=True), key=lambda pair: pair[0]):
+                worker.send_signal(signal.SIGCONT if does_run else signal.SIGSTOP)
+            time.sleep(SLOT_S)
+            if master.poll() is not None:
+                break
+    finally:
+        for process in (master, *workers):
+            process.kill()
+            process.wait()
+    return json.loads((output / "summary.json").read_text())["seconds"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=1_000_000)
+    parser.add_argument("--iterations", type=int, default=100)
+    parser.add_argument("--turns", type=int, default=3)
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        write_table(rows := Path(scratch, "rows.csv"), arguments.rows, 100)
+        outputs = (Path(scratch, f"out-{n}") for n in itertools.count())
+        for turn in range(arguments.turns):
+            lost, reload = lose_one(rows, next(outputs))
+            print(
+                f"losing a worker cost {lost:.1f} s; loading its shards had taken it {reload:.1f} s",
+                flush=True,
+            )
+            healthy, slowed = (
+                rationed(rows, next(outputs), arguments.iterations, slower) for slower in (1, SLOWER)
+            )
+            print(
+                f"with a slow worker {slowed:.1f} s, healthy {healthy:.1f} s: {slowed / healthy:.2f}",
+                flush=True,
+            )
+            if turn == arguments.turns - 1:
+                alone = rationed(rows, next(outputs), arguments.iterations, SLOWER, balance=False)
+                print(f"with cluster.balance=false {alone:.1f} s: {alone / healthy:.2f}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,235 @@
+"""Drives the real coordinator with simulated workers, a simulated clock and a seeded schedule of faults.
+
+A shard's result is the list of its own number, merged in the real tree, so a total shows what it holds.
+"""
+
+import itertools
+import operator
+import random
+from collections import Counter, deque
+
+from guagua_py.runtime import events as ev
+from guagua_py.runtime.coordinator import Coordinator, Policy
+from guagua_py.runtime.tree import MergeTree, Span
+
+STEP_S = 0.1
+FAULTS = ("kill", "kill all", "hang", "cut off", "drain", "join", "slow", "master", "repeat")
+STORMY_STEPS, ROUNDS_AFTER_THE_STORM, MOST_STEPS = 120, 3, 20_000
+
+
+class Worker:
+    def __init__(self, world):
+        self.world, self.speed = world, 1.0
+        self.number = None
+        self.loaded, self.wanted = set(), set()
+        self.frozen_until = self.dials_at = 0
+        self.disconnect()
+
+    def disconnect(self):
+        self.inbox, self.outbox, self.orders, self.ahead = deque(), deque(), deque(), deque()
+        self.round = self.hurried = None
+        self.wanted = set(self.loaded)
+        self.credit = self.ahead_credit = 0.0
+
+    def step(self):
+        while self.inbox and self.world.draw.random() < 0.9:
+            self.take(self.inbox.popleft())
+        self.credit = self.credit + self.speed if self.orders else 0
+        while self.orders and self.work(*self.orders[0]):
+            pass
+        self.ahead_credit = self.ahead_credit + self.speed if self.ahead else 0
+        while self.ahead and self.ahead_credit >= self.world.load_cost:
+            self.ahead_credit -= self.world.load_cost
+            self.load(self.ahead.popleft())
+
+    def take(self, order):
+        match order:
+            case ev.Load(_, shards, ahead):
+                self.wanted.update(shards)
+                self.outbox += [(ev.ShardLoaded(self.number, n), None) for n in shards if n in self.loaded]
+                self.ahead += shards if ahead else ()
+            case ev.Drop(_, shards):
+                self.wanted.difference_update(shards)
+                self.loaded.difference_update(shards)
+            case ev.Compute(_, number, shards):
+                assert self.wanted.issuperset(shards), "asked for a shard that it was not given"
+                if number != self.round:
+                    self.round, self.orders = number, deque()
+                self.orders.append((deque(shards), self.world.new_tree()))
+            case ev.Hurry(_, number) if number == self.round:
+                self.hurried = number
+                for _, tree in self.orders:
+                    self.flush(tree)
+
+    def work(self, shards, tree):
+        """Whether there is time for more."""
+        if not shards:
+            self.flush(tree)
+            self.orders.popleft()
+        elif (shard := shards[0]) not in self.wanted:
+            shards.popleft()
+        else:
+            cost = self.world.compute_cost + self.world.load_cost * (shard not in self.loaded)
+            if self.credit < cost:
+                return False
+            self.credit -= cost
+            self.load(shard)
+            if shard == self.world.poison and self.world.commits:
+                self.world.kill(self)
+                return False
+            tree.add(Span(shards.popleft(), shard + 1), [shard])
+            if self.hurried == self.round:
+                self.flush(tree)
+        return True
+
+    def load(self, shard):
+        if shard in self.wanted and shard not in self.loaded:
+            self.loaded.add(shard)
+            self.world.seen["loads"] += 1
+            self.outbox.append((ev.ShardLoaded(self.number, shard), None))
+
+    def flush(self, tree):
+        if parts := dict(tree.subtrees()):
+            tree.subtrees().clear()
+            seconds = sum(map(len, parts.values())) * self.world.compute_cost / self.speed * STEP_S
+            self.outbox.append((ev.ResultArrived(self.number, self.round, tuple(parts), seconds), parts))
+
+
+class World:
+    def __init__(self, seed):
+        self.draw = draw = random.Random(seed)
+        self.sizes = [draw.choice([8, 8, 8, draw.randint(1, 9)]) for _ in range(draw.randint(1, 24))]
+        self.count = draw.randint(1, 5)
+        self.policy = Policy(self.count, draw.random() < 0.85, draw.choice([1, 1, 1, 0.6]), 1.0)
+        self.compute_cost, self.load_cost = draw.choice([0.1, 0.5, 2]), draw.choice([0.2, 2])
+        self.poison = (
+            draw.randrange(len(self.sizes)) if draw.random() < 0.05 and self.policy.min_ratio == 1 else None
+        )
+        self.storm = draw.choice([0.02, 0.06, 0.2])
+        self.workers = [Worker(self) for _ in range(self.count)]
+        self.numbers, self.seen, self.past_results = itertools.count(), Counter(), []
+        self.steps = self.commits = 0
+        self.failed = None
+        self.start_master()
+
+    def new_tree(self):
+        return MergeTree(len(self.sizes), operator.add)
+
+    def start_master(self):
+        self.coordinator, self.round, self.connected, self.losses = (
+            Coordinator(self.sizes, self.policy),
+            0,
+            {},
+            [],
+        )
+        self.past_results.clear()
+        self.open_round()
+
+    def open_round(self):
+        self.round, self.tree, self.may_drop = self.round + 1, self.new_tree(), self.draw.random() < 0.7
+        self.feed(ev.RoundOpened(self.round, self.may_drop))
+
+    def feed(self, event, parts=None):
+        committed = False
+        for order in self.coordinator.handle(event, self.steps * STEP_S):
+            self.seen[type(order).__name__] += 1
+            match order:
+                case ev.Merge(spans):
+                    assert event.round == self.round
+                    for span in spans:
+                        self.tree.add(span, parts[span])
+                case ev.Commit():
+                    self.check(order)
+                    committed = True
+                case ev.Fail(shard):
+                    self.failed = shard
+                case ev.Release(number):
+                    if worker := self.connected.pop(number, None):
+                        self.workers.remove(worker)
+                case ev.Load() | ev.Drop() | ev.Compute() | ev.Hurry() if order.worker in self.connected:
+                    self.connected[order.worker].inbox.append(order)
+        if committed:
+            self.open_round()
+
+    def check(self, commit):
+        assert commit.round == self.round
+        for shard in commit.dropped:
+            self.tree.add(Span(shard, shard + 1), None)
+        assert list(self.tree.subtrees()) == [Span(0, len(self.sizes))]
+        assert self.tree.total() == [shard for shard in range(len(self.sizes)) if shard not in commit.dropped]
+        assert len(self.tree.total()) / len(self.sizes) >= (self.policy.min_ratio if self.may_drop else 1)
+        self.seen["dropped"] += len(commit.dropped)
+        self.commits += 1
+
+    def cut(self, worker, noticed_after=0):
+        if self.connected.pop(worker.number, None):
+            self.losses.append((self.steps + noticed_after, worker.number))
+        worker.disconnect()
+
+    def kill(self, worker):
+        self.cut(worker)
+        self.workers.remove(worker)
+
+    def strike(self, fault):
+        draw, worker = self.draw, self.draw.choice(self.workers)
+        self.seen[fault] += 1
+        if fault.startswith("kill"):
+            for victim in list(self.workers) if fault == "kill all" else [worker]:
+                self.kill(victim)
+        elif fault == "hang":
+            worker.frozen_until = self.steps + draw.randint(2, 30)
+        elif fault == "cut off":  # it may be back before the master knows that it was gone
+            self.cut(worker, draw.randint(0, 15))
+            worker.dials_at = self.steps + draw.randint(1, 20)
+        elif fault == "drain" and worker.number in self.connected:
+            worker.outbox.append((ev.DrainAsked(worker.number), None))
+        elif fault == "join":
+            self.workers.append(Worker(self))
+        elif fault == "slow":
+            worker.speed = draw.choice([0.1, 0.2, 1, 3])
+        elif fault == "master":
+            for each in self.workers:
+                each.disconnect()
+                each.dials_at = self.steps + draw.randint(0, 5)
+            self.start_master()
+        elif fault == "repeat" and self.past_results:
+            self.feed(*draw.choice(self.past_results[-6:]))
+
+    def step(self):
+        self.steps += 1
+        while len(self.workers) < self.count:
+            self.workers.append(Worker(self))
+            self.workers[-1].dials_at = self.steps + self.draw.randint(1, 10)
+        if self.steps < STORMY_STEPS and self.draw.random() < self.storm:
+            self.strike(self.draw.choice(FAULTS))
+        for worker in self.draw.sample(self.workers, len(self.workers)):
+            if self.steps < max(worker.frozen_until, worker.dials_at) or worker not in self.workers:
+                continue
+            if worker.number not in self.connected:
+                worker.number = next(self.numbers)
+                self.connected[worker.number] = worker
+                self.feed(ev.WorkerJoined(worker.number, tuple(sorted(worker.loaded))))
+            worker.step()
+            while worker.outbox and worker.number in self.connected and self.draw.random() < 0.9:
+                event, parts = worker.outbox.popleft()
+                self.past_results += [(event, parts)] if parts else []
+                self.feed(event, parts)
+        for loss in [loss for loss in self.losses if loss[0] <= self.steps]:
+            self.losses.remove(loss)
+            self.feed(ev.WorkerLost(loss[1]))
+        self.feed(ev.Ticked())
+
+    def run(self):
+        """Raises AssertionError for a wrong round, a job that stalls, and a verdict on an innocent shard."""
+        goal = None
+        while self.failed is None and (goal is None or self.commits < goal):
+            assert self.steps < MOST_STEPS, f"stalled: {self.coordinator.waiting_for()}"
+            self.step()
+            if self.steps == STORMY_STEPS:
+                goal = self.commits + ROUNDS_AFTER_THE_STORM
+        if self.failed != self.poison:
+            # Chance alone can strike one shard's holder as often in a row as a poison would.
+            assert self.failed is not None
+            assert self.seen["kill"] + self.seen["kill all"] + self.seen["cut off"] >= 3
+            self.seen["unlucky"] += 1
+        return self.seen
