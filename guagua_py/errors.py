@@ -1,13 +1,13 @@
 """Errors whose message is written for the user, so they are shown without a traceback."""
 
 import difflib
-import os
 import sysconfig
 import traceback
 from collections.abc import Iterable
+from pathlib import Path
 
 _LIBRARIES = (
-    os.path.dirname(__file__),
+    str(Path(__file__).parent),
     sysconfig.get_path("stdlib"),
     sysconfig.get_path("purelib"),
     "<frozen",

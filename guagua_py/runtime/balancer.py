@@ -54,6 +54,7 @@ class Balancer:
         if (owner := ledger.owners.get(shard, worker)) == worker or ledger.accounts[worker].is_draining:
             return
         if self._moves.get(shard) == worker or shard in ledger.accounts[owner].loading:
+            ledger.accounts[owner].turn.was_relieved |= self._backups.get(shard) == worker
             self._moves.pop(shard, None)
             self.moved += 1
             ledger.give(shard, worker)
@@ -104,19 +105,23 @@ class Balancer:
     def round_ended(self, age_s: float, now_s: float) -> None:
         ledger = self._ledger
         self._backups.clear()
+        usual_bytes = statistics.median_high(
+            [each.turn.done_bytes for each in ledger.accounts.values()] or [0]
+        )
         for worker, account in ledger.accounts.items():
-            turn = account.turn
+            turn, is_loading = account.turn, bool(account.loading)
+            if turn.was_relieved and usual_bytes:  # all were busy for the same time
+                self._speedometer.presume(worker, min(1, turn.done_bytes / usual_bytes))
             if self._chases_stragglers and turn.asked and not turn.had_to_load:
                 if turn.owed:  # it had begun at least one more shard, or else it is slower still
                     begun = ledger.sizes[min(turn.owed)] // 2 + 1
-                    self._speedometer.note(worker, turn.done_bytes + begun, age_s)
+                    self._speedometer.note(worker, turn.done_bytes + begun, age_s, is_loading)
                 else:
-                    self._speedometer.note(worker, turn.done_bytes, turn.seconds)
+                    self._speedometer.note(worker, turn.done_bytes, turn.seconds, is_loading)
             turn.owed.clear()
             turn.queued.clear()
         if self._speedometer.round_ended(now_s):
-            if not self._moves:
-                self.replan()
+            self.replan()
             for worker, account in ledger.accounts.items():
                 idle = account.held - account.owned - account.used_copies
                 if idle := {shard for shard in idle if self._moves.get(shard) != worker}:

@@ -143,7 +143,7 @@ class Coordinator:
         ledger.round, ledger.missing = event.round, set(range(len(ledger.sizes)))
         self._opened_s, self._may_drop = self._now_s, event.may_drop and self._policy.min_ratio < 1
         for worker, account in self._accounts.items():
-            account.turn = Turn(had_to_load=bool(account.loading))
+            account.turn = Turn()
             ledger.ask(worker, account.owned)
 
     def _result_arrived(self, result: ev.ResultArrived) -> None:

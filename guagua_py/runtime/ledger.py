@@ -23,6 +23,9 @@ class Turn:
     finished_s: float | None = None
     is_hurried: bool = False
     had_to_load: bool = False
+    """A shard that it was asked for, so its time says little of its speed."""
+    was_relieved: bool = False
+    """Of a shard that another loaded first."""
 
 
 @dataclass
@@ -76,7 +79,6 @@ class Ledger:
         if new:
             account.held |= new
             account.loading |= new
-            account.turn.had_to_load = True
             self.out.append(Load(worker, tuple(sorted(new)), ahead))
 
     def drop(self, worker: int, shards: set[int]) -> None:
@@ -109,6 +111,7 @@ class Ledger:
                 wanted = {min(turn.queued)}
                 turn.queued -= wanted
         if wanted:
+            turn.had_to_load |= not wanted.isdisjoint(self.accounts[worker].loading)
             turn.asked |= wanted
             turn.owed |= wanted
             turn.asked_bytes += self.bytes_of(wanted)

@@ -128,7 +128,10 @@ def test_a_job_cannot_replace_the_model_that_it_starts_from(tmp_path, few):
             "the training error has risen",
         ),
         ({"update__batch_fraction": 1e-9}, "every sample was empty"),
-        ({"update__strategy": "average", "local__replicas": 200}, "of the replicas got rows"),
+        (
+            {"update__strategy": "average", "local__replicas": 200, "update__rate": 1e-4},
+            "of the replicas got rows",
+        ),
     ],
 )
 def test_a_job_that_ends_badly_says_so(tmp_path, caplog, settings, said):

@@ -122,6 +122,18 @@ def test_shards_move_from_a_slow_worker_but_not_for_noise(slower, kept):
     assert len(machine.ledger.accounts[3].owned) == kept
 
 
+def test_a_worker_that_was_too_slow_to_load_its_shards_does_not_get_them_back():
+    world = simulation.World(0)
+    world.sizes, world.count, world.policy, world.poison, world.storm = [8] * 64, 4, Policy(4), None, 0
+    world.workers, world.load_cost, world.compute_cost = [simulation.Worker(world) for _ in range(4)], 4, 0.2
+    world.workers[0].speed = 0.2
+    world.start_master()
+    while world.commits < 40:
+        world.step()
+    assert len(world.coordinator.ledger.accounts[world.workers[0].number].owned) <= 5
+    assert world.seen["loads"] < 64 + 8
+
+
 @pytest.mark.parametrize(
     ("may_drop", "min_ratio", "commits"), [(True, 0.5, True), (True, 0.6, False), (False, 0.5, False)]
 )
