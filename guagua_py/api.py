@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,15 +13,16 @@ from guagua_py.config.keys import KEYS
 from guagua_py.config.resolve import resolve
 from guagua_py.config.sources import Setting, from_file, from_mapping
 from guagua_py.data.frames import naming_the_table, to_arrow, write_parquet
+from guagua_py.data.spark_frames import is_spark_frame, staged
 from guagua_py.errors import ConfigError
-from guagua_py.filenames import METRICS_FILE
 from guagua_py.jobs import run_on_workers
-from guagua_py.launch.local import private_folder, worker_count
+from guagua_py.launch.base import private_folder
 from guagua_py.model.report import write_report
 from guagua_py.program import Program
 from guagua_py.programs.lookup import assemble, name_of
 from guagua_py.programs.saved import load_model
-from guagua_py.runtime.master import Finished, Hosting, plan_job
+from guagua_py.runtime.master import Finished, plan_job
+from guagua_py.stores import remote
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,8 @@ class Result:
     """The lines of `metrics.jsonl`."""
     model: Any
     """A `Model`, or else a `ProgramModel`."""
-    output: Path | None
+    output: Path | str | None
+    """Text for a remote folder."""
 
 
 def run(
@@ -41,21 +43,21 @@ def run(
 ) -> Result:
     """Run a job file, with keyword arguments over its keys: `run("job.yaml", model={"hidden": [64]})`.
 
-    An Arrow table or a DataFrame, as `data` or in the job file's place, stands for `input.paths`.
+    A table (Arrow, pandas or Spark), as `data` or in the job file's place, stands for `input.paths`.
     A key that names code also takes the class or function itself. Without `output`, nothing stays on disk.
     """
     with read_call(job, data, settings) as call:
         if resume and not call.job.output:
             raise ConfigError("resume needs the output folder of the job")
         program = call.program()
-        hosting = Hosting(
-            call.private_dir,
-            worker_count(call.job),
-            overwrite=overwrite,
-            resume=resume,
-            conclude=write_report if call.job.output else None,
+        how = {
+            "overwrite": overwrite,
+            "resume": resume,
+            "conclude": write_report if call.job.output else None,
+        }
+        return call.result(
+            run_on_workers(program, plan_job(program, call.job), call.private_dir, **how), program
         )
-        return call.result(run_on_workers(program, plan_job(program, call.job), hosting), program)
 
 
 @dataclass(frozen=True)
@@ -68,11 +70,10 @@ class Call:
         return assemble(self.job, self.code)
 
     def result(self, finished: Finished, program: Program) -> Result:
-        metrics = [json.loads(line) for line in (finished.output / METRICS_FILE).read_bytes().splitlines()]
+        metrics = [json.loads(line) for line in finished.metrics.splitlines()]
         model = load_model(finished.output, self.code.get(self.job.program, type(program)))
-        return Result(
-            finished.state, finished.summary, metrics, model, finished.output if self.job.output else None
-        )
+        output = finished.output if remote.is_remote(finished.output) else Path(finished.output)
+        return Result(finished.state, finished.summary, metrics, model, output if self.job.output else None)
 
 
 @contextmanager
@@ -91,11 +92,19 @@ def read_call(job: Any, data: Any, settings: Mapping[str, Any]) -> Iterator[Call
             name += "'"
         return name
 
-    with private_folder() as private_dir, naming_the_table(private_dir):
+    with private_folder() as private_dir, naming_the_table(private_dir), ExitStack() as staging:
         sources = [*(from_file(job) if job else [])]
         for setting in from_mapping(settings, "run()"):
             names_code = setting.key in KEYS and KEYS[setting.key].names_code
             sources.append(replace(setting, value=named(setting.value)) if names_code else setting)
-        if data is not None:
+        if is_spark_frame(data):
+            sources.insert(0, Setting("cluster.launcher", "spark", "run()"))
+            folder = staging.enter_context(staged(data, resolve(sources).cluster.staging, private_dir))
+            sources.append(Setting("input.paths", folder, "run()"))
+        elif data is not None:
+            if resolve(sources).cluster.launcher != "local":
+                raise ConfigError(
+                    "a table in memory reaches local workers only; save it where the cluster can read it"
+                )
             sources.append(Setting("input.paths", write_parquet(to_arrow(data)[0], private_dir), "run()"))
         yield Call(resolve(sources), code, private_dir)

@@ -55,7 +55,7 @@ def forecast(job: Job) -> Forecast:
     splits = sorted((split for shard in shards for split in shard.splits), key=lambda split: split.number)
     table = _table_forecast(program.layout, splits, job) if isinstance(program, TableProgram) else None
     rule = program.rule_name if isinstance(program, NeuralNetwork) else None
-    return Forecast(shards, workers, budget_bytes(job.memory, workers) * workers, table, rule)
+    return Forecast(shards, workers, budget_bytes(job, workers) * workers, table, rule)
 
 
 def _table_forecast(layout: Layout, splits: Sequence[Split], job: Job) -> TableForecast:

@@ -1,5 +1,6 @@
 """The files of an output folder, for those who write, read and clear them. See docs/output.md."""
 
+import re
 from pathlib import Path
 
 JOB_FILE = "job.yaml"
@@ -25,9 +26,11 @@ def checkpoint_file(output: Path, iteration: int) -> Path:
     return output / CHECKPOINTS_FOLDER / f"iteration-{iteration:08}.safetensors"
 
 
+def checkpoint_iteration(name: str) -> int | None:
+    return int(match[1]) if (match := re.fullmatch(r"iteration-([0-9]+)\.safetensors", name)) else None
+
+
 def checkpoint_files(output: Path) -> list[tuple[int, Path]]:
     """By their iteration, the oldest first."""
-    paths = (output / CHECKPOINTS_FOLDER).glob("iteration-*.safetensors")
-    return sorted(
-        (int(number), path) for path in paths if (number := path.stem.partition("-")[2]).isdecimal()
-    )
+    paths = (output / CHECKPOINTS_FOLDER).glob("*")
+    return sorted((found, path) for path in paths if (found := checkpoint_iteration(path.name)) is not None)

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from guagua_py.config.job import Checkpoint, Job
 from guagua_py.data.splits import ShardPlan
-from guagua_py.launch.local import LocalWorkers, worker_count
+from guagua_py.launch.choice import open_launcher
+from guagua_py.launch.local import worker_count
 from guagua_py.program import Program
 from guagua_py.runtime.inprocess import run_in_process
 from guagua_py.runtime.master import Finished, Hosting, run_master
@@ -16,21 +18,22 @@ from guagua_py.runtime.output import SUMMARY_VERSION, OutputFolder
 _SMALL_INPUT_BYTES = 16 << 20
 
 
-def run_on_workers(program: Program, shards: Sequence[ShardPlan], hosting: Hosting) -> Finished:
-    program.job = _with_output(program.job, hosting.private_dir)
-    return run_master(
-        program,
-        shards,
-        replace(hosting, launch=partial(LocalWorkers, program.job, hosting.workers, hosting.private_dir)),
-    )
+def run_on_workers(program: Program, shards: Sequence[ShardPlan], private_dir: Path, **how: Any) -> Finished:
+    """`how` holds further fields of `Hosting`."""
+    program.job = _with_output(program.job, private_dir)
+    with open_launcher(program.job) as launcher:
+        launch = partial(launcher.running, private_dir)
+        return run_master(
+            program, shards, Hosting(private_dir, launcher.workers, launcher.listen, launch=launch, **how)
+        )
 
 
 def run_anywhere(program: Program, shards: Sequence[ShardPlan], private_dir: Path) -> Finished:
     job = program.job
     if job.cluster.workers or (len(shards) > 1 and sum(shard.size for shard in shards) > _SMALL_INPUT_BYTES):
-        return run_on_workers(
-            program, shards, Hosting(private_dir, job.cluster.workers or min(len(shards), worker_count(job)))
-        )
+        workers = job.cluster.workers or min(len(shards), worker_count(job))
+        program.job = replace(job, cluster=replace(job.cluster, workers=workers))
+        return run_on_workers(program, shards, private_dir)
     return run_here(program, shards, private_dir)
 
 
@@ -42,7 +45,7 @@ def run_here(
         outcome = run_in_process(program, shards, output)
         summary = {"version": SUMMARY_VERSION, "status": "done", **outcome.summary, "shards": len(shards)}
         output.finish(summary, None)
-    return Finished(outcome.state, summary, output.path)
+        return Finished(outcome.state, summary, output.metrics(), output.address)
 
 
 def _with_output(job: Job, private_dir: Path) -> Job:

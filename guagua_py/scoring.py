@@ -16,12 +16,13 @@ from guagua_py.data.listing import input_files
 from guagua_py.errors import ConfigError
 from guagua_py.filenames import SUCCESS_FILE
 from guagua_py.jobs import run_anywhere
-from guagua_py.launch.local import private_folder
+from guagua_py.launch.base import private_folder
 from guagua_py.model.model import Model
 from guagua_py.program import Program
 from guagua_py.programs.saved import ProgramModel, as_network
 from guagua_py.programs.scoring import Evaluate, Predict, PredictLines
 from guagua_py.runtime.master import plan_job
+from guagua_py.stores import remote
 
 
 def evaluate(model: Model | ProgramModel, job: Job) -> dict[str, Any]:
@@ -33,6 +34,8 @@ def predict(
     model: Model | ProgramModel, job: Job, output: str, carried: Sequence[ColumnName] = ()
 ) -> dict[str, int]:
     """Writes CSV to a file, to part files in a folder, or for `-` to stdout. Returns the counts of rows."""
+    if remote.is_remote(output):
+        return _predict_remotely(model, job, output, carried)
     target = Path(output).absolute()
     is_folder = output.endswith("/") or target.is_dir()
     is_stream = output == "-" or (target.exists() and not is_folder and not target.is_file())
@@ -54,6 +57,29 @@ def predict(
     return rows
 
 
+def _predict_remotely(
+    model: Model | ProgramModel, job: Job, uri: str, carried: Sequence[ColumnName]
+) -> dict[str, int]:
+    entry = remote.info(uri)
+    is_folder = uri.endswith("/") or bool(entry and entry.is_folder)
+    if is_folder and entry and (not entry.is_folder or remote.children(uri)):
+        raise ConfigError(f"-o {uri} is not an empty folder; remove it, or name another")
+    if entry and any(file.uri == entry.path for file in input_files(job.input)):
+        raise ConfigError(f"-o {uri} is one of the input files; name another")
+    with _staging(None) as staging:
+        rows: dict[str, int] = _run(_predicting(model, carried, staging), job)["rows"]
+        parts = sorted(staging.glob("part-*.csv"))
+        if is_folder:
+            for part in parts:
+                remote.write(f"{uri}/{part.name}", part)
+            remote.write(f"{uri}/{SUCCESS_FILE}", b"")
+        else:
+            with whole_file(staging / "all.csv") as file:
+                _join(parts, file)
+            remote.write(uri, staging / "all.csv")
+    return rows
+
+
 def _predicting(model: Model | ProgramModel, carried: Sequence[ColumnName], folder: Path) -> Program:
     if isinstance(model, ProgramModel):
         model.predictor  # noqa: B018 - found here, so that it travels to the workers with the model
@@ -67,6 +93,8 @@ def _predicting(model: Model | ProgramModel, carried: Sequence[ColumnName], fold
 
 
 def _run(program: Program, job: Job) -> dict[str, Any]:
+    if job.cluster.launcher != "local":
+        raise ConfigError("predict and evaluate run on this host; leave cluster.launcher out")
     whole = replace(job.cluster, min_ratio=1.0)
     shards = plan_job(program, replace(job, iterations=1, output=None, stop=Stop(), cluster=whole))
     with private_folder() as private_dir:
@@ -77,7 +105,9 @@ def _check_target(target: Path, is_folder: bool, job: Job) -> None:
     if is_folder:
         if target.exists() and not (target.is_dir() and not any(target.iterdir())):
             raise ConfigError(f"-o {target} is not an empty folder; remove it, or name another")
-    elif target.exists() and any(target.samefile(file.uri) for file in input_files(job.input)):
+    elif target.exists() and any(
+        not remote.is_remote(file.uri) and target.samefile(file.uri) for file in input_files(job.input)
+    ):
         raise ConfigError(f"-o {target} is one of the input files; name another")
 
 

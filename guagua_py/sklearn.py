@@ -15,7 +15,7 @@ from guagua_py.config.sources import from_mapping
 from guagua_py.data.frames import naming_the_table, to_arrow, write_parquet
 from guagua_py.errors import ConfigError, DataError
 from guagua_py.jobs import run_anywhere
-from guagua_py.launch.local import private_folder
+from guagua_py.launch.base import private_folder
 from guagua_py.model.model import Model
 from guagua_py.programs.lookup import assemble
 from guagua_py.programs.saved import load_model

@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import psutil
 
 import guagua_py as gg
 
@@ -110,3 +111,22 @@ class Scripted(Mean):
 
     def finish(self, state, context):
         self.strike("finish")
+
+
+class KillsWhileLoading(gg.Interceptor):
+    def before_job(self, context):
+        if context.shard == 1 and once(context.settings.params["marks"], "kill"):
+            os.kill(context.settings.params["pid"], signal.SIGKILL)
+
+
+class KillsInIterationTwo(gg.Interceptor):
+    """Kills the engine's task or executor around this worker, then waits for its replacement."""
+
+    def before_iteration(self, value, context):
+        params = context.settings.params
+        if context.iteration == 2 and once(params["marks"], "kill"):
+            above = psutil.Process().parents()
+            next(each for each in above if params["how"] == "task" or each.name() == "java").kill()
+            time.sleep(600)
+        while context.iteration == 3 and len(list(Path(context.settings.output).glob("logs/worker-*"))) < 3:
+            time.sleep(0.1)

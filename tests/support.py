@@ -1,5 +1,6 @@
 """Helpers that several test files share."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 
 import guagua_py as gg
@@ -20,6 +22,10 @@ SHARED = ROOT.parent / "shared"
 PROGRAMS = Path(__file__).with_name("sample_programs.py")
 GUAGUA = [sys.executable, "-P", "-m", "guagua_py"]
 
+needs_services = pytest.mark.skipif(
+    "GUAGUA_SERVICES" not in os.environ,
+    reason="HDFS, S3, Ray and Spark are not up; run ./dev python scripts/services.py pytest",
+)
 needs_namespaces = pytest.mark.skipif(
     not shutil.which("ip")
     or subprocess.run("unshare -rmn true", shell=True, capture_output=True).returncode != 0,
@@ -106,6 +112,13 @@ def guagua(*arguments, status=0, **options):
     assert finished.returncode == status, finished.stderr
     assert "Traceback" not in finished.stderr
     return finished
+
+
+def is_gone(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
 
 
 def wait_until(condition, timeout_s=60):

@@ -2,8 +2,8 @@ import psutil
 import pytest
 
 from guagua_py import host
-from guagua_py.config.job import Memory
 from guagua_py.runtime.holder import budget_bytes
+from tests.support import make_job
 
 
 def lay_out(root, membership, files):
@@ -45,5 +45,6 @@ def test_without_limits_the_machine_counts(tmp_path):
 
 
 def test_the_workers_of_a_host_share_a_fraction_but_not_a_limit():
-    assert budget_bytes(Memory(fraction=0.5), 4) == host.memory_bytes() // 8
-    assert budget_bytes(Memory(limit=1000), 4) == 1000
+    assert budget_bytes(make_job(), 4) == host.memory_bytes() // 8
+    assert budget_bytes(make_job(memory__limit=1000), 4) == 1000
+    assert budget_bytes(make_job(cluster__memory=1000), 4) == 500

@@ -1,5 +1,6 @@
 """How the command's processes end: on errors, on signals, and on the death of their launcher."""
 
+import faulthandler
 import logging
 import os
 import shutil
@@ -91,6 +92,7 @@ def attached_master(private_dir: Path) -> Iterator[None]:
 def worker_exit(attached: bool) -> Iterator[None]:
     """A worker has nothing to save, and its spill files have no names, so it waits for no thread."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    faulthandler.enable()  # a crash in native code shows where it was
     if attached:
         for number in _SIGNALS:
             signal.signal(number, signal.SIG_DFL)
@@ -101,12 +103,7 @@ def worker_exit(attached: bool) -> Iterator[None]:
     status = 0
     try:
         with exit_status():
-            try:
-                yield
-            except GuaguaError:
-                if attached:
-                    sys.exit(FAILED)  # the launcher says why the master is gone
-                raise
+            yield
     except SystemExit as ended:
         status = ended.code if isinstance(ended.code, int) else FAILED
     with suppress(OSError):

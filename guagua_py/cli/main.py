@@ -37,10 +37,10 @@ def guagua() -> None:
 @job_options
 @output_options
 @workers_option
-@click.option("--launcher", metavar="NAME", help="Where workers start: local.")
+@click.option("--launcher", metavar="NAME", help="Where workers start: local, ray or spark.")
 def run(overwrite: bool, resume: bool, **options: Any) -> None:
     """Start a master and workers, and train. Any that dies is replaced."""
-    from guagua_py.launch.local import supervise
+    from guagua_py.launch.supervisor import supervise
 
     refuse_resuming_nowhere(resume, job := read_job(**options))
     exits.show_logs()
@@ -74,7 +74,8 @@ def master(
     with exits.attached_master(private_dir) if attached and private_dir else nullcontext():
         from guagua_py.cli.progress import display
         from guagua_py.cli.reports import outcome_text
-        from guagua_py.launch.local import private_folder, worker_count
+        from guagua_py.launch.base import private_folder
+        from guagua_py.launch.local import worker_count
         from guagua_py.model.report import write_report
         from guagua_py.programs.lookup import assemble
         from guagua_py.runtime.certificates import own_credentials
@@ -121,7 +122,7 @@ def worker(join_file: Path, threads: int | None, timeout: float, attached: bool)
         from guagua_py.errors import JobError
         from guagua_py.runtime.worker import run_worker
 
-        stop = run_worker(join_file, threads, float("inf") if attached else timeout)
+        stop = run_worker(join_file, threads, timeout)
         if stop.drained and attached:
             sys.exit(exits.INTERRUPTED)  # its launcher keeps the number of workers up
         if stop.error and not attached:
@@ -129,12 +130,12 @@ def worker(join_file: Path, threads: int | None, timeout: float, attached: bool)
 
 
 @guagua.command()
-@click.argument("folder", metavar="DIR", type=Path)
+@click.argument("folder", metavar="DIR")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-def status(folder: Path, as_json: bool) -> None:
+def status(folder: str, as_json: bool) -> None:
     """Show where the job in DIR stands, and what it waits for."""
     from guagua_py.cli.status import status_text
-    from guagua_py.runtime.status import read_status
+    from guagua_py.runtime.watching import read_status
 
     found = read_status(folder)
     click.echo(json.dumps(found, indent=2) if as_json else status_text(found, folder))
@@ -163,7 +164,7 @@ def check(**options: Any) -> None:
 )
 @click.option("--id", "ids", multiple=True, metavar="COLUMN", help="A column to carry through; repeatable.")
 @click.option("--program", metavar="FILE.py:CLASS", help="The code that made MODEL, if it is your own.")
-def predict(model: Path, output: str, ids: tuple[str, ...], **options: Any) -> None:
+def predict(model: str, output: str, ids: tuple[str, ...], **options: Any) -> None:
     """Score files with MODEL, an output folder or its model file: one line per row, in order."""
     from guagua_py import scoring
 
@@ -179,7 +180,7 @@ def predict(model: Path, output: str, ids: tuple[str, ...], **options: Any) -> N
 @guagua.command()
 @scoring_options
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-def evaluate(model: Path, as_json: bool, **options: Any) -> None:
+def evaluate(model: str, as_json: bool, **options: Any) -> None:
     """Measure MODEL on labelled rows."""
     from guagua_py import scoring
     from guagua_py.cli.reports import evaluation_text
@@ -189,12 +190,12 @@ def evaluate(model: Path, as_json: bool, **options: Any) -> None:
 
 
 @guagua.command()
-@click.argument("model", type=Path)
+@click.argument("model")
 @click.option("--format", "form", required=True, type=click.Choice(["onnx", "pmml"], case_sensitive=False))
 @click.option("-o", "--output", required=True, metavar="FILE", help="The file to write.")
-def export(model: Path, form: str, output: str) -> None:
+def export(model: str, form: str, output: str) -> None:
     """Write MODEL for other runtimes, preprocessing included."""
-    from guagua_py.data.atomic import whole_file
+    from guagua_py.data.atomic import write_anywhere
     from guagua_py.programs.saved import as_network, load_model
 
     if form == "onnx":
@@ -202,9 +203,7 @@ def export(model: Path, form: str, output: str) -> None:
     else:
         from guagua_py.model.pmml_export import to_pmml as convert
     refuse_overwriting(model, output)
-    content = convert(as_network(load_model(model), "exported"))
-    with whole_file(Path(output).resolve()) as file:
-        file.write(content)
+    write_anywhere(output, convert(as_network(load_model(model), "exported")))
 
 
 @guagua.command()

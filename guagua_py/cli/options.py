@@ -56,11 +56,11 @@ def scoring_options(command: Command) -> Command:
         metavar="PATH",
         help="A file, folder or glob; repeatable.",
     )(command)
-    return click.argument("model", type=Path)(command)
+    return click.argument("model")(command)
 
 
 def read_model_and_job(
-    path: Path, program: str | None = None, **options: Any
+    path: str, program: str | None = None, **options: Any
 ) -> tuple[Model | ProgramModel, Job]:
     from guagua_py.model.model import Model
     from guagua_py.programs.saved import load_model
@@ -79,8 +79,8 @@ def refuse_resuming_nowhere(resume: bool, job: Job) -> None:
         raise ConfigError("--resume needs the job's folder: pass -o DIR, or set output")
 
 
-def refuse_overwriting(model: Path, output: str) -> None:
-    if Path(output).resolve() in (model.resolve(), (model / MODEL_FILE).resolve()):
+def refuse_overwriting(model: str, output: str) -> None:
+    if Path(output).resolve() in (Path(model).resolve(), Path(model, MODEL_FILE).resolve()):
         raise ConfigError(f"-o {output} is the model itself; name another")
 
 

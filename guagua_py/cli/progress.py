@@ -38,7 +38,9 @@ class _Lines(Observer):
         self._last_line_s = time.monotonic()
         print(text, file=sys.stderr, flush=True)
 
-    def listening(self, join_file: Path, workers: int) -> None:
+    def listening(self, join_file: Path, workers: int, is_mirrored: bool) -> None:
+        if is_mirrored:
+            self.say(f"live metrics and logs are in {join_file.parent}")
         if self._invite_workers:
             self.say(f"waiting for {workers} of: guagua worker --join {shlex.quote(str(join_file))}")
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from guagua_py.cli.text import aligned
@@ -21,7 +20,7 @@ _MOST_SHARDS, _MOST_COLUMNS, _MOST_CLASSES = 10, 2000, 30
 _MOST_COUNTERS = 20
 
 
-def outcome_text(summary: Mapping[str, Any], output: Path) -> str:
+def outcome_text(summary: Mapping[str, Any], output: str) -> str:
     lines, is_network = [], {"kernel", "rule", "task", "title_lines"} <= summary.keys()
     if is_network:
         positive = f", positive label {summary['positive']!r}" if "positive" in summary else ""
@@ -56,7 +55,7 @@ def outcome_text(summary: Mapping[str, Any], output: Path) -> str:
     ]
     work += [f"{summary['kernel']} kernel"] if is_network else []
     work += [f"{format_size(summary['spilled_bytes'])} on disk"] if summary["spilled_bytes"] else []
-    return "\n".join(aligned([*lines, ("ran", ", ".join(work)), ("output", str(output))]))
+    return "\n".join(aligned([*lines, ("ran", ", ".join(work)), ("output", output)]))
 
 
 def forecast_text(job: Job, forecast: Forecast) -> str:

@@ -1,9 +1,9 @@
 """The text that `guagua status` prints."""
 
+import posixpath
 import shlex
 import time
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from guagua_py.cli.text import aligned, figures
@@ -13,7 +13,7 @@ from guagua_py.filenames import JOB_FILE
 _QUIET_S, _MOST_WORKERS = 5, 50
 
 
-def status_text(status: Mapping[str, Any], folder: Path) -> str:
+def status_text(status: Mapping[str, Any], folder: str) -> str:
     master, state = f"pid {status['master']['pid']} on {status['master']['host']}", status["status"]
     told = {
         "running": f"running (master {master})",
@@ -28,14 +28,15 @@ def status_text(status: Mapping[str, Any], folder: Path) -> str:
         ),
         ("checkpoint", "none" if status["checkpoint"] is None else f"after iteration {status['checkpoint']}"),
     ]
-    if state in ("dead", "interrupted"):
-        lines += [("to go on", f"guagua run {shlex.quote(str(folder / JOB_FILE))} --resume")]
+    if state in ("dead", "interrupted") or (state == "failed" and status["checkpoint"]):
+        command = "run" if status.get("has_own_workers", True) else "master"
+        lines += [("to go on", f"guagua {command} {shlex.quote(posixpath.join(folder, JOB_FILE))} --resume")]
     if state != "running" or "round" not in status:
         return "\n".join(aligned(lines))
     waiting = (
         f"{status['shards_done']} of {status['shards']} shards are in; {status['waiting_for'] or 'merging'}"
     )
-    if (quiet_s := time.time() - status["updated"]) > _QUIET_S:
+    if (quiet_s := time.time() - status["updated"]) > status.get("quiet_s", _QUIET_S):
         waiting = f"waiting for the master, which is busy in a hook or hung (silent for {quiet_s:.0f} s)"
     lines += [("round", f"{status['round']} ({status['round_of']}): {waiting}")]
     lines += [

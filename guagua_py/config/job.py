@@ -144,7 +144,14 @@ class Memory:
 class Cluster:
     workers: Annotated[int, Ge(1), Le(4000)] | None = None
     threads: Annotated[int, Ge(1), Le(1024)] | None = None
-    launcher: Literal["local"] = "local"
+    launcher: Literal["local", "ray", "spark"] = "local"
+    address: str | None = None
+    host: str | None = None
+    memory: Annotated[Count | None, Spelling.SIZE] = None
+    queue: str | None = None
+    ship: Literal["auto", "always", "never"] = "auto"
+    staging: Annotated[str | None, Spelling.PATH] = None
+    start_timeout: Positive = 60.0
     timeout: Annotated[float, Ge(1), Le(86_400)] = 15.0
     balance: bool = True
     min_ratio: Share = 1.0

@@ -25,6 +25,10 @@ _NUMBER_LISTS = ("model.hidden", "update.clip_value")
 _ESCAPE = re.compile(r"\\(t|x[0-7][0-9a-fA-F]|u[0-9a-fA-F]{4}|[01][0-7]{2})")
 
 
+class SecretInValue(ValueError):
+    """The message must not repeat the value."""
+
+
 @dataclass(frozen=True)
 class Key:
     name: str
@@ -130,7 +134,11 @@ def _items(value: Any, flat: bool) -> list[Any]:
 def _absolute(path: str, base: str) -> str:
     if not path:
         raise ValueError("a path cannot be empty")
-    return path if "://" in path else os.path.abspath(os.path.join(base, os.path.expanduser(path)))
+    if re.match(r"\w+://[^/]*@", path := path.removeprefix("file://")):
+        raise SecretInValue("an address cannot hold a name or key; set those in the environment")
+    if "://" in path or ("://" in base and not os.path.isabs(path)):
+        return path if "://" in path else f"{base}/{path}"
+    return os.path.abspath(os.path.join(base, os.path.expanduser(path)))
 
 
 def _separator(value: Any) -> str:

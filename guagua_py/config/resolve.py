@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from guagua_py.config.job import PROGRAM_DEFAULTS, Job
-from guagua_py.config.keys import KEYS, SECTIONS, Key, flat_pairs
+from guagua_py.config.keys import KEYS, SECTIONS, Key, SecretInValue, flat_pairs
 from guagua_py.config.sources import Setting, to_yaml, typed_scalar
 from guagua_py.errors import ConfigError, listing, quoted, suggestion
 
@@ -23,6 +23,8 @@ def resolve(settings: Iterable[Setting]) -> Job:
                 values[key.name] = values.get(key.name, {}) | entries
             else:
                 values[key.name] = key.read(setting.value, setting.base, setting.flat)
+        except SecretInValue as error:
+            raise ConfigError(f"{setting.origin}: {setting.key}: {error}") from None
         except ValueError as error:
             shown = "empty" if setting.value in (None, "") else quoted(str(setting.value))
             raise ConfigError(f"{setting.origin}: {setting.key} is {shown}: {error}") from None

@@ -3,8 +3,9 @@
 import io
 import os
 import re
+import tempfile
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,8 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from guagua_py.config.keys import SECTIONS
 from guagua_py.errors import ConfigError
+from guagua_py.filenames import JOB_FILE, STATUS_FILE
+from guagua_py.stores import remote
 
 MAX_JOB_FILE_BYTES = 4 << 20
 MAX_YAML_VALUES = 200_000  # aliases count each time, since they can multiply a small file
@@ -45,6 +48,8 @@ def from_definitions(definitions: Iterable[str]) -> Iterator[Setting]:
 
 
 def from_file(path: str | os.PathLike[str]) -> list[Setting]:
+    if remote.is_remote(path):
+        return _from_remote_file(str(path))
     file = Path(path)
     readers = {".yaml": _from_yaml, ".yml": _from_yaml, ".json": _from_yaml, ".properties": _from_properties}
     if file.suffix.lower() not in readers:
@@ -62,7 +67,28 @@ def from_file(path: str | os.PathLike[str]) -> list[Setting]:
         first = settings.setdefault(setting.key.lower(), setting)
         if first is not setting:
             raise ConfigError(f"{setting.origin}: {setting.key} is also set at {first.origin}; keep one")
+    # A job's own job.yaml goes with its folder, also when that was copied or moved.
+    if "output" in settings and file.name == JOB_FILE and file.with_name(STATUS_FILE).exists():
+        settings["output"] = replace(settings["output"], value=file.parent.absolute())
     return list(settings.values())
+
+
+def _from_remote_file(uri: str) -> list[Setting]:
+    if not (entry := remote.info(uri)) or entry.is_folder or entry.size > MAX_JOB_FILE_BYTES:
+        raise ConfigError(f"there is no job file at {uri}; to train on data, use -i {uri}")
+    folder, _, name = uri.rpartition("/")
+    with tempfile.TemporaryDirectory() as scratch:
+        remote.download(uri, Path(scratch, name))
+        try:
+            found = from_file(Path(scratch, name))
+        except ConfigError as error:
+            raise ConfigError(str(error).replace(scratch, folder)) from None
+    found += (
+        [Setting("output", folder, uri)]
+        if name == JOB_FILE and remote.info(f"{folder}/{STATUS_FILE}")
+        else []
+    )
+    return [replace(each, base=folder, origin=each.origin.replace(scratch, folder)) for each in found]
 
 
 def typed_scalar(text: str) -> Any:

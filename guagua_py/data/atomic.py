@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from guagua_py.errors import JobError
+from guagua_py.stores import remote
 
 
 @contextmanager
@@ -23,6 +24,14 @@ def whole_file(target: Path) -> Iterator[BinaryIO]:
             os.replace(scratch, target)
         finally:
             scratch.unlink(missing_ok=True)
+
+
+def write_anywhere(address: str, content: bytes) -> None:
+    if remote.is_remote(address):
+        remote.write(address, content)
+        return
+    with whole_file(Path(address).resolve()) as file:
+        file.write(content)
 
 
 @contextmanager

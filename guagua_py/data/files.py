@@ -1,17 +1,20 @@
 """From the paths that a user names to the list of files to read."""
 
 import fnmatch
+import os
 import posixpath
 import re
+import stat
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from urllib.parse import unquote
 
 import pyarrow as pa
-from pyarrow import fs
 
 from guagua_py.data.sides import TRAIN
 from guagua_py.errors import ConfigError, DataError
+from guagua_py.stores import remote
+from guagua_py.stores.base import Entry
 
 DEFAULT_OUTPUT = "guagua-out"
 
@@ -64,8 +67,11 @@ class InputFile:
 
     def open(self) -> pa.NativeFile:
         """The stored bytes, for random access."""
-        filesystem, path = _locate(self.uri)
-        stream = filesystem.open_input_file(path)
+        stream = (
+            pa.PythonFile(remote.open_file(self.uri), "r")
+            if remote.is_remote(self.uri)
+            else pa.OSFile(self.uri)
+        )
         if (size := stream.size()) != self.size:
             stream.close()
             raise DataError(
@@ -83,7 +89,7 @@ def list_files(patterns: Iterable[str], encoding: str = "utf-8") -> list[InputFi
         if not found:
             raise ConfigError(f"no file matches {pattern} (names that start with _ or . are skipped)")
         files |= {
-            info.path: InputFile(info.path, info.size, encoding, modified_ns=info.mtime_ns or 0)
+            info.path: InputFile(info.path, info.size, encoding, modified_ns=info.modified_ns)
             for info in found
             if info.size
         }
@@ -94,9 +100,8 @@ def list_files(patterns: Iterable[str], encoding: str = "utf-8") -> list[InputFi
 
 
 def single_file(uri: str, encoding: str) -> InputFile | None:
-    filesystem, path = _locate(uri)
-    info = filesystem.get_file_info(path)
-    return InputFile(uri, info.size, encoding) if info.is_file else None
+    entry = _info(uri)
+    return InputFile(uri, entry.size, encoding) if entry and not entry.is_folder else None
 
 
 def is_hidden(name: str) -> bool:
@@ -107,61 +112,71 @@ def _extension(uri: str) -> str:
     return posixpath.splitext(uri)[1].lower()
 
 
-def _locate(uri: str) -> tuple[fs.FileSystem, str]:
-    if "://" not in uri or uri.startswith("file://"):
-        return fs.LocalFileSystem(), uri.removeprefix("file://")
-    if uri.startswith(("hive://", "thrift://")):
-        raise ConfigError(
-            f"{uri}: metastore tables are not read; name the folder that DESCRIBE FORMATTED shows"
-        )
-    raise ConfigError(f"{uri}: only local and mounted paths are read; copy or mount the files")
-
-
-def _expand(pattern: str) -> list[fs.FileInfo]:
-    filesystem, path = _locate(pattern)
+def _expand(pattern: str) -> list[Entry]:
     try:
-        matches = _glob(filesystem, path.rstrip("/") or "/")
-        return [file for match in matches for file in _files_under(filesystem, match)]
+        matches = _glob(
+            remote.canonical(pattern) if remote.is_remote(pattern) else pattern.rstrip("/") or "/"
+        )
+        return [file for match in matches for file in _files_under(match)]
     except OSError as error:
         raise DataError(f"cannot list {pattern}: {error}") from None
 
 
-def _glob(filesystem: fs.FileSystem, path: str) -> list[fs.FileInfo]:
+def _glob(path: str) -> list[Entry]:
     """A name that exists as it is written is never taken for a pattern."""
-    info = filesystem.get_file_info(path)
-    if info.type == fs.FileType.Unknown:
+    is_remote = remote.is_remote(path)
+    is_pattern = bool(set("".join(path.split("/")[3:]) if is_remote else path) & set("*?["))
+    if not (is_remote and is_pattern) and (entry := _info(path)):  # WebHDFS fails when it is asked for a *
+        return [entry]
+    if not is_remote and os.path.exists(path):
         raise ConfigError(f"{path} is a pipe or a device; workers read by offset, so save it to a file")
-    if info.type != fs.FileType.NotFound:
-        return [info]
-    if not set(path) & set("*?["):
+    if not is_pattern:
         return []
     parent, name = posixpath.split(path)
-    folders = [folder for folder in _glob(filesystem, parent or ".") if folder.type == fs.FileType.Directory]
+    folders = [folder for folder in _glob(parent or ".") if folder.is_folder]
     if name == "**":
-        return [below for folder in folders for below in _folders_under(filesystem, folder)]
-    return [
-        child
-        for folder in folders
-        for child in _children(filesystem, folder)
-        if fnmatch.fnmatchcase(child.base_name, name)
+        return [below for folder in folders for below in _folders_under(folder)]
+    children = [child for folder in folders for child in _children(folder)]
+    return [child for child in children if child.path == path] or [
+        child for child in children if fnmatch.fnmatchcase(posixpath.basename(child.path), name)
     ]
 
 
-def _children(filesystem: fs.FileSystem, folder: fs.FileInfo) -> list[fs.FileInfo]:
-    children = filesystem.get_file_info(fs.FileSelector(folder.path))
-    return [child for child in children if not is_hidden(child.base_name)]
+def _info(path: str) -> Entry | None:
+    """None for what is neither a file nor a folder."""
+    if remote.is_remote(path):
+        return remote.info(path)
+    try:
+        found = os.stat(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    is_folder = stat.S_ISDIR(found.st_mode)
+    return (
+        Entry(path, found.st_size, is_folder, found.st_mtime_ns)
+        if is_folder or stat.S_ISREG(found.st_mode)
+        else None
+    )
 
 
-def _folders_under(filesystem: fs.FileSystem, folder: fs.FileInfo) -> Iterator[fs.FileInfo]:
+def _children(folder: Entry) -> list[Entry]:
+    if remote.is_remote(folder.path):
+        return [
+            child for child in remote.children(folder.path) if not is_hidden(posixpath.basename(child.path))
+        ]
+    shown = (os.path.join(folder.path, name) for name in os.listdir(folder.path) if not is_hidden(name))
+    return list(filter(None, map(_info, shown)))
+
+
+def _folders_under(folder: Entry) -> Iterator[Entry]:
     yield folder
-    for child in _children(filesystem, folder):
-        if child.type == fs.FileType.Directory:
-            yield from _folders_under(filesystem, child)
+    for child in _children(folder):
+        if child.is_folder:
+            yield from _folders_under(child)
 
 
-def _files_under(filesystem: fs.FileSystem, info: fs.FileInfo) -> Iterator[fs.FileInfo]:
-    if info.is_file:
-        yield info
-    elif info.type == fs.FileType.Directory:
-        for child in _children(filesystem, info):
-            yield from _files_under(filesystem, child)
+def _files_under(entry: Entry) -> Iterator[Entry]:
+    if not entry.is_folder:
+        yield entry
+        return
+    for child in _children(entry):
+        yield from _files_under(child)

@@ -3,6 +3,7 @@
 A child's standard input is a pipe that nobody writes to. It closes when the launcher dies, however it dies.
 """
 
+import logging
 import os
 import signal
 import subprocess
@@ -17,6 +18,8 @@ import psutil
 Process: TypeAlias = subprocess.Popen[bytes]
 
 _LOOKS = 10
+
+log = logging.getLogger(__name__)
 
 
 def start(*arguments: str) -> Process:
@@ -44,7 +47,9 @@ def wait_unless_frozen(process: Process, timeout_s: float) -> int:
                 spent, before = watched.cpu_times(), spent
                 still = still + 1 if watched.status() == psutil.STATUS_STOPPED and spent == before else 0
                 if still >= _LOOKS:
-                    process.kill()
+                    log.warning(f"pid {process.pid} has been stopped for {timeout_s:g} s; killing it")
+                    return process.kill()
+        return None
 
     threading.Thread(target=watch, name="guagua-watch", daemon=True).start()
     try:

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import tempfile
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -20,6 +21,7 @@ from guagua_py.filenames import MODEL_FILE
 from guagua_py.model.model import Model
 from guagua_py.program import Program
 from guagua_py.programs.lookup import BUILT_IN, assemble, name_of
+from guagua_py.stores import remote
 
 log = logging.getLogger(__name__)
 
@@ -93,6 +95,17 @@ def load_model(path: str | os.PathLike[str], program: Any = None) -> Any:
 
     `program` is the class, or its name as file.py:Class, that predicts with a model of your own program.
     """
+    if remote.is_remote(path):
+        entry = remote.info(str(path))
+        uri = f"{entry.path}/{MODEL_FILE}" if entry and entry.is_folder else str(path)
+        if not remote.info(uri):
+            raise ConfigError(f"there is no model at {uri}; name the output folder of a finished job")
+        with tempfile.TemporaryDirectory() as scratch:
+            remote.download(uri, copy := Path(scratch, MODEL_FILE))
+            try:
+                return load_model(copy, program)
+            except DataError as error:
+                raise DataError(str(error).replace(str(copy), uri)) from None
     file = Path(path) / MODEL_FILE if Path(path).is_dir() else Path(path)
     if not file.is_file():
         raise ConfigError(f"there is no model at {file}; name the output folder of a finished job")

@@ -54,6 +54,7 @@ class Identity:
     listen: str | None = None
     """With the port that was bound."""
     credentials: Credentials | None = None
+    private_dir: str | None = None
 
     def write(self, path: Path) -> None:
         _write_privately(path, asdict(self))
@@ -64,7 +65,7 @@ class Identity:
         try:
             content = json.loads(path.read_text())
             credentials = content["credentials"] and Credentials(**content["credentials"])
-            return cls(content["token"], content["listen"], credentials)
+            return cls(content["token"], content["listen"], credentials, content["private_dir"])
         except (OSError, ValueError, KeyError, TypeError):
             return cls()
 

@@ -3,6 +3,7 @@
 import datetime
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from guagua_py.errors import ConfigError
 
@@ -67,7 +68,7 @@ def own_credentials(certificate_file: Path, key_file: Path, authority_file: Path
     since, until = chain[0].not_valid_before_utc, chain[0].not_valid_after_utc
     if not since <= datetime.datetime.now(datetime.UTC) <= until:
         raise ConfigError(f"{certificate_file} is valid from {since:%Y-%m-%d} to {until:%Y-%m-%d}; renew it")
-    if not {each.issuer for each in chain} & {each.subject for each in trusted}:
+    if not any(_has_signed(authority, each) for authority in trusted for each in chain):
         raise ConfigError(
             f"{certificate_file} was issued by {chain[-1].issuer.rfc4514_string()}; "
             "pass that authority's certificate as --tls-ca"
@@ -81,6 +82,16 @@ def own_credentials(certificate_file: Path, key_file: Path, authority_file: Path
     return Credentials(
         secret.decode(errors="ignore"), as_pem(chain), as_pem(trusted), name.replace("*", "master")
     )
+
+
+def _has_signed(authority: Any, certificate: Any) -> bool:
+    from cryptography.exceptions import InvalidSignature
+
+    try:
+        certificate.verify_directly_issued_by(authority)
+    except (ValueError, TypeError, InvalidSignature):
+        return False
+    return True
 
 
 def _read(file: Path) -> bytes:

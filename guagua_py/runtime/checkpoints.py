@@ -52,7 +52,7 @@ def latest(folder: Path) -> Checkpoint | None:
         except NewerFormat:
             raise
         except DataError as error:
-            log.warning(f"{str(error).rpartition('; ')[0]}; falling back to what came before it")
+            log.warning(f"{str(error).rpartition('; ')[0]}; it is passed over")
         else:
             return Checkpoint(Progress(**content["progress"]), content["record"], content["fingerprints"])
     return None
@@ -110,6 +110,7 @@ class Checkpoints:
             for iteration, path in found:
                 if iteration not in kept:
                     path.unlink(missing_ok=True)
+        self._output.push()
         if progress["has_started"]:
             self._due_s = began + max(_LEAST_INTERVAL_S, _INTERVAL_PER_WRITE * (time.monotonic() - began))
 

@@ -9,6 +9,7 @@ from queue import Empty
 from typing import Any
 
 from guagua_py.data import values
+from guagua_py.data.locality import short_name
 from guagua_py.data.splits import ShardPlan
 from guagua_py.errors import ConfigError, DataError, GuaguaError, JobError
 from guagua_py.program import Program, add_up
@@ -42,15 +43,13 @@ class Cluster:
         self,
         program: Program,
         shards: Sequence[ShardPlan],
-        quorum: int,
+        policy: Policy,
         server: Server,
         roster: Roster,
         on_status: Callable[[dict[str, Any]], None],
     ) -> None:
         self._program, self._shards, self.shard_count = program, shards, len(shards)
         self._server, self._roster, self._on_status = server, roster, on_status
-        settings = program.job.cluster
-        policy = Policy(quorum, settings.balance, settings.min_ratio, settings.round_timeout)
         self._coordinator = Coordinator([shard.size for shard in shards], policy)
         self._pickled_program = [memoryview(ship(program))]
         self._schema: wire.Payload | None = None
@@ -78,6 +77,7 @@ class Cluster:
         """Since this master started."""
         return {
             "lost_workers": self._roster.lost,
+            "local_bytes": self._coordinator.local_bytes,
             "moved_shards": self._coordinator.balancer.moved,
             "backup_shards": self._coordinator.balancer.backed_up,
             "ignored_results": self._coordinator.ignored_results,
@@ -115,7 +115,8 @@ class Cluster:
         if worker not in self._roster.members:
             if not message.HasField("hello"):
                 return None
-            return ev.WorkerJoined(worker, self._roster.add(worker, message.hello, self._schema is not None))
+            kept = self._roster.add(worker, message.hello, self._schema is not None)
+            return ev.WorkerJoined(worker, kept, short_name(message.hello.host))
         match message.WhichOneof("body"):
             case "result":
                 result = message.result
@@ -205,6 +206,7 @@ class Cluster:
             .replace("iterate", "compute")
             .replace("ready", "load"),
             "waiting_for": self._coordinator.waiting_for(),
+            "can_work": self._coordinator.can_work,
             "shards": len(self._shards),
             "shards_done": len(self._shards) - len(ledger.missing),
             **self.counts(),

@@ -4,8 +4,9 @@ import operator
 import os
 import secrets
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from guagua_py.errors import JobError
 from guagua_py.filenames import ATTEMPTS_FOLDER
 from guagua_py.program import Program, WorkerContext, add_up
 from guagua_py.runtime.rounds import Effects, Request, Rounds
+from guagua_py.stores import remote
 
 if TYPE_CHECKING:  # a worker has no use for the libraries behind it
     from guagua_py.runtime.output import OutputFolder
@@ -50,8 +52,10 @@ class OnShard:
         if mode not in ("w", "wb"):
             raise JobError(f"context.open writes a new file, so its mode is 'w' or 'wb', not {mode!r}")
         folder, extension = os.path.splitext(name)
-        attempt = Path(str(self.settings.output), ATTEMPTS_FOLDER, secrets.token_hex(12))
-        with writing(attempt):
+        output = str(self.settings.output)
+        with ExitStack() as stack:
+            local = stack.enter_context(TemporaryDirectory()) if remote.is_remote(output) else output
+            stack.enter_context(writing(attempt := Path(local, ATTEMPTS_FOLDER, secrets.token_hex(12))))
             attempt.parent.mkdir(exist_ok=True)
             with (
                 open(attempt, "wb")
@@ -61,6 +65,8 @@ class OnShard:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
+            if local != output:
+                remote.write(f"{output}/{ATTEMPTS_FOLDER}/{attempt.name}", attempt)
         self.effects.setdefault("files", {})[f"{folder}/part-{self.shard:05}{extension}"] = attempt.name
 
 

@@ -1,14 +1,14 @@
 """Decides who holds and computes which shard: events in, instructions out, with no I/O and no clock."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from guagua_py.errors import listing
 from guagua_py.runtime import events as ev
 from guagua_py.runtime.balancer import Balancer
 from guagua_py.runtime.ledger import Account, Ledger, Turn
-from guagua_py.runtime.placement import contiguous_ranges, share_out
+from guagua_py.runtime.placement import contiguous_ranges, near_their_blocks, share_out
 
 PATIENCE_S = 10.0
 FATAL_STRIKES = 5
@@ -20,6 +20,8 @@ class Policy:
     chases_stragglers: bool = True
     min_ratio: float = 1.0
     round_timeout_s: float = 5.0
+    blocks: Sequence[Mapping[str, int]] = ()
+    """Per shard, its bytes on each host."""
 
 
 class Coordinator:
@@ -40,8 +42,8 @@ class Coordinator:
         if not isinstance(event, ev.Ticked):
             self._news_s, self._patience_s = now_s, PATIENCE_S
         match event:
-            case ev.WorkerJoined(worker, shards):
-                self._joined(worker, shards)
+            case ev.WorkerJoined(worker, shards, host):
+                self._joined(worker, shards, host)
             case ev.WorkerLost(worker) if worker in self._accounts:
                 self._blame(self._accounts[worker])
                 self._remove(worker)
@@ -67,7 +69,7 @@ class Coordinator:
         if not self._started:
             return f"waiting for workers to join: {len(self._accounts)} of {self._policy.quorum}"
         if not self._accounts:
-            return "every worker was lost; waiting for one to join"
+            return "no worker is left; waiting for one to join"
         late = []
         for worker, account in self._accounts.items():
             if owed := account.turn.owed & self.ledger.missing:
@@ -76,13 +78,25 @@ class Coordinator:
                 late.append(f"worker {worker} to {verb} shard {listing(sorted(unloaded or owed), 3)}")
         return f"waiting for {listing(late, 3)}" if late else None
 
+    @property
+    def can_work(self) -> bool:
+        return self._started and bool(self._accounts)
+
+    @property
+    def local_bytes(self) -> int:
+        """Of the input, those whose HDFS block is on their shard's worker's host."""
+        blocks, owners = self._policy.blocks, self.ledger.owners
+        return (
+            sum(blocks[shard].get(self._accounts[owners[shard]].host, 0) for shard in owners) if blocks else 0
+        )
+
     def is_needed(self, worker: int) -> bool:
         """Whether the job counts on it for any shard yet."""
         return bool(self._accounts[worker].owned)
 
-    def _joined(self, worker: int, shards: Sequence[int]) -> None:
+    def _joined(self, worker: int, shards: Sequence[int], host: str) -> None:
         held = {shard for shard in shards if 0 <= shard < len(self.ledger.sizes)}
-        self._accounts[worker] = Account(held)
+        self._accounts[worker] = Account(held, host)
         for shard in held:  # they killed nobody: the worker was only cut off
             del self.ledger.deaths[shard], self._strikes[shard]
         if self._started or len(self._accounts) >= self._policy.quorum:
@@ -124,7 +138,10 @@ class Coordinator:
             loads = {worker: ledger.bytes_of(self._accounts[worker].owned) for worker in speeds}
             shares = share_out(rest, ledger.sizes, loads, speeds)
         else:
-            shares = dict(zip(speeds, map(list, contiguous_ranges(ledger.sizes, len(speeds))), strict=True))
+            hosts = {worker: self._accounts[worker].host for worker in speeds}
+            shares = near_their_blocks(
+                contiguous_ranges(ledger.sizes, len(speeds)), hosts, self._policy.blocks
+            )
         for worker, shards in shares.items():
             for shard in shards:
                 ledger.give(shard, worker)
@@ -188,8 +205,9 @@ class Coordinator:
         ledger, policy, age_s = self.ledger, self._policy, self._now_s - self._opened_s
         if not ledger.missing:
             return
-        self.balancer.back_up(age_s)
-        if self._may_drop and age_s >= policy.round_timeout_s / 2:
+        if not self._may_drop:  # a copy of a slow shard would hold up a worker that the next round needs
+            self.balancer.back_up(age_s)
+        elif age_s >= policy.round_timeout_s / 2:
             for worker, account in self._accounts.items():
                 if account.turn.owed:
                     self.balancer.hurry(worker)

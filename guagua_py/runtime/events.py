@@ -11,6 +11,7 @@ class WorkerJoined:
     worker: int
     shards: tuple[int, ...] = ()
     """Those that it still has loaded from an earlier connection."""
+    host: str = ""
 
 
 @dataclass(frozen=True)

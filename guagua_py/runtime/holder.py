@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from guagua_py import host
-from guagua_py.config.job import Memory
+from guagua_py.config.job import Job
 from guagua_py.config.sizes import format_size
 from guagua_py.data.lines import Place
 from guagua_py.data.shard import EmptyShard, Shard
@@ -32,10 +32,10 @@ OnProgress = Callable[[int, int, bool], None]
 """(shard, bytes read, loaded)"""
 
 
-def budget_bytes(memory: Memory, workers_on_host: int) -> int:
-    return (
-        int(host.memory_bytes() * memory.fraction / workers_on_host) if memory.limit is None else memory.limit
-    )
+def budget_bytes(job: Job, workers_on_host: int) -> int:
+    if job.memory.limit is not None:
+        return job.memory.limit
+    return int(job.memory.fraction * (job.cluster.memory or host.memory_bytes() / workers_on_host))
 
 
 class _Dropped(BaseException):

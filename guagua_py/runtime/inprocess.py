@@ -25,7 +25,7 @@ class OwnShards:
     def __init__(self, program: Program, shards: Sequence[ShardPlan]) -> None:
         memory = program.job.memory
         self.shard_count, self._order = len(shards), [shard.index for shard in shards]
-        self.holder = ShardHolder(program, Storage(budget_bytes(memory, 1), memory.spill_dir), 1)
+        self.holder = ShardHolder(program, Storage(budget_bytes(program.job, 1), memory.spill_dir), 1)
         self.holder.take(shards)
 
     def share_schema(self, schema: Any) -> None:
@@ -42,5 +42,5 @@ class OwnShards:
 
 
 def run_in_process(program: Program, shards: Sequence[ShardPlan], output: OutputFolder) -> Outcome:
-    program.job = replace(program.job, output=str(output.path))
+    program.job = replace(program.job, output=output.address)
     return Driver(program, OwnShards(for_workers(program), shards), output, Observer(), time.time()).run()

@@ -32,6 +32,7 @@ class Turn:
 class Account:
     held: set[int]
     """Owned shards and copies, loaded or not."""
+    host: str
     owned: set[int] = field(default_factory=set)
     loading: set[int] = field(default_factory=set)
     used_copies: set[int] = field(default_factory=set)

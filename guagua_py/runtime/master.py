@@ -1,6 +1,7 @@
 """A master from start to end: plans the shards, listens for workers, drives the job and writes its output."""
 
 import logging
+import shutil
 import signal
 import time
 import traceback
@@ -12,6 +13,7 @@ from typing import Any
 
 from guagua_py.config.job import Job
 from guagua_py.data.listing import input_files
+from guagua_py.data.locality import bytes_by_host
 from guagua_py.data.sides import TRAIN
 from guagua_py.data.splits import ShardPlan, plan_shards
 from guagua_py.errors import GuaguaError, JobError, explain
@@ -22,6 +24,7 @@ from guagua_py.runtime.access import Identity
 from guagua_py.runtime.certificates import Credentials
 from guagua_py.runtime.checkpoints import Checkpoints
 from guagua_py.runtime.cluster import Cluster
+from guagua_py.runtime.coordinator import Policy
 from guagua_py.runtime.driver import Driver
 from guagua_py.runtime.interrupts import Interrupts
 from guagua_py.runtime.observer import Observer
@@ -61,7 +64,9 @@ class Hosting:
 class Finished:
     state: Any
     summary: dict[str, Any]
-    output: Path
+    metrics: bytes
+    """The content of metrics.jsonl."""
+    output: str
 
 
 def plan_job(program: Program, job: Job) -> list[ShardPlan]:
@@ -79,18 +84,24 @@ def plan_job(program: Program, job: Job) -> list[ShardPlan]:
 
 
 def run_master(program: Program, shards: Sequence[ShardPlan], hosting: Hosting) -> Finished:
-    with ExitStack() as launched, OutputFolder.claim(program.job) as output, ExitStack() as running:
-        program.job = job = replace(program.job, output=str(output.path))
+    with (
+        ExitStack() as launched,
+        OutputFolder.claim(program.job, hosting.resume) as output,
+        ExitStack() as running,
+    ):
+        program.job = job = replace(program.job, output=output.address)
         record = record_of(job, shards)
         checkpoint, is_done, is_same_job = take_up(output, job, record, hosting.resume, hosting.overwrite)
         progress = checkpoint and checkpoint.progress
         if is_done:
             state = progress and (progress.best["state"] if progress.best else progress.state)
-            return Finished(state, output.summary(), output.path)
+            return Finished(state, output.summary(), output.metrics(), output.address)
 
         running.enter_context(output.logging())
         status, interrupts = StatusFile(output.path, job.iterations), running.enter_context(Interrupts())
-        status.update(iteration=progress.iteration if progress else 0)
+        status.update(
+            iteration=progress.iteration if progress else 0, has_own_workers=not hosting.workers_outlive_it
+        )
         server = running.enter_context(_listening(hosting, job, output, is_same_job, status, interrupts))
         if job.cluster.metrics_port:
             running.enter_context(prometheus.serving(job.cluster.metrics_port, status))
@@ -106,7 +117,9 @@ def run_master(program: Program, shards: Sequence[ShardPlan], hosting: Hosting) 
         def note(entries: dict[str, Any]) -> None:
             status.update(**entries, **output.standing())
 
-        cluster = Cluster(program, shards, hosting.workers, server, roster, note)
+        settings, blocks = job.cluster, bytes_by_host(shards) if hosting.listen else ()
+        policy = Policy(hosting.workers, settings.balance, settings.min_ratio, settings.round_timeout, blocks)
+        cluster = Cluster(program, shards, policy, server, roster, note)
         checkpoints = Checkpoints(output, job.checkpoint.every, record, roster.fingerprints)
         driver = Driver(
             program, cluster, output, hosting.observer, hosting.started_at, checkpoints, interrupts
@@ -128,7 +141,15 @@ def run_master(program: Program, shards: Sequence[ShardPlan], hosting: Hosting) 
         # The workers stay until this is done: a master that dies here needs them again.
         output.finish(summary, hosting.conclude)
         log.info("done")
-    return Finished(outcome.state, summary, output.path)
+        return Finished(outcome.state, summary, output.metrics(), output.address)
+
+
+def _remove_leftovers(private_dir: Path, output: Path) -> None:
+    """Of a master that was killed. The link shows that the folder was this job's."""
+    if (private_dir / CLAIMED_LINK).is_symlink() and (
+        private_dir / CLAIMED_LINK
+    ).resolve() == output.resolve():
+        shutil.rmtree(private_dir, ignore_errors=True)
 
 
 @contextmanager
@@ -146,16 +167,18 @@ def _listening(
     server, ending, error_text = None, "interrupted", "the master was interrupted"
     try:
         earlier = Identity.read(identity_file) if is_same_job else Identity()
+        if earlier.private_dir not in (None, str(hosting.private_dir)):
+            _remove_leftovers(Path(str(earlier.private_dir)), output.path)
         server = Server(
             earlier, hosting.listen, hosting.credentials, hosting.private_dir, job.cluster.timeout
         )
         server.start(output.first_unused_worker())
-        server.identity.write(identity_file)
+        replace(server.identity, private_dir=str(hosting.private_dir)).write(identity_file)
         if not (link := hosting.private_dir / CLAIMED_LINK).is_symlink():
             link.symlink_to(output.path)
         for path in join_files:
             server.ticket.write(path)
-        hosting.observer.listening(join_files[0], hosting.workers)
+        hosting.observer.listening(join_files[0], hosting.workers, bool(output.mirror))
         yield server
         ending, error_text = "done", ""
     except GuaguaError as error:

@@ -8,7 +8,7 @@ from typing import Any
 class Observer:
     """Shows nothing; a display overrides what it needs."""
 
-    def listening(self, join_file: Path, workers: int) -> None:
+    def listening(self, join_file: Path, workers: int, is_mirrored: bool) -> None:
         pass
 
     def loading(self, read_bytes: int, total_bytes: int) -> None:

@@ -128,7 +128,7 @@ class Orders(logging.Handler):
             threads = self._threads or job.cluster.threads or max(1, host.cores() // setup.workers_on_host)
             for _ in range(threads - (holder.threads if holder else 0)):
                 _serve(self._loading)
-            storage = Storage(budget_bytes(job.memory, setup.workers_on_host), job.memory.spill_dir)
+            storage = Storage(budget_bytes(job, setup.workers_on_host), job.memory.spill_dir)
             holder = ShardHolder(program, storage, threads)
         holder.on_progress = partial(self._report_progress, holder)
         log.info(

@@ -21,8 +21,10 @@ from guagua_py.config.sources import from_file
 from guagua_py.data.atomic import whole_file, writing
 from guagua_py.data.files import DEFAULT_OUTPUT, is_hidden
 from guagua_py.errors import ConfigError, JobError
+from guagua_py.runtime.mirror import Mirror, local_copy
 from guagua_py.runtime.record import settings_of
 from guagua_py.runtime.status import recorded_status
+from guagua_py.stores import remote
 
 SUMMARY_VERSION = 1
 RUN_ENTRIES = frozenset(
@@ -36,7 +38,15 @@ RUN_ENTRIES = frozenset(
         "ignored_results",
         "fingerprints",
     }
-    | {"seconds", "load_seconds", "iteration_seconds", "memory_bytes", "spilled_bytes", "worker_usage"}
+    | {
+        "seconds",
+        "load_seconds",
+        "iteration_seconds",
+        "memory_bytes",
+        "spilled_bytes",
+        "worker_usage",
+        "local_bytes",
+    }
 )
 """The summary's entries that are not the program's."""
 
@@ -44,10 +54,14 @@ _VERDICTS = (names.SUCCESS_FILE, names.SUMMARY_FILE)
 _JOB_HEADING = "# The job as guagua resolved it. To run it again: guagua run job.yaml\n"
 _LOCK_TRIES, _LOCK_RETRY_S = 20, 0.05
 
+log = logging.getLogger(__name__)
+
 
 class OutputFolder:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, mirror: Mirror | None = None) -> None:
+        self.path, self.mirror = path, mirror
+        """With a mirror, `path` is the local copy of a remote folder."""
+        self.address = mirror.uri if mirror else str(path)
         self.has_model = False
         """Whether this run has saved one."""
         self._last_metrics: dict[str, Any] = {}
@@ -55,10 +69,8 @@ class OutputFolder:
 
     @classmethod
     @contextmanager
-    def claim(cls, job: Job) -> Iterator["OutputFolder"]:
+    def claim(cls, job: Job, resume: bool = False) -> Iterator["OutputFolder"]:
         """The job's folder, locked against a second master."""
-        if job.output and "://" in job.output:
-            raise ConfigError(f"output is {job.output}, but it must be a local or mounted folder")
         _refuse_inside_input(job)
         if job.output and job.model.init:
             folder, earlier = Path(job.output).resolve(), Path(job.model.init).resolve()
@@ -67,18 +79,25 @@ class OutputFolder:
                     "the job would replace model.init, which it starts from; choose another output"
                 )
         try:
-            path = Path(job.output) if job.output else _fresh_folder(Path(DEFAULT_OUTPUT).absolute())
-            path.mkdir(parents=True, exist_ok=True)
+            if job.output and remote.is_remote(job.output):
+                mirror, path = Mirror(job.output, job.cluster.timeout), local_copy(job.output)
+            else:
+                mirror, path = None, Path(job.output or _fresh_folder(Path(DEFAULT_OUTPUT).absolute()))
+            path.mkdir(0o700 if mirror else 0o777, parents=True, exist_ok=True)
             lock = open(path / names.LOCK_FILE, "ab")  # noqa: SIM115
         except OSError as error:
             raise ConfigError(
                 f"cannot use {job.output or DEFAULT_OUTPUT} for output: {error.strerror}"
             ) from None
         with lock:
-            _take_lock(lock, path)
+            _take_lock(lock, job.output or path)
             try:
-                yield cls(path)
+                if mirror:
+                    mirror.pull(with_checkpoints=resume)
+                yield cls(path, mirror)
             finally:
+                if mirror:
+                    mirror.close()
                 shutil.rmtree(path / names.ATTEMPTS_FOLDER, ignore_errors=True)
 
     @property
@@ -90,6 +109,9 @@ class OutputFolder:
             return dict(json.loads((self.path / names.SUMMARY_FILE).read_bytes()))
         except (OSError, ValueError, TypeError):
             return {}
+
+    def metrics(self) -> bytes:
+        return (self.path / names.METRICS_FILE).read_bytes()
 
     def holds(self, job: Job) -> bool:
         previous = self._previous_job()
@@ -104,6 +126,8 @@ class OutputFolder:
         stale = [*_VERDICTS, *([] if is_same else [names.MODEL_FILE]), names.IDENTITY_FILE, "logs/master.log"]
         stale += [names.REPORT_FILE, names.DETAILS_FILE] if is_ours else []
         stale += [*self._earlier_parts(), names.PARTS_FILE]
+        if self.mirror:
+            self.mirror.delete([names.SUCCESS_FILE, *self._earlier_parts()])
         with writing(self.path):
             checkpoints = [path for _, path in names.checkpoint_files(self.path)]
             for path in (
@@ -133,6 +157,13 @@ class OutputFolder:
                         break
                     self._last_metrics, kept = figures, kept + len(line)
             os.truncate(metrics, kept)
+        if (found := self.standing()["iteration"]) < iteration:
+            log.warning(f"{names.METRICS_FILE} has lost the lines of iterations {found + 1} to {iteration}")
+        self.push()
+
+    def push(self, with_logs: bool = False) -> None:
+        if self.mirror:
+            self.mirror.push(with_logs)
 
     def write(self, name: str, content: bytes) -> None:
         with whole_file(self._inside(name)) as file:
@@ -142,7 +173,7 @@ class OutputFolder:
     def publish(self, name: str, attempt: str) -> None:
         """Gives a file that a worker wrote its name."""
         source = self.path / names.ATTEMPTS_FOLDER / Path(attempt).name
-        if not source.is_file():
+        if not (self.mirror or source.is_file()):
             raise JobError(
                 f"a worker wrote {name} where the master cannot see it; put output on a shared disk"
             )
@@ -150,8 +181,11 @@ class OutputFolder:
             if name not in self._published:
                 self._published.add(name)
                 self._append(names.PARTS_FILE, json.dumps(name))
-            target.parent.mkdir(parents=True, exist_ok=True)
-            source.replace(target)
+            if self.mirror:
+                self.mirror.publish(name, source.name)
+            else:
+                target.parent.mkdir(parents=True, exist_ok=True)
+                source.replace(target)
 
     def add_metrics(self, metrics: Mapping[str, Any]) -> None:
         self._append(names.METRICS_FILE, json.dumps(line := _for_json(metrics)))
@@ -191,11 +225,13 @@ class OutputFolder:
         if conclude:
             conclude(self.path)
         self.write(names.SUCCESS_FILE, b"")
+        self.push(with_logs=True)
 
     def note_failure(self, error: str) -> None:
         """A model that a failed job kept must not pass for a finished one's."""
         if self.has_model:
             with suppress(JobError):
+                (self.path / names.SUCCESS_FILE).unlink(missing_ok=True)
                 self._write_summary({"version": SUMMARY_VERSION, "status": "failed", "error": error})
 
     def _write_summary(self, summary: Mapping[str, Any]) -> None:
@@ -209,12 +245,13 @@ class OutputFolder:
         has_results = has(*_VERDICTS, names.MODEL_FILE) and self.summary().get("status") != "failed"
         if is_foreign or (has_results and not is_same):
             raise ConfigError(
-                f"{self.path} holds another job's files; choose another folder, or pass --overwrite"
+                f"{self.address} holds another job's files; choose another folder, or pass --overwrite"
             )
         reached = max((iteration for iteration, _ in names.checkpoint_files(self.path)), default=0)
-        if reached and not has(names.SUCCESS_FILE) and recorded_status(self.path).get("status") != "failed":
+        is_being_mended = recorded_status(self.path).get("status") == "failed" and not is_same
+        if reached and not (has(names.SUCCESS_FILE) or is_being_mended):
             raise ConfigError(
-                f"{self.path} holds a job that was cut short after iteration {reached}; "
+                f"{self.address} holds a job that was cut short after iteration {reached}; "
                 "pass --resume to go on with it, or --overwrite"
             )
 
@@ -257,7 +294,7 @@ class _FolderHandler(logging.Handler):
         return logging.getLogger("guagua_py").handlers == [self] and not logging.getLogger().handlers
 
 
-def _take_lock(lock: BinaryIO, folder: Path) -> None:
+def _take_lock(lock: BinaryIO, folder: Path | str) -> None:
     """Tries for a moment, as `guagua status` may be looking at it."""
     for _ in range(_LOCK_TRIES):
         try:
@@ -265,11 +302,11 @@ def _take_lock(lock: BinaryIO, folder: Path) -> None:
         except BlockingIOError:
             time.sleep(_LOCK_RETRY_S)
         except OSError as error:
-            logging.getLogger(__name__).warning(
+            log.warning(
                 f"{folder} cannot be locked ({error.strerror}); see to it that no second master uses it"
             )
             return None
-    raise ConfigError(f"another job is running in {folder}; choose another output folder")
+    raise ConfigError(f"another job is running in {folder}; guagua status names its master")
 
 
 def _refuse_inside_input(job: Job) -> None:

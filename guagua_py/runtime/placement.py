@@ -2,6 +2,7 @@
 
 import heapq
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from itertools import accumulate, pairwise
 
@@ -21,6 +22,25 @@ def contiguous_ranges(sizes: Sequence[int], workers: int) -> list[range]:
             cut -= 1
         cuts.append(min(len(sizes), max(cuts[-1], round(cut / grain) * grain)))
     return [range(first, stop) for first, stop in pairwise([*cuts, len(sizes)])]
+
+
+def near_their_blocks(
+    ranges: Sequence[range], hosts: Mapping[int, str], blocks: Sequence[Mapping[str, int]]
+) -> dict[int, list[int]]:
+    """A range for each worker. Whole ranges pay off in every round, and near blocks only while loading."""
+    free: dict[str, list[int]] = {}
+    for worker, host in hosts.items():
+        free.setdefault(host, []).append(worker)
+    near: Counter[tuple[int, str]] = Counter()
+    for number, shards in enumerate(ranges if blocks else ()):
+        for shard in shards:
+            near.update({(number, host): size for host, size in blocks[shard].items() if host in free})
+    takers: dict[int, int] = {}
+    for (number, host), _ in near.most_common():
+        if number not in takers and free[host]:
+            takers[number] = free[host].pop(0)
+    others = iter(sorted(worker for workers in free.values() for worker in workers))
+    return {takers[n] if n in takers else next(others): list(shards) for n, shards in enumerate(ranges)}
 
 
 def share_out(

@@ -1,5 +1,6 @@
 """What a master makes of its output folder: a new start, a job to go on with, or one that is done."""
 
+import logging
 from typing import NamedTuple
 
 from guagua_py.config.job import Job
@@ -8,6 +9,8 @@ from guagua_py.runtime import checkpoints
 from guagua_py.runtime.checkpoints import Checkpoint
 from guagua_py.runtime.output import OutputFolder
 from guagua_py.runtime.record import HOW_LONG, Record, changes
+
+log = logging.getLogger(__name__)
 
 
 class Standing(NamedTuple):
@@ -23,12 +26,13 @@ def take_up(output: OutputFolder, job: Job, record: Record, resume: bool, overwr
     if checkpoint and (changed := changes(checkpoint.record, record)):
         if not overwrite:
             raise ConfigError(
-                f"cannot resume the job in {output.path}: {changed}; "
+                f"cannot resume the job in {output.address}: {changed}; "
                 "undo that, or start afresh with --overwrite"
             )
         checkpoint = None
     elif resume and not checkpoint and output.holds(job):
         if not output.has_succeeded:
+            log.warning("there is no usable checkpoint, so the job starts from the beginning")
             output.rewind(job, 0)
         return Standing(None, output.has_succeeded, True)
     if not checkpoint:
@@ -38,7 +42,7 @@ def take_up(output: OutputFolder, job: Job, record: Record, resume: bool, overwr
     progress, earlier = checkpoint.progress, checkpoint.record["settings"]
     if progress.iteration > job.iterations:
         raise ConfigError(
-            f"cannot resume the job in {output.path}: iterations is {job.iterations}, "
+            f"cannot resume the job in {output.address}: iterations is {job.iterations}, "
             f"and it has run {progress.iteration}; set at least that"
         )
     if progress.stopped == "stop.seconds" and any(

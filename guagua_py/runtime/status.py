@@ -1,6 +1,5 @@
 """Where a job stands: the master writes it down each second, and anyone can read it."""
 
-import fcntl
 import json
 import os
 import socket
@@ -9,8 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from guagua_py.errors import ConfigError
-from guagua_py.filenames import LOCK_FILE, STATUS_FILE, SUCCESS_FILE, checkpoint_files
+from guagua_py.filenames import STATUS_FILE
 
 FORMAT_VERSION = 1
 
@@ -39,26 +37,3 @@ def recorded_status(folder: Path) -> dict[str, Any]:
         return dict(json.loads((folder / STATUS_FILE).read_bytes()))
     except (OSError, ValueError, TypeError):
         return {}
-
-
-def read_status(folder: Path) -> dict[str, Any]:
-    """`status` is running, done, failed, interrupted, or dead for a master that left no word."""
-    is_running, status = _is_locked(folder), recorded_status(folder)
-    if not status:
-        raise ConfigError(f"{folder} is not a job's output folder: it has no {STATUS_FILE}")
-    if status["status"] == "running" and not is_running:
-        status["status"] = "done" if (folder / SUCCESS_FILE).exists() else "dead"
-    return status | {
-        "checkpoint": max((iteration for iteration, _ in checkpoint_files(folder)), default=None)
-    }
-
-
-def _is_locked(folder: Path) -> bool:
-    try:
-        with open(folder / LOCK_FILE) as lock:
-            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except FileNotFoundError:
-        return False
-    except OSError:
-        return True
-    return False

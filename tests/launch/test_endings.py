@@ -10,14 +10,7 @@ import psutil
 import pytest
 
 import guagua_py as gg
-from tests.support import PROGRAMS, defined, guagua, wait_until
-
-
-def is_gone(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
+from tests.support import PROGRAMS, defined, guagua, is_gone, wait_until
 
 
 @pytest.mark.parametrize(

@@ -91,6 +91,7 @@ def test_own_certificates(tmp_path, table, spawn):
         )
 
     make("authority")
+    make("namesake", "-subj", "/CN=authority")
     make(
         "host",
         "-CA",
@@ -104,6 +105,7 @@ def test_own_certificates(tmp_path, table, spawn):
     for flags, said in [
         (["--tls-cert", "host.pem", "--tls-key", "authority.key"], "is not the key of"),
         (["--tls-cert", "host.pem", "--tls-key", "host.key"], "issued by CN=authority; pass"),
+        (["--tls-cert", "host.pem", "--tls-key", "host.key", "--tls-ca", "namesake.pem"], "issued by"),
         (["--tls-cert", "authority.pem", "--tls-key", "authority.key"], "names no host"),
     ]:
         assert said in guagua(*job, *flags, cwd=tmp_path, status=2).stderr

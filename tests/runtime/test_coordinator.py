@@ -38,6 +38,15 @@ def test_nothing_starts_before_the_quorum():
     ]
 
 
+def test_ranges_go_to_the_hosts_that_hold_their_blocks():
+    blocks = [{"c": 1, "far": 1}, {"c": 1, "a": 1}, {"a": 1}, {"far": 1}, {"a": 1}, {"a": 1, "b": 1}]
+    machine = Coordinator([1] * 6, Policy(3, blocks=blocks))
+    for worker, host in enumerate("abc"):
+        machine.handle(ev.WorkerJoined(worker, host=host), 0)
+    assert [account.owned for account in machine.ledger.accounts.values()] == [{4, 5}, {2, 3}, {0, 1}]
+    assert machine.local_bytes == 4
+
+
 def test_a_round_commits_with_its_last_shard():
     machine = in_round_one()
     assert machine.handle(result(1, 1, (2, 4)), 0) == [merge((2, 4))]

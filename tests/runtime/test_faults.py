@@ -116,9 +116,12 @@ def test_a_master_that_dies_or_hangs_in_any_round_comes_back_to_loaded_workers(s
 
 
 @pytest.mark.parametrize(("how", "status", "resumed"), [("SIGKILL", -9, (0,)), ("SIGTERM", 130, (3,))])
-def test_workers_with_a_copied_join_file_find_the_resumed_master(scenario, spawn, how, status, resumed):
+def test_workers_with_a_copied_join_file_find_the_resumed_master(
+    scenario, spawn, tmp_path_factory, how, status, resumed
+):
     job = ["master", scenario.plan({"update-3": how}), "--workers", 2, "--listen", "127.0.0.1:0", "--resume"]
-    first = spawn(*job)
+    scratch = tmp_path_factory.mktemp("t")
+    first = spawn(*job, env=os.environ | {"TMPDIR": str(scratch)})
     wait_until((scenario.out / "join.json").exists)
     copy = shutil.copy(scenario.out / "join.json", scenario.folder)
     workers = [spawn("worker", "--join", copy) for _ in range(2)]
@@ -130,6 +133,7 @@ def test_workers_with_a_copied_join_file_find_the_resumed_master(scenario, spawn
     assert scenario.loads() == Counter(range(SHARDS))
     assert len(list(scenario.out.glob("logs/worker-*.log"))) == 4
     assert not (scenario.out / ".master.json").exists()
+    assert not list(scratch.iterdir())
 
 
 def test_workers_join_and_drain_and_it_all_can_be_watched(scenario, spawn):
@@ -182,7 +186,7 @@ def test_shards_move_away_from_a_slow_worker(scenario, spawn):
 
 
 def test_with_a_ratio_below_one_an_iteration_goes_on_without_late_shards(scenario):
-    settings = {"cluster__min_ratio": 0.5, "cluster__round_timeout": 1, "cluster__balance": False}
+    settings = {"cluster__min_ratio": 0.5, "cluster__round_timeout": 1, "cluster__timeout": 60}
     job = scenario.plan({"compute-2-6": "hold the GIL"}, iterations=2, cluster__threads=1, **settings)
     assert "late results, of shard" in guagua("run", job, "--workers", 2).stdout
     dropped = json.loads((scenario.out / "summary.json").read_text())["dropped"]

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 
 import numpy as np
@@ -107,6 +108,21 @@ def test_unfinished_work_is_not_lost_to_a_forgotten_flag_and_torn_checkpoints_co
         path.write_bytes(path.read_bytes()[:100])
     found = run(rows, **settings)
     assert (found.summary["resumed_from"], len(found.metrics)) == (None, 5)
+
+
+def test_a_copied_folder_resumes_in_its_own_place_and_a_failure_keeps_its_checkpoints(rows, caplog):
+    out, copy = rows.parent / "out", rows.parent / "copy"
+    run(rows, iterations=3)
+    shutil.copytree(out, copy)
+    (copy / "metrics.jsonl").unlink()
+    assert gg.run(copy / "job.yaml", resume=True, iterations=4, cluster={"workers": 1}).output == copy
+    assert "has lost the lines of iterations 1 to 3" in caplog.text
+    assert checkpoint_files(out)[-1][0] == 3
+
+    (out / "_SUCCESS").unlink()
+    (out / "status.json").write_text('{"status": "failed"}')
+    with pytest.raises(gg.ConfigError, match="cut short after iteration 3"):
+        gg.run(out / "job.yaml")
 
 
 def test_any_plain_value_is_stored_whole_and_a_newer_format_is_refused(tmp_path):

@@ -1,0 +1,1 @@
+"""Files by their address: local, or on HDFS, WebHDFS or S3."""

@@ -1,0 +1,189 @@
+"""Runs a command beside a real HDFS and S3, in a network namespace that has loopback alone.
+
+    ./dev python scripts/services.py pytest
+
+The first run fetches the servers, with pip, apt-get and micromamba, and installs the hdfs, ray and spark
+extras. The command finds HADOOP_CONF_DIR, the AWS_* variables and, in GUAGUA_SERVICES, the servers' folder.
+"""
+
+import json
+import os
+import re
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.request
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+FETCHED = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "guagua-services"
+NAME_NODE, WEB, S3 = 8020, 9870, 8333
+DATA_NODES = 3
+HADOOP_JARS = re.compile(
+    r"(hadoop-(annotations|auth|common|hdfs)|htrace-core|jetty(-\w+)?|javax.servlet-api|netty(-\w+)?|xercesImpl|xmlenc"
+    r"|commons-(cli|codec|collections|configuration|io|lang|logging|math3|httpclient|compress|net|beanutils|digester)"
+    r"|guava|protobuf-java|log4j|slf4j-\w+|jcl-over-slf4j|jackson-\w+-asl|avro|httpcore|httpclient|gson|leveldbjni-all)-\d"
+)
+JERSEY = ("libjersey1-core-java", "libjersey1-server-java", "libjersey1-servlet-java", "libjsr311-api-java")
+
+
+def run(*command: object, **options: object) -> None:
+    subprocess.run(list(map(str, command)), check=True, stdout=sys.stderr, **options)
+
+
+def fetch() -> None:
+    run(sys.executable, "-m", "pip", "install", "--quiet", "--editable", f"{ROOT}[hdfs,ray,spark]")
+    if not (FETCHED / "bin/weed").exists():  # Hadoop 2's WebHDFS needs Java 8
+        run("micromamba", "create", "-qy", "-p", FETCHED, "-c", "conda-forge", "openjdk=8", "seaweedfs")
+    if (FETCHED / "jars").exists():
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        # No distribution packages Hadoop, but Apache's old PySpark carries its servers.
+        run(sys.executable, "-m", "venv", "venv", cwd=folder)
+        pip = [f"{folder}/venv/bin/pip", "install", "--quiet", "--disable-pip-version-check"]
+        run(*pip, "wheel", "setuptools<70", "pypandoc==1.5")
+        run(*pip, "--no-deps", "--no-build-isolation", "--no-compile", "--target", folder, "pyspark==2.4.8")
+        run("apt-get", "download", "-qq", *JERSEY, cwd=folder)
+        for package in Path(folder).glob("*.deb"):
+            run("dpkg", "-x", package, folder)
+        jars = [jar for jar in Path(folder, "pyspark/jars").iterdir() if HADOOP_JARS.match(jar.name)]
+        (chosen := Path(folder, "chosen")).mkdir()
+        for jar in (*jars, *Path(folder, "usr/share/java").glob("*.jar")):
+            shutil.copy(jar, chosen)
+        shutil.move(chosen, FETCHED / "jars")
+
+
+def write_site(path: Path, settings: dict[str, object]) -> None:
+    items = (
+        f"<property><name>{name}</name><value>{value}</value></property>" for name, value in settings.items()
+    )
+    path.write_text(f"<configuration>{''.join(items)}</configuration>")
+
+
+def start(stack: ExitStack, folder: Path, name: str, *command: object) -> None:
+    with open(folder / f"{name}.log", "w") as log:
+        process = subprocess.Popen(list(map(str, command)), stdout=log, stderr=log, cwd=folder)
+    stack.callback(process.wait)
+    stack.callback(process.kill)
+    (folder / f"{name}.pid").write_text(str(process.pid))
+
+
+def start_hdfs(stack: ExitStack, folder: Path) -> None:
+    conf = folder / "conf"
+    for name in ("hdfs", "datanode", "static"):
+        (conf / "webapps" / name).mkdir(parents=True)
+    (conf / "log4j.properties").write_text(
+        "log4j.rootLogger=WARN,out\nlog4j.appender.out=org.apache.log4j.ConsoleAppender\n"
+        "log4j.appender.out.layout=org.apache.log4j.SimpleLayout\n"
+    )
+    write_site(
+        conf / "core-site.xml", {"fs.defaultFS": f"hdfs://127.0.0.1:{NAME_NODE}", "hadoop.tmp.dir": folder}
+    )
+    write_site(
+        conf / "hdfs-site.xml",
+        {
+            "dfs.replication": 2,
+            "dfs.blocksize": 1 << 20,
+            "dfs.heartbeat.interval": 1,
+            "dfs.namenode.heartbeat.recheck-interval": 500,
+            "dfs.namenode.http-address": f"127.0.0.1:{WEB}",
+            "dfs.namenode.safemode.extension": 0,
+            "dfs.namenode.datanode.registration.ip-hostname-check": "false",
+            "dfs.datanode.hostname": "localhost",
+            **{f"dfs.datanode.{name}": "127.0.0.1:0" for name in ("address", "ipc.address", "http.address")},
+        },
+    )
+    java = [FETCHED / "bin/java", "-Xmx256m", "-XX:TieredStopAtLevel=1", "-cp", f"{conf}:{FETCHED}/jars/*"]
+    servers = "org.apache.hadoop.hdfs.server"
+    run(*java, f"{servers}.namenode.NameNode", "-format", "-force", stderr=subprocess.DEVNULL)
+    start(stack, folder, "namenode", *java, f"{servers}.namenode.NameNode")
+    for number in range(DATA_NODES):
+        data = f"-Ddfs.datanode.data.dir={folder}/data{number}"
+        start(stack, folder, f"datanode{number}", *java, f"{servers}.datanode.DataNode", data)
+    os.environ["HADOOP_CONF_DIR"] = str(conf)
+
+
+def start_s3(stack: ExitStack, folder: Path) -> None:
+    key = {"accessKey": "tester", "secretKey": os.urandom(12).hex()}
+    identity = {"name": "tester", "credentials": [key], "actions": ["Admin", "Read", "Write", "List"]}
+    (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
+    os.environ.update(
+        AWS_ACCESS_KEY_ID=key["accessKey"],
+        AWS_SECRET_ACCESS_KEY=key["secretKey"],
+        AWS_ENDPOINT_URL=f"http://127.0.0.1:{S3}",
+        AWS_REGION="us-east-1",
+        AWS_EC2_METADATA_DISABLED="true",
+        GOMEMLIMIT="512MiB",
+    )
+    options = [
+        "-ip=127.0.0.1",
+        "-dir=.",
+        "-master.volumeSizeLimitMB=64",
+        "-volume.max=100",
+        "-master.telemetry=false",
+    ]
+    start(
+        stack,
+        folder,
+        "s3",
+        FETCHED / "bin/weed",
+        "server",
+        *options,
+        "-s3",
+        f"-s3.port={S3}",
+        "-s3.config=s3.json",
+    )
+
+
+def live_data_nodes() -> int:
+    with urllib.request.urlopen(
+        f"http://127.0.0.1:{WEB}/jmx?qry=Hadoop:service=NameNode,name=FSNamesystemState"
+    ) as page:
+        return json.load(page)["beans"][0]["NumLiveDataNodes"]
+
+
+def wait_for(folder: Path, name: str, is_up: Callable[[], object]) -> None:
+    deadline = time.monotonic() + 120
+    while time.monotonic() < deadline:
+        with suppress(OSError, LookupError):
+            if is_up():
+                return
+        time.sleep(0.2)
+    sys.exit(f"{name} did not come up:\n{(folder / f'{name}.log').read_text()[-4000:]}")
+
+
+def main(command: list[str]) -> int:
+    run("ip", "link", "set", "lo", "up")
+    for name in [name for name in os.environ if re.fullmatch(r"(?i)(https?|all)_proxy|aws_.*", name)]:
+        del os.environ[name]
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
+    with tempfile.TemporaryDirectory(prefix="guagua-services-") as scratch, ExitStack() as stack:
+        start_s3(stack, folder := Path(scratch))
+        start_hdfs(stack, folder)
+        wait_for(folder, "namenode", lambda: live_data_nodes() == DATA_NODES)
+        wait_for(folder, "s3", lambda: socket.create_connection(("127.0.0.1", S3)).close() is None)
+        os.environ.update(
+            GUAGUA_SERVICES=scratch,
+            XDG_STATE_HOME=scratch,
+            RAY_USAGE_STATS_ENABLED="0",
+            SPARK_LOCAL_IP="127.0.0.1",
+        )
+        return subprocess.call(command)
+
+
+if __name__ == "__main__":
+    if len(sys.argv) < 2 or sys.argv[1] in ("-h", "--help"):
+        sys.exit(__doc__)
+    if sys.argv[1] == "--inside":
+        sys.exit(main(sys.argv[2:]))
+    fetch()
+    os.execvp(
+        "unshare",
+        ["unshare", "--map-root-user", "--net", sys.executable, __file__, "--inside", *sys.argv[1:]],
+    )

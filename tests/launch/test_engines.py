@@ -1,0 +1,158 @@
+"""Real Ray and Spark, within the namespace of scripts/services.py."""
+
+import json
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pandas as pd
+import psutil
+import pytest
+
+import guagua_py as gg
+from guagua_py.launch.spark import session_settings
+from guagua_py.runtime.status import recorded_status
+from guagua_py.stores import remote
+from tests.support import PROGRAMS, is_gone, make_job, needs_services, run_here, wait_until
+
+JOB = {"input.shard_bytes": "100KB", "iterations": 8}
+
+
+def losing_a_worker(folder, how):
+    """The second iteration kills one worker's `how`: its own process, or the engine's above it."""
+    return {
+        "interceptors.worker": f"{PROGRAMS}:KillsInIterationTwo",
+        "params": {"marks": str(folder), "how": how},
+    }
+
+
+def check_survives(table, folder, how, **cluster):
+    found = gg.run(
+        input={"paths": table}, cluster={"workers": 2, **cluster}, **JOB, **losing_a_worker(folder, how)
+    )
+    assert (found.summary["lost_workers"] >= 1, found.summary["workers"]) == (True, 2)
+    assert found.model.to_bytes() == run_here(table, **JOB).model.to_bytes()
+
+
+def check_dies_with_its_client(spawn, table, out, *flags, **options):
+    client = spawn("run", "-i", table, "-o", out, "--workers=2", "-Diterations=1000000000", *flags, **options)
+    wait_until(lambda: recorded_status(out).get("iteration") or client.poll() is not None, 150)
+    assert client.poll() is None, client.stderr.read()
+    workers = [psutil.Process(worker["pid"]) for worker in recorded_status(out)["workers"]]
+    started = [*workers, *psutil.Process(client.pid).children(recursive=True)]
+    token = json.loads((out / "join.json").read_text())["token"]
+    assert not [each for each in started if token in f"{each.cmdline()}{each.environ()}"]
+    client.kill()
+    wait_until(lambda: all(map(is_gone, started)), 60)
+
+
+@pytest.fixture(scope="class")
+def ray_address():
+    import ray
+
+    with tempfile.TemporaryDirectory() as scratch:
+        options = {
+            "include_dashboard": False,
+            "object_store_memory": 100 << 20,
+            "_node_ip_address": "127.0.0.1",
+        }
+        yield ray.init("local", num_cpus=2, _temp_dir=scratch, **options).address_info["gcs_address"]
+        ray.shutdown()
+
+
+@needs_services
+@pytest.mark.xdist_group("ray")
+class TestRay:
+    def test_the_same_bytes_although_ray_loses_a_worker(self, ray_address, table, tmp_path):
+        check_survives(table, tmp_path, "task", launcher="ray")
+
+    def test_too_few_cpus_are_named(self, ray_address, table):
+        with pytest.raises(
+            gg.JobError, match=r"\d of 3 workers joined in 3 s, and Ray has .* of its 2 CPUs free"
+        ):
+            gg.run(input={"paths": table}, cluster={"launcher": "ray", "workers": 3, "start_timeout": 3})
+
+    def test_a_killed_client_leaves_nothing(self, ray_address, spawn, table, tmp_path):
+        check_dies_with_its_client(
+            spawn, table, tmp_path, "--launcher=ray", f"-Dcluster.address={ray_address}"
+        )
+
+
+@pytest.fixture(scope="class")
+def spark_environment(tmp_path_factory):
+    """Executors get a Python without guagua-py or any of its libraries."""
+    import pyspark
+
+    bare = tmp_path_factory.mktemp("bare")
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", bare], check=True)
+    settings = {
+        "driver.host": "127.0.0.1",
+        "ui.enabled": "false",
+        "executor.memory": "512m",
+        "driver.memory": "512m",
+    }
+    settings |= {f"{side}.extraJavaOptions": "-XX:TieredStopAtLevel=1" for side in ("driver", "executor")}
+    (bare / "spark-defaults.conf").write_text(
+        "".join(f"spark.{name} {value}\n" for name, value in settings.items())
+    )
+    # Standalone workers keep their executors' files under SPARK_HOME, so they get one of their own.
+    (home := bare / "home").mkdir()
+    for part in ("bin", "jars", "python"):
+        (home / part).symlink_to(Path(pyspark.__file__).parent / part)
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in {
+            "SPARK_HOME": home,
+            "SPARK_CONF_DIR": bare,
+            "SPARK_SCALA_VERSION": "2.13",
+        }.items():
+            patch.setenv(name, str(value))
+        yield {"PYSPARK_PYTHON": str(bare / "bin/python")}
+
+
+@needs_services
+@pytest.mark.xdist_group("spark")
+class TestSpark:
+    def test_a_session_with_executors_of_their_own(
+        self, spark_environment, table, tmp_path, monkeypatch, caplog
+    ):
+        from pyspark.sql import SparkSession
+
+        monkeypatch.setenv("PYSPARK_PYTHON", spark_environment["PYSPARK_PYTHON"])
+        with SparkSession.builder.master("local-cluster[2,1,1024]").getOrCreate() as spark:
+            check_survives(table, tmp_path, "executor", launcher="spark", start_timeout=200)
+            assert "sending guagua-py and its libraries" in caplog.text
+
+            remote.write(uri := "hdfs:///spark/rows.csv", table)
+            frame = spark.read.csv(uri, header=True, inferSchema=True)
+            found = gg.run(frame, iterations=3, cluster={"workers": 2, "start_timeout": 200})
+            assert found.model.to_bytes() == gg.testing.run(pd.read_csv(table), iterations=3).model.to_bytes()
+            assert not remote.children(f"hdfs:///user/{spark.sparkContext.sparkUser()}")
+
+            with pytest.raises(gg.JobError, match=r"\d of 3 workers joined in 2 s, and Spark has 2 cores"):
+                gg.run(
+                    input={"paths": table}, cluster={"launcher": "spark", "workers": 3, "start_timeout": 2}
+                )
+            assert spark.range(5).count() == 5
+
+    def test_a_killed_client_leaves_nothing(self, spark_environment, spawn, table, tmp_path):
+        check_dies_with_its_client(spawn, table, tmp_path, "--launcher=spark", "-Dcluster.address=local[2,4]")
+
+
+def test_queue_memory_and_cores_become_sparks_settings():
+    job = make_job(cluster={"address": "yarn", "queue": "risk", "memory": "3GB", "threads": 4, "workers": 50})
+    assert session_settings(job.cluster) == {
+        "spark.master": "yarn",
+        "spark.yarn.queue": "risk",
+        "spark.executor.instances": "50",
+        "spark.executor.cores": "4",
+        "spark.task.cpus": "4",
+        "spark.executor.memoryOverhead": "2862m",
+    }
+
+
+@pytest.mark.parametrize(("launcher", "module"), [("ray", "ray"), ("spark", "pyspark")])
+def test_a_missing_engine_names_its_extra(table, monkeypatch, launcher, module):
+    monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(gg.ConfigError, match=rf"guagua-py\[{launcher}\]"):
+        gg.run(input={"paths": table}, cluster={"launcher": launcher})
