@@ -16,8 +16,10 @@ import subprocess
 import sys
 import tempfile
 import time
+import tomllib
 import urllib.request
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -38,7 +40,18 @@ def run(*command: object, **options: object) -> None:
 
 
 def fetch() -> None:
-    run(sys.executable, "-m", "pip", "install", "--quiet", "--editable", f"{ROOT}[hdfs,ray,spark]")
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+    wanted = [each for name in ("hdfs", "ray", "spark") for each in extras[name]]
+    with ThreadPoolExecutor() as pool:
+        steps = [
+            pool.submit(run, sys.executable, "-m", "pip", "install", "--quiet", *wanted),
+            pool.submit(fetch_servers),
+        ]
+    for step in steps:
+        step.result()
+
+
+def fetch_servers() -> None:
     if not (FETCHED / "bin/weed").exists():  # Hadoop 2's WebHDFS needs Java 8
         run("micromamba", "create", "-qy", "-p", FETCHED, "-c", "conda-forge", "openjdk=8", "seaweedfs")
     if (FETCHED / "jars").exists():

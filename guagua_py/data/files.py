@@ -124,22 +124,18 @@ def _expand(pattern: str) -> list[Entry]:
 
 def _glob(path: str) -> list[Entry]:
     """A name that exists as it is written is never taken for a pattern."""
-    is_remote = remote.is_remote(path)
-    is_pattern = bool(set("".join(path.split("/")[3:]) if is_remote else path) & set("*?["))
-    if not (is_remote and is_pattern) and (entry := _info(path)):  # WebHDFS fails when it is asked for a *
+    if entry := _info(path):
         return [entry]
-    if not is_remote and os.path.exists(path):
+    if not remote.is_remote(path) and os.path.exists(path):
         raise ConfigError(f"{path} is a pipe or a device; workers read by offset, so save it to a file")
-    if not is_pattern:
+    if not set("".join(path.split("/")[3:]) if remote.is_remote(path) else path) & set("*?["):
         return []
     parent, name = posixpath.split(path)
     folders = [folder for folder in _glob(parent or ".") if folder.is_folder]
     if name == "**":
         return [below for folder in folders for below in _folders_under(folder)]
-    children = [child for folder in folders for child in _children(folder)]
-    return [child for child in children if child.path == path] or [
-        child for child in children if fnmatch.fnmatchcase(posixpath.basename(child.path), name)
-    ]
+    children = (child for folder in folders for child in _children(folder))
+    return [child for child in children if fnmatch.fnmatchcase(posixpath.basename(child.path), name)]
 
 
 def _info(path: str) -> Entry | None:

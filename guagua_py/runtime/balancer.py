@@ -20,6 +20,9 @@ class Balancer:
         self._moves: dict[int, int] = {}
         self._backups: dict[int, int] = {}
         self._named_slow: set[int] = set()
+        self._settled: object = None
+        self.paces: dict[int, float] = {}
+        """Seconds per byte, of the workers that have finished their first order in the open round."""
         self.moved = self.backed_up = 0
 
     def speeds(self) -> dict[int, float]:
@@ -70,12 +73,11 @@ class Balancer:
     def back_up(self, age_s: float) -> None:
         """Each idle worker takes one shard from the end of a late worker's list. The first result counts."""
         ledger = self._ledger
-        turns = {worker: account.turn for worker, account in ledger.accounts.items()}
-        paces = [turn.finished_s / turn.asked_bytes for turn in turns.values() if turn.finished_s is not None]
-        if not (self._chases_stragglers and paces and age_s > _LATE_SLACK_S):
+        if not (self._chases_stragglers and self.paces and age_s > _LATE_SLACK_S):
             return
-        pace, wanted = statistics.median_low(paces), []
-        for worker, turn in turns.items():
+        pace, wanted = statistics.median_low(self.paces.values()), []
+        for worker, account in ledger.accounts.items():
+            turn = account.turn
             if turn.owed and (
                 turn.is_hurried or age_s > _LATE_FACTOR * pace * turn.asked_bytes + _LATE_SLACK_S
             ):
@@ -83,6 +85,8 @@ class Balancer:
                 wanted += [
                     n for n in turn.owed & ledger.missing if n not in self._backups and n not in ledger.deaths
                 ]
+        if not wanted:
+            return
         wanted.sort()
         occupied = {worker for shard, worker in self._backups.items() if shard in ledger.missing}
         for worker, speed in self.speeds().items():
@@ -105,6 +109,7 @@ class Balancer:
     def round_ended(self, age_s: float, now_s: float) -> None:
         ledger = self._ledger
         self._backups.clear()
+        self.paces.clear()
         usual_bytes = statistics.median_high(
             [each.turn.done_bytes for each in ledger.accounts.values()] or [0]
         )
@@ -121,8 +126,17 @@ class Balancer:
             turn.owed.clear()
             turn.queued.clear()
         if self._speedometer.round_ended(now_s):
-            self.replan()
+            # Planning looks at every shard, and most jobs never need it.
+            if (
+                (situation := (self.speeds(), ledger.changes)) != self._settled
+                or self._moves
+                or ledger.deaths
+            ):
+                self.replan()
+                self._settled = None if ledger.deaths else situation
             for worker, account in ledger.accounts.items():
+                if len(account.held) == len(account.owned):
+                    continue
                 idle = account.held - account.owned - account.used_copies
                 if idle := {shard for shard in idle if self._moves.get(shard) != worker}:
                     ledger.drop(worker, idle)

@@ -33,6 +33,7 @@ class Coordinator:
         self._started = self._may_drop = False
         self._strikes: Counter[int] = Counter()
         """Per shard, the workers that died with nothing else in hand."""
+        self._drainers: set[int] = set()
         self._now_s = self._opened_s = self._news_s = 0.0
         self._patience_s = PATIENCE_S
         self.ignored_results = 0
@@ -42,6 +43,9 @@ class Coordinator:
         if not isinstance(event, ev.Ticked):
             self._news_s, self._patience_s = now_s, PATIENCE_S
         match event:
+            case ev.ResultArrived():
+                self._result_arrived(event)
+                return self.ledger.out
             case ev.WorkerJoined(worker, shards, host):
                 self._joined(worker, shards, host)
             case ev.WorkerLost(worker) if worker in self._accounts:
@@ -49,6 +53,7 @@ class Coordinator:
                 self._remove(worker)
             case ev.DrainAsked(worker) if worker in self._accounts:
                 self._accounts[worker].is_draining = True
+                self._drainers.add(worker)
                 self.balancer.forget(worker)
                 self.balancer.replan()
             case ev.ShardLoaded(worker, shard) if worker in self._accounts:
@@ -57,8 +62,6 @@ class Coordinator:
                     self.balancer.loaded(worker, shard)
             case ev.RoundOpened():
                 self._opened(event)
-            case ev.ResultArrived():
-                self._result_arrived(event)
             case ev.Ticked():
                 self._ticked()
         if isinstance(event, ev.DrainAsked | ev.RoundOpened | ev.Ticked):
@@ -117,6 +120,7 @@ class Coordinator:
 
     def _remove(self, worker: int) -> None:
         account = self._accounts.pop(worker)
+        self._drainers.discard(worker)
         self.balancer.forget(worker)
         for shard in account.owned:
             del self.ledger.owners[shard]
@@ -149,7 +153,7 @@ class Coordinator:
         ledger.cover(homeless)
 
     def _release_the_drained(self) -> None:
-        for worker in [worker for worker, account in self._accounts.items() if account.is_draining]:
+        for worker in sorted(self._drainers):
             account = self._accounts[worker]
             if not (self.balancer.speeds() and (account.owned or account.is_busy)):
                 self.ledger.out.append(ev.Release(worker))
@@ -188,12 +192,14 @@ class Coordinator:
             for shard in (shard for span in counted for shard in range(*span)):
                 del ledger.deaths[shard], self._strikes[shard]
         if not turn.owed and turn.asked:
-            turn.finished_s = self._now_s - self._opened_s
+            self.balancer.paces.setdefault(result.worker, (self._now_s - self._opened_s) / turn.asked_bytes)
         if not ledger.missing:
             self._commit()
             return
-        ledger.cover(spoiled)
-        ledger.ask(result.worker, ())
+        if spoiled:
+            ledger.cover(spoiled)
+        if turn.queued:
+            ledger.ask(result.worker, ())
 
     def _commit(self) -> None:
         ledger = self.ledger

@@ -20,7 +20,6 @@ class Turn:
     asked_bytes: int = 0
     done_bytes: int = 0
     seconds: float = 0
-    finished_s: float | None = None
     is_hurried: bool = False
     had_to_load: bool = False
     """A shard that it was asked for, so its time says little of its speed."""
@@ -54,6 +53,8 @@ class Ledger:
         self.sizes = sizes
         self.accounts: dict[int, Account] = {}
         self.owners: dict[int, int] = {}
+        self.changes = 0
+        """Of owners."""
         self.round = 0
         self.missing: set[int] = set()
         self.deaths: Counter[int] = Counter()
@@ -65,7 +66,7 @@ class Ledger:
 
     def give(self, shard: int, worker: int) -> None:
         """The former owner keeps a copy, unless it has yet to load it."""
-        former = self.owners.get(shard)
+        former, self.changes = self.owners.get(shard), self.changes + 1
         self.owners[shard] = worker
         self.accounts[worker].owned.add(shard)
         if former is not None:
@@ -116,5 +117,4 @@ class Ledger:
             turn.asked |= wanted
             turn.owed |= wanted
             turn.asked_bytes += self.bytes_of(wanted)
-            turn.finished_s = None
             self.out.append(Compute(worker, self.round, tuple(sorted(wanted))))

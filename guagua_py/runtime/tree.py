@@ -25,8 +25,8 @@ class Span(NamedTuple):
         return 1 << (self.stop - self.first - 1).bit_length()
 
     def is_subtree(self, shard_count: int) -> bool:
-        aligned = self.first < self.stop and self.first % self.width == 0
-        return aligned and self.stop == min(self.first + self.width, shard_count)
+        (first, stop), width = self, self.width
+        return first < stop and first % width == 0 and stop == min(first + width, shard_count)
 
 
 class MergeTree:

@@ -10,6 +10,7 @@ from guagua_py.stores import hadoop_conf
 from guagua_py.stores.base import Block, Entry, ReadRange, Store, needing
 
 _DEFAULT_PORT, _TIMEOUTS_S = 9870, (5, 60)
+_UNESCAPED = "/=*,@"  # some servers fail on any escape in a path
 
 
 def java_error(text: str) -> OSError:
@@ -73,7 +74,9 @@ class WebHdfs(Store):
         query |= {"op": operation, "user.name": hadoop_conf.user()}
         for address in (addresses := self._addresses):
             try:
-                response = self._send(method, f"http://{address}/webhdfs/v1{quote(path)}", params=query)
+                response = self._send(
+                    method, f"http://{address}/webhdfs/v1{quote(path, safe=_UNESCAPED)}", params=query
+                )
             except OSError as error:
                 if address == addresses[-1] or not (
                     isinstance(error, ConnectionError) or "Standby" in str(error)

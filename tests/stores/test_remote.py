@@ -67,7 +67,7 @@ def names_in(folder):
 
 def test_text_archives_and_parquet_give_the_bytes_of_their_local_copies(tmp_path, rows, folder):
     local = {
-        "text/deep/a b.csv": rows,
+        "text/deep/a=b.csv": rows,
         "zip/a.csv.gz": tmp_path / "a.csv.gz",
         "parquet/a.parquet": tmp_path / "a.parquet",
     }
