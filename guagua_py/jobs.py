@@ -11,9 +11,10 @@ from guagua_py.data.splits import ShardPlan
 from guagua_py.launch.choice import open_launcher
 from guagua_py.launch.local import worker_count
 from guagua_py.program import Program
+from guagua_py.runtime.claim import claim
 from guagua_py.runtime.inprocess import run_in_process
 from guagua_py.runtime.master import Finished, Hosting, run_master
-from guagua_py.runtime.output import SUMMARY_VERSION, OutputFolder
+from guagua_py.runtime.output import SUMMARY_VERSION
 
 _SMALL_INPUT_BYTES = 16 << 20
 
@@ -40,7 +41,7 @@ def run_anywhere(program: Program, shards: Sequence[ShardPlan], private_dir: Pat
 def run_here(
     program: Program, shards: Sequence[ShardPlan], private_dir: Path, overwrite: bool = False
 ) -> Finished:
-    with OutputFolder.claim(job := _with_output(program.job, private_dir)) as output:
+    with claim(job := _with_output(program.job, private_dir)) as output:
         output.begin(job, overwrite)
         outcome = run_in_process(program, shards, output)
         summary = {"version": SUMMARY_VERSION, "status": "done", **outcome.summary, "shards": len(shards)}

@@ -39,12 +39,13 @@ class Spark(Engine):
         super().__init__(job)
         pyspark, wanted = needing("pyspark", "spark", "the launcher spark"), session_settings(job.cluster)
         self._is_ours = pyspark.SparkContext._active_spark_context is None
-        os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
         try:
             conf = pyspark.SparkConf().setAll(wanted.items()).set("spark.ui.showConsoleProgress", "false")
             self._context = context = pyspark.SparkContext.getOrCreate(conf.setAppName("guagua"))
         except Exception as error:
             raise ConfigError(f"cannot start Spark: {' '.join(str(error).splitlines()[:2])}") from None
+        if self._is_ours and context.master.startswith("local") and "PYSPARK_PYTHON" not in os.environ:
+            context.pythonExec = sys.executable
         conf = context.getConf()
         for name, value in wanted.items():
             if name != "spark.executor.instances" and conf.get(name, "1") != value:

@@ -88,14 +88,16 @@ class Penalty(NamedTuple):
         return products
 
 
-class WithL2(Rule):
-    """Adds strength / 2 * |weights|² to the loss that a rule sees."""
-
+class _Penalised(Rule):
     def __init__(self, rule: Rule, penalty: Penalty) -> None:
         self._rule, self._penalty = rule, penalty
 
     def init(self, weights: Array) -> State:
         return self._rule.init(weights)
+
+
+class WithL2(_Penalised):
+    """Adds strength / 2 * |weights|² to the loss that a rule sees."""
 
     def update(
         self, gradient: Array, state: State, weights: Array, context: RuleContext
@@ -108,14 +110,8 @@ class WithL2(Rule):
         return self._rule.update(pull, state, weights, RuleContext(context.rate, context.rows, loss_at))
 
 
-class WithL1(Rule):
+class WithL1(_Penalised):
     """Adds strength * |weights|₁. A weight stops at zero instead of crossing it, so many stay there."""
-
-    def __init__(self, rule: Rule, penalty: Penalty) -> None:
-        self._rule, self._penalty = rule, penalty
-
-    def init(self, weights: Array) -> State:
-        return self._rule.init(weights)
 
     def update(
         self, gradient: Array, state: State, weights: Array, context: RuleContext

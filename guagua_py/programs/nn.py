@@ -24,10 +24,9 @@ from guagua_py.model import importance
 from guagua_py.model.engines import DenseEngine, Engine, Scored, SparseEngine, engine_for
 from guagua_py.model.model import Model
 from guagua_py.program import MasterContext, WorkerContext
-from guagua_py.programs import averaging, recipe
+from guagua_py.programs import averaging, recipe, warm_start
 from guagua_py.programs.descent import Descent, State, Total
 from guagua_py.programs.judging import Judging
-from guagua_py.programs.saved import load_model
 from guagua_py.programs.tabular import Dataset, TableProgram
 
 MAX_WEIGHTS = 1 << 30
@@ -50,7 +49,7 @@ class NeuralNetwork(TableProgram, Judging):
         super().configure(files)
         kernels.choose()  # a wrong GUAGUA_KERNEL is refused before any worker loads
         if self.job.model.init:
-            self._inherited = self._earlier_model().schema
+            self._inherited = warm_start.earlier_network(self.job).schema
 
     def replicas(self, input_bytes: int) -> int | None:
         if self.job.update.strategy == "gradient":
@@ -119,7 +118,9 @@ class NeuralNetwork(TableProgram, Judging):
             for doubt in averaging.doubts(context.round(self.count_labels), self.job.local.replicas):
                 log.warning(doubt)
         weights = (
-            self._earlier_model().weights.astype(settings.dtype) if settings.init else self.first_weights()
+            warm_start.earlier_network(self.job).weights.astype(settings.dtype)
+            if settings.init
+            else self.first_weights()
         )
         return {
             "weights": weights,
@@ -212,20 +213,6 @@ class NeuralNetwork(TableProgram, Judging):
         blocks = (from_tiles(self.engine.tiles(block)) for block in data.stored[sides.TEST])
         picked = [rows[:, (rows[-1] > 0) & (context.random.random(rows.shape[1]) < share)] for rows in blocks]
         return {str(context.shard): np.concatenate(picked, axis=1)} if picked else {}
-
-    def _earlier_model(self) -> Model:
-        settings, model = self.job.model, load_model(str(self.job.model.init))
-        if not isinstance(model, Model):
-            raise ConfigError(f"model.init is a model of {model.program}, which has no network to start from")
-        hidden, activation = list(model.network.sizes[1:-1]), model.network.activation.name.lower()
-        if hidden != list(settings.hidden):
-            raise ConfigError(
-                f"model.init has the hidden layers {hidden}, and this job {list(settings.hidden)}; "
-                f"set model.hidden={hidden}, or start from another model"
-            )
-        if hidden and activation != settings.activation:
-            raise ConfigError(f"model.init has {activation} units; set model.activation={activation}")
-        return model
 
     def _watched_metric(self, weights: Array, context: MasterContext) -> dict[str, float | None]:
         if (name := self.job.stop.metric) in (None, "error"):

@@ -9,6 +9,23 @@ from guagua_py.data.columns import Column
 from guagua_py.data.layout import Layout
 from guagua_py.data.schema import Schema
 from guagua_py.errors import ConfigError, DataError, listing, quoted
+from guagua_py.model.model import Model
+from guagua_py.programs.saved import load_model
+
+
+def earlier_network(job: Job) -> Model:
+    settings, model = job.model, load_model(str(job.model.init))
+    if not isinstance(model, Model):
+        raise ConfigError(f"model.init is a model of {model.program}, which has no network to start from")
+    hidden, activation = list(model.network.sizes[1:-1]), model.network.activation.name.lower()
+    if hidden != list(settings.hidden):
+        raise ConfigError(
+            f"model.init has the hidden layers {hidden}, and this job {list(settings.hidden)}; "
+            f"set model.hidden={hidden}, or start from another model"
+        )
+    if hidden and activation != settings.activation:
+        raise ConfigError(f"model.init has {activation} units; set model.activation={activation}")
+    return model
 
 
 def inherited_task(earlier: Schema, census: labels.Census, job: Job) -> labels.Task:

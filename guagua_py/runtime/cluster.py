@@ -54,7 +54,7 @@ class Cluster:
         self._pickled_program = [memoryview(ship(program))]
         self._schema: wire.Payload | None = None
         self._enlisted: set[int] = set()
-        self._round_number = 0
+        self._round_number, self._could_work = 0, False
         self._tick_due_s = self._status_due_s = 0.0
 
     def share_schema(self, schema: Any) -> None:
@@ -87,8 +87,9 @@ class Cluster:
         if (now_s := time.monotonic()) >= self._tick_due_s:
             self._tick_due_s = now_s + _TICK_S
             self._handle(ev.Ticked(), current)
-            if now_s >= self._status_due_s:
-                self._status_due_s = now_s + _STATUS_EVERY_S
+            # A launcher acts on `can_work`, so that must not go stale while the master is in a long hook.
+            if now_s >= self._status_due_s or self._coordinator.can_work != self._could_work:
+                self._status_due_s, self._could_work = now_s + _STATUS_EVERY_S, self._coordinator.can_work
                 self._on_status(self._status(current))
             return
         try:

@@ -23,10 +23,12 @@ from guagua_py.runtime import prometheus
 from guagua_py.runtime.access import Identity
 from guagua_py.runtime.certificates import Credentials
 from guagua_py.runtime.checkpoints import Checkpoints
+from guagua_py.runtime.claim import claim
 from guagua_py.runtime.cluster import Cluster
 from guagua_py.runtime.coordinator import Policy
 from guagua_py.runtime.driver import Driver
 from guagua_py.runtime.interrupts import Interrupts
+from guagua_py.runtime.logs import logging_to
 from guagua_py.runtime.observer import Observer
 from guagua_py.runtime.output import SUMMARY_VERSION, OutputFolder
 from guagua_py.runtime.record import record_of, stamp_of
@@ -86,7 +88,7 @@ def plan_job(program: Program, job: Job) -> list[ShardPlan]:
 def run_master(program: Program, shards: Sequence[ShardPlan], hosting: Hosting) -> Finished:
     with (
         ExitStack() as launched,
-        OutputFolder.claim(program.job, hosting.resume) as output,
+        claim(program.job, hosting.resume) as output,
         ExitStack() as running,
     ):
         program.job = job = replace(program.job, output=output.address)
@@ -97,7 +99,7 @@ def run_master(program: Program, shards: Sequence[ShardPlan], hosting: Hosting) 
             state = progress and (progress.best["state"] if progress.best else progress.state)
             return Finished(state, output.summary(), output.metrics(), output.address)
 
-        running.enter_context(output.logging())
+        running.enter_context(logging_to(output))
         status, interrupts = StatusFile(output.path, job.iterations), running.enter_context(Interrupts())
         status.update(
             iteration=progress.iteration if progress else 0, has_own_workers=not hosting.workers_outlive_it

@@ -1,16 +1,14 @@
 """A job's output folder. Everything that a job stores goes through here. See docs/output.md."""
 
-import fcntl
 import json
 import logging
 import math
 import os
-import shutil
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 
@@ -19,40 +17,20 @@ from guagua_py.config.job import Job
 from guagua_py.config.resolve import job_yaml, resolve
 from guagua_py.config.sources import from_file
 from guagua_py.data.atomic import whole_file, writing
-from guagua_py.data.files import DEFAULT_OUTPUT, is_hidden
 from guagua_py.errors import ConfigError, JobError
-from guagua_py.runtime.mirror import Mirror, local_copy
+from guagua_py.runtime.mirror import Mirror
 from guagua_py.runtime.record import settings_of
 from guagua_py.runtime.status import recorded_status
-from guagua_py.stores import remote
 
 SUMMARY_VERSION = 1
-RUN_ENTRIES = frozenset(
-    {"version", "status", "iterations", "stopped", "best", "counters", "dropped", "resumed_from"}
-    | {
-        "shards",
-        "workers",
-        "lost_workers",
-        "moved_shards",
-        "backup_shards",
-        "ignored_results",
-        "fingerprints",
-    }
-    | {
-        "seconds",
-        "load_seconds",
-        "iteration_seconds",
-        "memory_bytes",
-        "spilled_bytes",
-        "worker_usage",
-        "local_bytes",
-    }
-)
+RUN_ENTRIES = {"version", "status", "iterations", "stopped", "best", "counters", "dropped", "resumed_from"}
+RUN_ENTRIES |= {"shards", "workers", "lost_workers", "moved_shards", "backup_shards", "ignored_results"}
+RUN_ENTRIES |= {"seconds", "load_seconds", "iteration_seconds", "worker_usage", "fingerprints"}
+RUN_ENTRIES |= {"memory_bytes", "spilled_bytes", "local_bytes"}
 """The summary's entries that are not the program's."""
 
 _VERDICTS = (names.SUCCESS_FILE, names.SUMMARY_FILE)
 _JOB_HEADING = "# The job as guagua resolved it. To run it again: guagua run job.yaml\n"
-_LOCK_TRIES, _LOCK_RETRY_S = 20, 0.05
 
 log = logging.getLogger(__name__)
 
@@ -66,39 +44,6 @@ class OutputFolder:
         """Whether this run has saved one."""
         self._last_metrics: dict[str, Any] = {}
         self._published: set[str] = set()
-
-    @classmethod
-    @contextmanager
-    def claim(cls, job: Job, resume: bool = False) -> Iterator["OutputFolder"]:
-        """The job's folder, locked against a second master."""
-        _refuse_inside_input(job)
-        if job.output and job.model.init:
-            folder, earlier = Path(job.output).resolve(), Path(job.model.init).resolve()
-            if earlier in (folder, folder / names.MODEL_FILE):
-                raise ConfigError(
-                    "the job would replace model.init, which it starts from; choose another output"
-                )
-        try:
-            if job.output and remote.is_remote(job.output):
-                mirror, path = Mirror(job.output, job.cluster.timeout), local_copy(job.output)
-            else:
-                mirror, path = None, Path(job.output or _fresh_folder(Path(DEFAULT_OUTPUT).absolute()))
-            path.mkdir(0o700 if mirror else 0o777, parents=True, exist_ok=True)
-            lock = open(path / names.LOCK_FILE, "ab")  # noqa: SIM115
-        except OSError as error:
-            raise ConfigError(
-                f"cannot use {job.output or DEFAULT_OUTPUT} for output: {error.strerror}"
-            ) from None
-        with lock:
-            _take_lock(lock, job.output or path)
-            try:
-                if mirror:
-                    mirror.pull(with_checkpoints=resume)
-                yield cls(path, mirror)
-            finally:
-                if mirror:
-                    mirror.close()
-                shutil.rmtree(path / names.ATTEMPTS_FOLDER, ignore_errors=True)
 
     @property
     def has_succeeded(self) -> bool:
@@ -203,19 +148,6 @@ class OutputFolder:
         with suppress(JobError):  # on a full disk, the files that matter raise the alarm
             self._append(f"logs/{name}.log", f"{time.strftime('%Y-%m-%d %H:%M:%S')} {text}")
 
-    @contextmanager
-    def logging(self) -> Iterator[None]:
-        """The package's log goes into logs/master.log."""
-        ours, handler = logging.getLogger("guagua_py"), _FolderHandler(self)
-        level = ours.level
-        ours.setLevel(logging.INFO)
-        ours.addHandler(handler)
-        try:
-            yield
-        finally:
-            ours.removeHandler(handler)
-            ours.setLevel(level)
-
     def first_unused_worker(self) -> int:
         numbers = (path.stem.removeprefix("worker-") for path in self.path.glob("logs/worker-*.log"))
         return max((int(number) + 1 for number in numbers if number.isdecimal()), default=0)
@@ -277,57 +209,6 @@ class OutputFolder:
             return resolve(from_file(self.path / names.JOB_FILE)) if ours else None
         except (OSError, UnicodeError, ConfigError):
             return None
-
-
-class _FolderHandler(logging.Handler):
-    def __init__(self, output: OutputFolder) -> None:
-        super().__init__()
-        self._output = output
-
-    def emit(self, record: logging.LogRecord) -> None:
-        self._output.log("master", record.getMessage())
-        if record.levelno >= logging.WARNING and logging.lastResort and self._is_alone():
-            logging.lastResort.handle(record)
-
-    def _is_alone(self) -> bool:
-        """Being a handler at all must not hide warnings from a script that set up no logging."""
-        return logging.getLogger("guagua_py").handlers == [self] and not logging.getLogger().handlers
-
-
-def _take_lock(lock: BinaryIO, folder: Path | str) -> None:
-    """Tries for a moment, as `guagua status` may be looking at it."""
-    for _ in range(_LOCK_TRIES):
-        try:
-            return fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            time.sleep(_LOCK_RETRY_S)
-        except OSError as error:
-            log.warning(
-                f"{folder} cannot be locked ({error.strerror}); see to it that no second master uses it"
-            )
-            return None
-    raise ConfigError(f"another job is running in {folder}; guagua status names its master")
-
-
-def _refuse_inside_input(job: Job) -> None:
-    for path in (*job.input.paths, *job.input.validation_paths, *job.input.test_paths) if job.output else ():
-        output, folder = Path(str(job.output)).resolve(), Path(path).resolve()
-        if output.is_relative_to(folder) and not any(map(is_hidden, output.relative_to(folder).parts)):
-            raise ConfigError(
-                f"output is within the input {path}, so it would be read next time; choose another folder"
-            )
-
-
-def _fresh_folder(parent: Path) -> Path:
-    parent.mkdir(exist_ok=True)
-    number = 1
-    while True:
-        try:
-            (path := parent / f"run-{number}").mkdir()
-        except FileExistsError:
-            number += 1
-        else:
-            return path
 
 
 def _for_json(value: Any) -> Any:

@@ -111,7 +111,7 @@ def spark_environment(tmp_path_factory):
 
 
 @needs_services
-@pytest.mark.xdist_group("spark")
+@pytest.mark.xdist_group("stores")  # it writes to HDFS, where a test of the stores kills a DataNode
 class TestSpark:
     def test_a_session_with_executors_of_their_own(
         self, spark_environment, table, tmp_path, monkeypatch, caplog
