@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from guagua_py.compat.keys import translated
 from guagua_py.config.job import Job
 from guagua_py.config.keys import KEYS
 from guagua_py.config.resolve import resolve
@@ -97,6 +98,7 @@ def read_call(job: Any, data: Any, settings: Mapping[str, Any]) -> Iterator[Call
         for setting in from_mapping(settings, "run()"):
             names_code = setting.key in KEYS and KEYS[setting.key].names_code
             sources.append(replace(setting, value=named(setting.value)) if names_code else setting)
+        sources = translated(sources)
         if is_spark_frame(data):
             sources.insert(0, Setting("cluster.launcher", "spark", "run()"))
             folder = staging.enter_context(staged(data, resolve(sources).cluster.staging, private_dir))

@@ -84,6 +84,7 @@ def _table_forecast(layout: Layout, splits: Sequence[Split], job: Job) -> TableF
     )
     is_sparse = layout.format == "libsvm"
     memory = text_bytes if is_sparse else rows * (inputs + 2) * np.dtype(job.model.dtype).itemsize
+    memory *= job.input.record_scale
     notices = [*layout.notices, *filter(None, [kernels.why_only_numpy()])]
     kernel = "numpy" if is_sparse else kernels.choose(job.model.dtype).name
     return TableForecast(layout, findings.descriptions, kept, rows, memory, kernel, notices)

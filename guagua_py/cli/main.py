@@ -14,6 +14,7 @@ from guagua_py.cli import exits
 from guagua_py.cli.options import (
     job_options,
     output_options,
+    read_guaguas_job,
     read_job,
     read_model_and_job,
     refuse_overwriting,
@@ -42,8 +43,8 @@ def run(overwrite: bool, resume: bool, **options: Any) -> None:
     """Start a master and workers, and train. Any that dies is replaced."""
     from guagua_py.launch.supervisor import supervise
 
-    refuse_resuming_nowhere(resume, job := read_job(**options))
     exits.show_logs()
+    refuse_resuming_nowhere(resume, job := read_job(**options))
     sys.exit(supervise(job, ["--overwrite"] * overwrite + ["--resume"] * resume, _STARTED_AT))
 
 
@@ -145,10 +146,14 @@ def status(folder: str, as_json: bool) -> None:
 @job_options
 @workers_option
 def check(**options: Any) -> None:
-    """Show the resolved job, its columns, shards and memory need, without training."""
+    """Show the resolved job, its columns, shards and memory need, without training.
+
+    `guagua check jar …` prints the native job that one of Guagua's command lines means.
+    """
     from guagua_py.check import forecast
     from guagua_py.cli.reports import forecast_text
 
+    exits.show_logs()
     job = read_job(**options)
     click.echo(forecast_text(job, forecast(job)))
 
@@ -191,7 +196,9 @@ def evaluate(model: str, as_json: bool, **options: Any) -> None:
 
 @guagua.command()
 @click.argument("model")
-@click.option("--format", "form", required=True, type=click.Choice(["onnx", "pmml"], case_sensitive=False))
+@click.option(
+    "--format", "form", required=True, type=click.Choice(["onnx", "pmml", "encog"], case_sensitive=False)
+)
 @click.option("-o", "--output", required=True, metavar="FILE", help="The file to write.")
 def export(model: str, form: str, output: str) -> None:
     """Write MODEL for other runtimes, preprocessing included."""
@@ -200,8 +207,11 @@ def export(model: str, form: str, output: str) -> None:
 
     if form == "onnx":
         from guagua_py.model.onnx_export import to_onnx as convert
+    elif form == "encog":
+        from guagua_py.model.encog import to_encog as convert
     else:
         from guagua_py.model.pmml_export import to_pmml as convert
+    exits.show_logs()
     refuse_overwriting(model, output)
     write_anywhere(output, convert(as_network(load_model(model), "exported")))
 
@@ -215,6 +225,46 @@ def report(folder: Path) -> None:
     click.echo(write_report(folder))
 
 
+@guagua.command(context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]})
+@click.option("--yarn", is_flag=True, hidden=True)
+@click.option("--only-print", is_flag=True, hidden=True)
+@click.option("--overwrite", is_flag=True, help="Replace another job's results in -o DIR.")
+@click.option("--resume", is_flag=True, help="Go on with the job in -o DIR.")
+@click.argument(
+    "arguments", nargs=-1, type=click.UNPROCESSED, metavar="[JAR] -i PATH -w CLASS -m CLASS [FLAGS]"
+)
+def jar(arguments: tuple[str, ...], yarn: bool, only_print: bool, overwrite: bool, resume: bool) -> None:
+    """Run one of Guagua's examples by Guagua's own command line.
+
+    \b
+    Its flags: -i, -w, -m, -wr, -mr, -c N, -n, -z, -Dkey=value, -conf FILE, and Hadoop's.
+    Ours: -o DIR, --workers N, --launcher NAME, and any native key with -D.
+    """
+    from guagua_py.config.resolve import job_yaml
+    from guagua_py.launch.supervisor import supervise
+
+    exits.show_logs()
+    refuse_resuming_nowhere(resume, job := read_guaguas_job(arguments, yarn))
+    if only_print:
+        click.echo(job_yaml(job), nl=False)
+    else:
+        sys.exit(supervise(job, ["--overwrite"] * overwrite + ["--resume"] * resume, _STARTED_AT))
+
+
+def _respelled(words: list[str]) -> list[str]:
+    """Guagua's forms that click has no way to say."""
+    match words:
+        case ["-v" | "version"]:
+            return ["--version"]
+        case ["help"] | ["jar", "-h"]:
+            return [*words[:-1], "--help"]
+        case ["-y", "jar", *rest]:
+            return ["jar", "--yarn", *rest]
+        case ["check", *rest] if {"-w", "-m", "-conf"} & set(rest) or rest[:1] == ["jar"]:
+            return [*_respelled(rest if "jar" in rest[:2] else ["jar", *rest]), "--only-print"]
+    return words
+
+
 def main() -> None:
     # gRPC logs each refused handshake by itself; we say what matters in our own words.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
@@ -223,4 +273,4 @@ def main() -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     exits.interrupt_on_signals()
     with exits.exit_status():
-        guagua(prog_name="guagua", standalone_mode=False)
+        guagua(_respelled(sys.argv[1:]), prog_name="guagua", standalone_mode=False)

@@ -71,7 +71,7 @@ def read_model_and_job(
     if not (isinstance(model, Model) or model.is_of_table):
         return model, job
     learned = {"input.missing": model.schema.missing_words, "input.label_map": model.schema.label_map}
-    return model, read_job(**options, defaults=learned)
+    return model, read_job(**options, defaults=learned | {"input.gaps": model.schema.gaps})
 
 
 def refuse_resuming_nowhere(resume: bool, job: Job) -> None:
@@ -93,6 +93,7 @@ def read_job(
     launcher: str | None = None,
     defaults: Mapping[str, Any] | None = None,
 ) -> Job:
+    from guagua_py.compat.keys import translated
     from guagua_py.config.resolve import resolve
     from guagua_py.config.sources import Setting, from_definitions, from_file, from_mapping
 
@@ -102,11 +103,18 @@ def read_job(
         Setting("cluster.workers", workers, "--workers"),
         Setting("cluster.launcher", launcher, "--launcher"),
     ]
-    return resolve(
-        [
-            *from_mapping(defaults or {}, "the model"),
-            *(from_file(job_file) if job_file else []),
-            *from_definitions(definitions),
-            *(flag for flag in flags if flag.value is not None),
-        ]
-    )
+    settings = [
+        *from_mapping(defaults or {}, "the model"),
+        *(from_file(job_file) if job_file else []),
+        *from_definitions(definitions),
+        *(flag for flag in flags if flag.value is not None),
+    ]
+    return resolve(translated(settings))
+
+
+def read_guaguas_job(arguments: Sequence[str], on_yarn: bool) -> Job:
+    from guagua_py.compat.keys import translated
+    from guagua_py.compat.launcher import read_command_line
+    from guagua_py.config.resolve import resolve
+
+    return resolve(translated(read_command_line(arguments, on_yarn), keeps_any_key=True))

@@ -33,7 +33,7 @@ def outcome_text(summary: Mapping[str, Any], output: str) -> str:
         lines += [
             (name.replace("_", " "), f"{value:.9g}" if isinstance(value, float) else str(value))
             for name, value in summary.items()
-            if isinstance(value, int | float) and name not in RUN_ENTRIES | {"title_lines"}
+            if isinstance(value, int | float) and name not in RUN_ENTRIES | {"title_lines", "zeroed_cells"}
         ]
     lines += [(name, f"{count:,}") for name, count in summary["counters"].items()][:_MOST_COUNTERS]
     if best := summary.get("best"):

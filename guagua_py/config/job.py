@@ -58,8 +58,10 @@ class Input:
     separator: Annotated[str, Spelling.SEPARATOR] = "auto"
     decimal: Literal["auto", ".", ","] = "auto"
     header: Annotated[bool | str, Spelling.HEADER] = "auto"
+    width: Annotated[int, Ge(1), Le(100_000)] | None = None
     label: Annotated[ColumnName | None, Spelling.COLUMN] = None
     positive: str | None = None
+    classes: tuple[str, ...] = ()
     label_map: dict[str, str] = field(default_factory=dict)
     ignore: Annotated[tuple[ColumnName, ...], Spelling.COLUMN] = ()
     features: Annotated[tuple[ColumnName, ...], Spelling.COLUMN] = ()
@@ -70,11 +72,14 @@ class Input:
     where: str | None = None
     sample: Annotated[Share | dict[str, Share] | None, Spelling.SHARES] = None
     missing: tuple[str, ...] = MISSING_WORDS
+    gaps: Literal["fill", "zero", "refuse"] = "fill"
     bad_rows: Literal["fail", "skip"] = "fail"
     test_fraction: Fraction = 0.2
     validation_fraction: Fraction | None = None
     standardize: bool = True
     shard_bytes: Annotated[Count | None, Spelling.SIZE] = None
+    combine_files: bool = True
+    record_scale: Annotated[int, Ge(1), Le(1_000_000)] = 1
 
 
 @dataclass(frozen=True)
@@ -87,6 +92,7 @@ class Model:
     l1: Amount = 0.0
     l2: Amount | None = None
     dropout: Fraction = 0.0
+    initializer: Literal["auto", "glorot", "nguyen-widrow", "uniform", "zeros"] = "auto"
     init: Annotated[str | None, Spelling.PATH] = None
     k: Annotated[int, Ge(1), Le(10_000)] = 8
     dtype: Literal["float32", "float64"] = "float32"
@@ -97,6 +103,7 @@ class Update:
     strategy: Literal["gradient", "average", "diloco"] = "gradient"
     rule: Annotated[str, Spelling.CODE] = "auto"
     rate: Positive | None = None
+    summed: bool = False
     decay: Share = 1.0
     momentum: Fraction | None = None
     batch_fraction: Share = 1.0

@@ -47,13 +47,21 @@ def from_definitions(definitions: Iterable[str]) -> Iterator[Setting]:
         yield Setting(key.strip(), value, "-D", flat=True)
 
 
-def from_file(path: str | os.PathLike[str]) -> list[Setting]:
+def from_file(path: str | os.PathLike[str], suffix: str | None = None) -> list[Setting]:
     if remote.is_remote(path):
         return _from_remote_file(str(path))
     file = Path(path)
-    readers = {".yaml": _from_yaml, ".yml": _from_yaml, ".json": _from_yaml, ".properties": _from_properties}
-    if file.suffix.lower() not in readers:
-        raise ConfigError(f"{file}: a job file ends in .yaml or .properties; to train on data, use -i {file}")
+    readers = {
+        ".yaml": _from_yaml,
+        ".yml": _from_yaml,
+        ".json": _from_yaml,
+        ".properties": _from_properties,
+        ".xml": _from_xml,
+    }
+    if (suffix or file.suffix.lower()) not in readers:
+        raise ConfigError(
+            f"{file}: a job file ends in .yaml, .properties or .xml; to train on data, use -i {file}"
+        )
     try:
         if file.stat().st_size > MAX_JOB_FILE_BYTES:
             raise ConfigError(f"{file}: a job file may hold up to {MAX_JOB_FILE_BYTES >> 20} MiB")
@@ -63,7 +71,7 @@ def from_file(path: str | os.PathLike[str]) -> list[Setting]:
     except UnicodeDecodeError:
         raise ConfigError(f"{file} is not UTF-8; save it as UTF-8") from None
     settings: dict[str, Setting] = {}
-    for setting in readers[file.suffix.lower()](text, file):
+    for setting in readers[(suffix or file.suffix.lower())](text, file):
         first = settings.setdefault(setting.key.lower(), setting)
         if first is not setting:
             raise ConfigError(f"{setting.origin}: {setting.key} is also set at {first.origin}; keep one")
@@ -159,6 +167,22 @@ def _check_size(root: Node, file: Path) -> None:
         seen += len(children)
         if seen > MAX_YAML_VALUES:
             raise ConfigError(f"{file}: a job file may hold up to {MAX_YAML_VALUES:,} values")
+
+
+def _from_xml(text: str, file: Path) -> list[Setting]:
+    """Hadoop's form, in which the last of two equal names wins."""
+    from xml.etree import ElementTree
+
+    try:
+        root = ElementTree.fromstring(text)
+    except ElementTree.ParseError as error:
+        raise ConfigError(f"{file}:{error.position[0]}: this is not well-formed XML ({error})") from None
+    values = {item.findtext("name", "").strip(): item.findtext("value") for item in root.iter("property")}
+    if root.tag != "configuration" or "" in values or None in values.values():
+        raise ConfigError(
+            f"{file}: expected a <configuration> of <property> items, each with <name> and <value>"
+        )
+    return [Setting(name, value, str(file), str(file.parent), True) for name, value in values.items()]
 
 
 def _from_properties(text: str, file: Path) -> list[Setting]:

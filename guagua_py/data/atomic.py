@@ -1,7 +1,9 @@
 """Files that appear under their name only once they are complete."""
 
 import errno
+import io
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -26,12 +28,15 @@ def whole_file(target: Path) -> Iterator[BinaryIO]:
             scratch.unlink(missing_ok=True)
 
 
-def write_anywhere(address: str, content: bytes) -> None:
+def write_anywhere(address: str, content: bytes | Path) -> None:
     if remote.is_remote(address):
         remote.write(address, content)
         return
-    with whole_file(Path(address).resolve()) as file:
-        file.write(content)
+    with (
+        whole_file(Path(address).resolve()) as file,
+        io.BytesIO(content) if isinstance(content, bytes) else open(content, "rb") as source,
+    ):
+        shutil.copyfileobj(source, file)
 
 
 @contextmanager

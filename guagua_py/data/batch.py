@@ -44,6 +44,9 @@ class Features:
     def rows(self) -> int:
         return int(self.numbers.shape[1])
 
+    def as_type(self, dtype: str) -> "Features":
+        return Features(self.numbers.astype(dtype), self.others)
+
     def take(self, rows: Array) -> "Features":
         return Features(self.numbers.take(rows, axis=1), [column.take(rows) for column in self.others])
 
@@ -62,3 +65,5 @@ class Batch:
     skipped: int
     problems: list[Problem]
     """Why the first few skipped rows were bad."""
+    zeroed: int
+    """Cells that `input.gaps` made 0."""

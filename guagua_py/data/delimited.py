@@ -33,6 +33,13 @@ class DelimitedParser:
 
     def parse(self, chunk: Chunk) -> Cells:
         text = self._separator.normalise(chunk.utf8())
+        if self._dialect.is_fixed:
+            mark, width = self._separator.character.encode(), self._dialect.width
+            if cells := self._parse_clean(text, chunk):
+                return cells
+            text = b"\n".join(
+                [*(mark.join(line.split(mark, width)[:width]) for line in text.splitlines()), b""]
+            )
         return self._parse_clean(text, chunk) or self._parse_carefully(text, chunk)
 
     def _conversion(self, number_types: dict[str, pa.DataType]) -> csv.ConvertOptions:

@@ -39,6 +39,8 @@ class Dialect:
     """The columns' names, from a header line or a header file."""
     header_lines: bool
     """Whether a file may start with a header line."""
+    is_fixed: bool = False
+    """Every line is a row of numbers, of which the first `width` count."""
 
 
 @dataclass(frozen=True)
@@ -65,9 +67,13 @@ def first_lines(file: InputFile) -> Iterator[Line]:
 
 def sniff(files: Sequence[InputFile], settings: Input, known_names: Collection[str] = ()) -> FirstRows:
     """A row that holds `known_names` is a header, whatever else it holds."""
+    if settings.width and settings.header not in ("auto", False):
+        raise ConfigError(
+            "input.width is for rows of numbers without a header; leave one of the two keys out"
+        )
     opening, lines = _sample(files)
     sample = _judge(lines, settings, known_names)
-    if sample.dialect.header is None and opening is not lines:
+    if sample.dialect.header is None and not settings.width and opening is not lines:
         return _judge(opening + lines, settings, known_names)  # a file that was cut up has one header
     return sample
 
@@ -82,6 +88,11 @@ def _judge(lines: Sequence[Line], settings: Input, known_names: Collection[str])
         else Separator(settings.separator)
     )
     rows = [(line, cells) for line in lines if any(cells := separator.cells(line.text))]
+    if settings.width:
+        notation = Notation("," if settings.decimal == "," else ".", settings.missing)
+        first = [cells[: settings.width] for _, cells in rows if len(cells) >= settings.width]
+        dialect = Dialect(separator, notation, settings.width, None, False, is_fixed=True)
+        return FirstRows(dialect, file, first, lines[-1].end / len(lines), [])
     if not rows:
         raise DataError(f"{file.uri} has no rows, only separators")
     unclosed = [line for line in lines if not separator.quotes_close(separator.normalise(line.text))]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -90,7 +90,7 @@ def features_of(table: Any, schema: Schema, dtype: DTypeLike) -> Features:
             columns[n] = kinds.with_date_order(column, first, "auto", _SOURCE.uri)
     layout = Layout(tuple(columns), Notation(".", tuple(schema.missing_words)))
     return (
-        Refiner(layout, Input(), dtype)
+        Refiner(layout, Input(gaps=cast(Any, schema.gaps)), dtype)
         .refine(Cells(cells, arrow.num_rows, partial(Place, _SOURCE, None)))
         .features
     )

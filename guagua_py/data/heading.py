@@ -21,6 +21,8 @@ class Heading:
 
 
 def read_heading(file: InputFile, dialect: Dialect, columns: Sequence[Column]) -> Heading:
+    if dialect.is_fixed:
+        return Heading(0, 0, dialect, columns)
     lenient = Notation(".,", dialect.notation.missing_words)
     lines = []
     rows: list[list[str]] = []

@@ -92,6 +92,21 @@ def decide_task(census: Census, column: Column, job: Job, only_classes: bool = F
     words, numbers = census["words"], census["numbers"]
     classes = sorted(numbers, key=float) + sorted(words, key=lambda word: (word.lower(), word))
     task = job.model.task
+    if declared := list(job.input.classes):
+        for name, entry in (words | numbers).items():
+            if name not in declared:
+                raise DataError(
+                    f"{_place(entry)}: the label {quoted(name)} in {column} is not among "
+                    f"{listing(declared)}; correct it, or rename it with input.label_map"
+                )
+        if task == "regression" or len(declared) < 2 or (task == "binary" and len(declared) > 2):
+            raise ConfigError(
+                f"input.classes has {len(declared)} labels, which does not fit model.task={task}"
+            )
+        task = task if task != "auto" else "binary" if len(declared) == 2 else "multiclass"
+        return Task(
+            task, _with_positive_last(declared, job.input.positive, task) if job.input.positive else declared
+        )
     if len(classes) == 1 and task != "regression":
         raise DataError(f"every row has the label {quoted(classes[0])} in {column}; check input.label")
     if task != "multiclass":

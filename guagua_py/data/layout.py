@@ -76,7 +76,7 @@ def training_layout(files: Sequence[InputFile], job: Job, labelled: bool = True)
     chosen = finder.many(settings.features, "input.features")
     categorical = finder.many(settings.categorical, "input.categorical")
 
-    columns = []
+    columns, is_fixed = [], bool(sample.dialect and sample.dialect.is_fixed)
     for column in sample.columns:
         cells = sample.cells[column.name]
         if column.name in roles:
@@ -85,7 +85,7 @@ def training_layout(files: Sequence[InputFile], job: Job, labelled: bool = True)
                 role=roles[column.name],
                 kind="number" if roles[column.name] == "weight" else "category",
             )
-            if column.role == "label" and _has_numeric_labels(cells, sample.notation, job):
+            if column.role == "label" and (is_fixed or _has_numeric_labels(cells, sample.notation, job)):
                 column = replace(column, kind="number")
         elif (
             column.name in ignored
@@ -97,6 +97,8 @@ def training_layout(files: Sequence[InputFile], job: Job, labelled: bool = True)
             column = replace(
                 column, role="feature", kind="sparse" if sample.format == "libsvm" else "category"
             )
+        elif is_fixed:
+            column = replace(column, role="feature", kind="number")
         elif column.name not in chosen and len(sample.columns) > 2 and _is_row_number(column, sample):
             column = replace(column, note="it looks like an id; name it in input.features to keep it")
         else:

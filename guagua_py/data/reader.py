@@ -38,6 +38,7 @@ class Reader:
             "skipped": 0,
             "title_lines": 0,
             "blank": 0,
+            "zeroed": 0,
             "problems": [],
         }
 
@@ -49,6 +50,7 @@ class Reader:
                 self.tally["kept"] += batch.features.rows
                 self.kept_by_split[-1] += batch.features.rows
                 self.tally["blank"] += cells.blank
+                self.tally["zeroed"] += batch.zeroed
                 self.tally["filtered"] += batch.filtered
                 self.tally["skipped"] += batch.skipped
                 self.tally["problems"] += map(
@@ -105,6 +107,8 @@ def report_skipped(tally: Tally) -> list[str]:
     places = spell_places(Place.from_value(problem["place"]) for problem in tally["problems"])
     faults = (re.sub(r"; [^;]*input\.\w+.*", "", problem["message"]) for problem in tally["problems"])
     examples = [f"{place}: {fault}" for place, fault in zip(places, faults, strict=True)]
+    if tally["zeroed"]:
+        log.warning(f"{tally['zeroed']:,} cells hold no number, and count as 0")
     if examples:
         log.warning(f"skipped {tally['skipped']:,} bad rows; the first is {examples[0]}")
     return examples

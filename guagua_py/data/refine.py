@@ -38,7 +38,10 @@ class Refiner:
         numeric = layout.numeric_features
         numbers = np.empty((len(numeric), cells.rows), self._dtype)
         for into, column in zip(numbers, numeric, strict=True):
-            into[:] = self._values(column, column.kind, self._dtype, verdicts)
+            into[:] = self._values(column, column.kind, self._dtype, verdicts, is_feature=True)
+        gaps = np.isnan(numbers) if self._settings.gaps == "zero" else np.zeros((0, cells.rows), bool)
+        numbers[: len(gaps)][gaps] = 0
+        verdicts.zeroed = gaps.sum(axis=0)
         others = [
             cells.columns[column.name] if column.kind == "sparse" else self._text(column, cells)
             for column in layout.other_features
@@ -69,6 +72,7 @@ class Refiner:
             filtered,
             skipped,
             problems,
+            int(verdicts.zeroed[kept].sum()),
         )
 
     def _text(self, column: Column, cells: Cells) -> pa.Array:
@@ -80,7 +84,9 @@ class Refiner:
             return fold_all(self._text(column, verdicts.cells))
         return pa.array(self._values(column, reading, np.dtype(np.float64), verdicts), from_pandas=True)
 
-    def _values(self, column: Column, kind: str, dtype: np.dtype, verdicts: "_Verdicts") -> Array:
+    def _values(
+        self, column: Column, kind: str, dtype: np.dtype, verdicts: "_Verdicts", is_feature: bool = False
+    ) -> Array:
         """A column as numbers or as days."""
         cells = verdicts.cells.columns[column.name]
         with np.errstate(over="ignore"):
@@ -98,6 +104,12 @@ class Refiner:
                     else self._notation.numbers(cells, dtype)
                 )
                 bad = ~np.isfinite(values) & np.asarray(cells.is_valid())
+        if is_feature and self._settings.gaps == "zero":
+            return np.where(bad, np.nan, values)
+        if is_feature and self._settings.gaps == "refuse":
+            verdicts.condemn(
+                np.isnan(values) & ~bad, lambda _: f"{column} has no value; fill it in, or see input.gaps"
+            )
         verdicts.condemn(bad, lambda row: self._bad_value(column, kind, str(cells[row].as_py()), dtype))
         return np.asarray(values)
 
@@ -123,6 +135,10 @@ class Refiner:
             names = pc.if_else(pc.equal(pc.utf8_trim_whitespace(encoded.dictionary), old), new, names)
         numbers = self._notation.numbers(names, np.float64)
         which = encoded.indices.to_numpy()
+        if self._settings.gaps == "zero" and column.kind == "number":
+            unread = ~np.isfinite(numbers)
+            names, numbers = pc.if_else(pa.array(unread), "0", names), np.where(unread, 0, numbers)
+            verdicts.zeroed += unread[which]
 
         def fault(text: str) -> Callable[[int], str]:
             return lambda row: (
@@ -153,6 +169,7 @@ class _Verdicts:
     def __init__(self, cells: Cells) -> None:
         self.cells = cells
         self.wanted, self.bad = np.ones(cells.rows, bool), np.zeros(cells.rows, bool)
+        self.zeroed = np.zeros(cells.rows, np.int64)
         self._problems = cells.broken[:MAX_EXAMPLES]
 
     def condemn(self, rows: Array, reason: Callable[[int], str]) -> None:

@@ -35,6 +35,7 @@ class Schema:
     label_map: dict[str, str]
     target_mean: float
     target_scale: float
+    gaps: str = "fill"
     sparse_scale: Array | None = field(default=None, compare=False)
     """Per index of a sparse column. Sparse values are never centred, which would make them dense."""
 

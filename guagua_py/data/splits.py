@@ -56,7 +56,10 @@ def default_shard_bytes(total_bytes: int) -> int:
 
 
 def plan_shards(
-    files: Sequence[InputFile], shard_bytes: int | None = None, replicas: int | None = None
+    files: Sequence[InputFile],
+    shard_bytes: int | None = None,
+    replicas: int | None = None,
+    combine_files: bool = True,
 ) -> list[ShardPlan]:
     """With `replicas`, the training files are cut small and dealt out, so each shard spans the input."""
     limit = shard_bytes or default_shard_bytes(sum(file.size for file in files))
@@ -73,7 +76,7 @@ def plan_shards(
             groups.append([])
             room = limit
         groups[-1].append(split)
-        room -= split.size
+        room = room - split.size if combine_files else 0
         if len(groups) > MAX_SHARDS:
             raise ConfigError(f"the input makes more than {MAX_SHARDS:,} shards; raise input.shard_bytes")
     return [ShardPlan(index, tuple(group)) for index, group in enumerate(groups)]

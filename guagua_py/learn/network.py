@@ -56,13 +56,19 @@ class Network:
             start += views[-1].size
         return views
 
-    def initial_weights(self, seed: int, dtype: DTypeLike) -> Array:
-        """Glorot's uniform weights, and zero biases."""
+    def initial_weights(self, seed: int, dtype: DTypeLike, initializer: str = "glorot") -> Array:
         random = np.random.Generator(np.random.PCG64(seed))
         weights = np.zeros(self.weight_count, dtype)
         for layer in self.layers(weights):
             units, inputs = layer.shape[0], layer.shape[1] - 1
-            layer[:, :-1] = (random.random((units, inputs)) * 2 - 1) * np.sqrt(6 / (inputs + units))
+            if initializer == "glorot":
+                layer[:, :-1] = (random.random((units, inputs)) * 2 - 1) * np.sqrt(6 / (inputs + units))
+            elif initializer == "uniform":
+                layer[:] = random.random(layer.shape)
+            elif initializer == "nguyen-widrow":  # as Encog 3.0 has it: every unit alike, with its bias
+                drawn = random.random(layer.shape) * 2 - 1
+                length = 0.7 * self.sizes[1] ** (1 / self.sizes[0])
+                layer[:] = drawn * length / np.sqrt(np.square(drawn).sum(axis=1, keepdims=True))
         return weights
 
     def bias_positions(self) -> Array:

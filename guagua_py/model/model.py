@@ -75,6 +75,18 @@ class Model:
             self.network.outputs(self.logits(features)) * self.schema.target_scale + self.schema.target_mean
         )
 
+    def plain_layers(self) -> list[Array]:
+        """In float64, with the standardising of the inputs and of a regression's label folded in."""
+        layers, schema = self.network.layers(self.weights.astype(float)), self.schema
+        if schema.standardized:
+            numbers = len(schema.mean)
+            layers[0][:, :-1] /= 1 if schema.sparse_scale is None else schema.sparse_scale
+            layers[0][:, :numbers] /= schema.scale
+            layers[0][:, -1] -= (layers[0][:, :numbers] * schema.mean).sum(axis=1)
+        layers[-1] *= schema.target_scale
+        layers[-1][:, -1] += schema.target_mean
+        return layers
+
     def prediction_columns(self, features: Features) -> dict[str, Array]:
         outputs = self.outputs(features)
         if self.task == "regression":

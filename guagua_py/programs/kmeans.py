@@ -31,7 +31,7 @@ class KMeans(TableProgram):
     labelled = False
 
     def configure(self, files: Sequence[InputFile]) -> None:
-        unused = ("hidden", "activation", "task", "loss", "flat_spot", "l1", "l2", "dropout")
+        unused = ("hidden", "activation", "task", "loss", "flat_spot", "l1", "l2", "dropout", "initializer")
         refuse(self.job, "kmeans has no use for it", "update", "local", *(f"model.{key}" for key in unused))
         super().configure(files)
         if self.layout.format == "libsvm":
@@ -118,9 +118,6 @@ class KMeans(TableProgram):
 
     def finish(self, state: dict[str, Array], context: MasterContext) -> dict[str, Any]:
         total, columns = context.round(self.compute, state), self.columns
-        centres, numbers = state["centres"].astype(float) + self.origin, len(columns.mean)
-        if columns.standardized:
-            centres[:, :numbers] = centres[:, :numbers] * columns.scale + columns.mean
         details = {"version": 1, "columns": self.schema["_descriptions"]}
         context.save(DETAILS_FILE, json.dumps(details).encode())
         return {
@@ -128,8 +125,14 @@ class KMeans(TableProgram):
             "inertia": total["losses"][sides.TRAIN],
             "sizes": total["sizes"],
             "inputs": columns.input_names,
-            "centres": centres,
+            "centres": self.in_own_units(state["centres"]),
         }
+
+    def in_own_units(self, centres: Array) -> Array:
+        columns, centres = self.columns, centres.astype(float) + self.origin
+        if columns.standardized:
+            centres[:, : len(columns.mean)] = centres[:, : len(columns.mean)] * columns.scale + columns.mean
+        return np.asarray(centres)
 
     def predict(self, state: dict[str, Array], rows: Array) -> dict[str, Array]:
         points = rows - self.origin

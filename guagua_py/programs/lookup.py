@@ -25,7 +25,15 @@ BUILT_IN = {
     "sum": "guagua_py.programs.summing:Sum",
 }
 
-_FOR_ANY_LINES = ("paths", "test_paths", "validation_paths", "encoding", "multiline", "shard_bytes")
+_FOR_ANY_LINES = (
+    "paths",
+    "test_paths",
+    "validation_paths",
+    "encoding",
+    "multiline",
+    "shard_bytes",
+    "combine_files",
+)
 _FOR_TABLES = [f"input.{field.name}" for field in fields(Input) if field.name not in _FOR_ANY_LINES]
 
 log = logging.getLogger(__name__)

@@ -36,6 +36,7 @@ log = logging.getLogger(__name__)
 
 class NeuralNetwork(TableProgram, Judging):
     usual_rule = "rprop"
+    usual_initializer = "glorot"
     l2_times_rows = 10.0
 
     def configure(self, files: Sequence[InputFile]) -> None:
@@ -96,7 +97,7 @@ class NeuralNetwork(TableProgram, Judging):
     @cached_property
     def strategy(self) -> Descent:
         job, counts, biases = self.job, self.schema["_facts"]["rows"], self.network.bias_positions()
-        rows = counts["train"] + counts["sampled_out"]
+        rows = (counts["train"] + counts["sampled_out"]) * job.input.record_scale
         # A regression learns its label in standard deviations, and L1, unlike L2, is not free of the unit.
         l1 = Penalty(job.model.l1 / self.columns.target_scale, biases)
         l2 = Penalty(self.l2_times_rows / rows if job.model.l2 is None else job.model.l2, biases)
@@ -125,7 +126,7 @@ class NeuralNetwork(TableProgram, Judging):
         return {
             "weights": weights,
             "rule": self.strategy.rule.init(weights),
-            "rate": self.first_rate(),
+            "rate": self.first_rate() * (self.strategy.training_rows if self.job.update.summed else 1),
             "lowest": None,
             "first_error": None,
             **self.strategy.start(weights),
@@ -135,7 +136,9 @@ class NeuralNetwork(TableProgram, Judging):
         return recipe.first_rate(self.job, self.rule_name)
 
     def first_weights(self) -> Array:
-        return self.network.initial_weights(self.job.seed, self.job.model.dtype)
+        settings = self.job.model
+        initializer = self.usual_initializer if settings.initializer == "auto" else settings.initializer
+        return self.network.initial_weights(self.job.seed, settings.dtype, initializer)
 
     def broadcast(self, state: State) -> Any:
         return self.strategy.broadcast(state)

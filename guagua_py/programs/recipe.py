@@ -52,6 +52,8 @@ def check(job: Job, name: str) -> None:
         refuse(
             job, "only update.strategy=diloco takes an outer step", "local.outer_rate", "local.outer_momentum"
         )
+    if name not in ("sgd", "momentum", "nesterov"):
+        refuse(job, f"the steps of update.rule={name} do not grow with the gradient", "update.summed")
     if job.local.steps:
         refuse(job, "so is local.steps", "local.epochs")
     if not job.model.hidden:

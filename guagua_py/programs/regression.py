@@ -2,16 +2,13 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
-from guagua_py.arrays import Array
 from guagua_py.data.files import InputFile
 from guagua_py.errors import ConfigError
 from guagua_py.programs.nn import NeuralNetwork
 
 
 class _Regression(NeuralNetwork):
-    usual_rule = "lbfgs"
+    usual_rule, usual_initializer = "lbfgs", "zeros"
     tasks: tuple[str, ...]
 
     def configure(self, files: Sequence[InputFile]) -> None:
@@ -23,9 +20,6 @@ class _Regression(NeuralNetwork):
                 f"model.task is {job.model.task}, but {job.program} is for {' or '.join(self.tasks)}"
             )
         super().configure(files)
-
-    def first_weights(self) -> Array:
-        return np.zeros(self.network.weight_count, self.job.model.dtype)
 
 
 class Logistic(_Regression):

@@ -3,6 +3,7 @@
 import logging
 import os
 import tempfile
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -18,6 +19,7 @@ from guagua_py.data.schema import Schema
 from guagua_py.data.stored import Stored
 from guagua_py.errors import ConfigError, DataError, GuaguaError, JobError, explain
 from guagua_py.filenames import MODEL_FILE
+from guagua_py.model import encog
 from guagua_py.model.model import Model
 from guagua_py.program import Program
 from guagua_py.programs.lookup import BUILT_IN, assemble, name_of
@@ -109,6 +111,9 @@ def load_model(path: str | os.PathLike[str], program: Any = None) -> Any:
     file = Path(path) / MODEL_FILE if Path(path).is_dir() else Path(path)
     if not file.is_file():
         raise ConfigError(f"there is no model at {file}; name the output folder of a finished job")
+    with suppress(OSError), open(file, "rb") as content:
+        if encog.MAGIC in content.read(len(encog.MAGIC) + 3):  # after any byte order mark
+            return encog.from_encog(file)
     stored = Stored.read(file)
     if (kind := stored.description.get("kind")) == "network":
         return Model.from_stored(stored)

@@ -71,6 +71,7 @@ class TableSurvey(Program):
         rows |= {key: tally[key] for key in ("skipped", "filtered")}
         findings = survey.conclude(measured["features"], layout, self.job.input)
         facts = {"rows": rows, "title_lines": tally["title_lines"], "skipped_rows": skipped_rows}
+        facts["zeroed_cells"] = tally["zeroed"]
         if label:
             facts["label"] = label.name
             findings.descriptions[layout.columns.index(label)] |= {
@@ -159,7 +160,11 @@ class TableSurvey(Program):
                 "early stopping has no validation row to look at; "
                 "raise input.validation_fraction, or set input.validation_paths"
             )
-        for name in [] if self._inherited else np.array(task.classes)[measured["classes"] == 0].tolist():
+        for name in (
+            []
+            if self._inherited or self.job.input.classes
+            else np.array(task.classes)[measured["classes"] == 0].tolist()
+        ):
             log.warning(f"the label {quoted(name)} is never seen in training: its rows are all held out")
         return {
             "train": measured["kept"],
@@ -212,6 +217,7 @@ class TableSurvey(Program):
             task=task.name,
             classes=task.classes,
             label_map=settings.label_map,
+            gaps=settings.gaps,
             target_mean=float(mean[0]) if scales_target else 0.0,
             target_scale=float(scale[0]) if scales_target else 1.0,
             **findings.encoding,

@@ -115,9 +115,10 @@ class TableProgram(TableSurvey):
         for rows, targets, shares in self._labelled(table, plan, for_the_last_time=True):
             features = Features(rows.features.numbers[numeric], [rows.features.others[n] for n in others])
             for side, group in enumerate(groups):
-                if len(chosen := np.flatnonzero((rows.sides == side) & (shares > 0))):
-                    part = features.take(chosen)
-                    weights = (rows.weights[chosen] / shares[chosen]).astype(part.numbers.dtype)
+                chosen = np.flatnonzero((rows.sides == side) & (shares > 0))
+                part = features.take(chosen)
+                weights = (rows.weights[chosen] / shares[chosen]).astype(part.numbers.dtype)
+                for _ in range(self.job.input.record_scale if len(chosen) else 0):
                     group.add(part.numbers, targets[chosen], weights, *part.others)
         for group in groups:
             group.flush()

@@ -47,6 +47,8 @@ def inherited_schema(earlier: Schema, layout: Layout, surveyed: Sequence[Column]
     """The earlier encoding, on this input's columns."""
     wanted = {column.name.lower(): column for column in earlier.columns if column.role == "feature"}
     read = {column.name.lower(): column for column in layout.columns if column.role == "feature"}
+    if not (earlier.named and layout.named) and len(wanted) == len(read):  # without names, by their order
+        wanted = dict(zip(read, wanted.values(), strict=True))
     if absent := [quoted(column.name) for name, column in wanted.items() if name not in read]:
         raise ConfigError(
             f"model.init has the features {listing(absent)}, which this input lacks or leaves out"
@@ -72,4 +74,5 @@ def inherited_schema(earlier: Schema, layout: Layout, surveyed: Sequence[Column]
         named=layout.named,
         missing_words=list(settings.missing),
         label_map=settings.label_map,
+        gaps=settings.gaps,
     )

@@ -82,7 +82,7 @@ def plan_job(program: Program, job: Job) -> list[ShardPlan]:
         raise
     except Exception as error:
         raise JobError(f"configure failed: {explain(error)}") from error
-    return plan_shards(files, job.input.shard_bytes, replicas)
+    return plan_shards(files, job.input.shard_bytes, replicas, job.input.combine_files)
 
 
 def run_master(program: Program, shards: Sequence[ShardPlan], hosting: Hosting) -> Finished:
