@@ -134,7 +134,7 @@ def _items(value: Any, flat: bool) -> list[Any]:
 def _absolute(path: str, base: str) -> str:
     if not path:
         raise ValueError("a path cannot be empty")
-    if re.match(r"\w+://[^/]*@", path := path.removeprefix("file://")):
+    if re.match(r"\w+://[^/]*@", path := re.sub("^hdfs:/(?!/)", "hdfs:///", path.removeprefix("file://"))):
         raise SecretInValue("an address cannot hold a name or key; set those in the environment")
     if "://" in path or ("://" in base and not os.path.isabs(path)):
         return path if "://" in path else f"{base}/{path}"

@@ -83,7 +83,7 @@ def from_file(path: str | os.PathLike[str], suffix: str | None = None) -> list[S
 
 def _from_remote_file(uri: str) -> list[Setting]:
     if not (entry := remote.info(uri)) or entry.is_folder or entry.size > MAX_JOB_FILE_BYTES:
-        raise ConfigError(f"there is no job file at {uri}; to train on data, use -i {uri}")
+        raise ConfigError(f"there is no job file at {uri}; data is given with -i")
     folder, _, name = uri.rpartition("/")
     with tempfile.TemporaryDirectory() as scratch:
         remote.download(uri, Path(scratch, name))

@@ -1,5 +1,7 @@
 """From `cluster.launcher` to a launcher. An engine's library is imported only when it is chosen."""
 
+import signal
+import threading
 from contextlib import AbstractContextManager, closing
 
 from guagua_py.config.job import Job
@@ -15,12 +17,15 @@ def open_launcher(job: Job) -> AbstractContextManager[Launcher]:
     unfit = {"local": (*_SPARKS_OWN, "cluster.address", "cluster.host"), "ray": _SPARKS_OWN}.get(name, ())
     if unused := job.changed(*unfit):
         raise ConfigError(f"{unused[0]} is set, but the launcher {name} has no use for it; see --launcher")
-    if name == "ray":
-        from guagua_py.launch.ray import Ray
+    if name == "local":
+        return closing(Local(job))
+    from guagua_py.launch.ray import Ray
+    from guagua_py.launch.spark import Spark
 
-        return closing(Ray(job))
-    if name == "spark":
-        from guagua_py.launch.spark import Spark
-
-        return closing(Spark(job))
-    return closing(Local(job))
+    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        return closing(Ray(job) if name == "ray" else Spark(job))
+    finally:  # both engines take these signals for themselves when they start
+        for number, handler in handlers.items():
+            if handler is not None and threading.current_thread() is threading.main_thread():
+                signal.signal(number, handler)

@@ -9,7 +9,7 @@ import threading
 import time
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from guagua_py.config.job import Job
@@ -64,7 +64,8 @@ class Engine(Launcher):
                 threads[0].join(_LEAVING_S)  # workers leave by themselves, and the engine reports no failure
             deadline = time.monotonic() + _LEAVING_S
             while threads[0].is_alive() and time.monotonic() < deadline:
-                self.cancel()
+                with suppress(Exception):  # the engine itself may be gone
+                    self.cancel()
                 threads[0].join(0.5)
 
     def _keep_submitted(self, private_dir: Path, fail: Fail, ended: threading.Event) -> None:
@@ -80,12 +81,13 @@ class Engine(Launcher):
                 return fail(error)
             except Exception as error:
                 cause = (re.findall(r"\b\w+Error: (.+)", str(error)) or [str(error)[:300]])[-1]
-                if ended.is_set():
+                if ended.wait(_LEAVING_S):  # the same signal may have hit the engine and the job
                     return None
                 if not patience.bears_another():
                     return fail(JobError(f"workers keep dying on {self.name}: {cause}"))
                 log.warning(f"{self.name} gave a worker up ({cause}); submitting them again")
-                self.cancel()
+                with suppress(Exception):  # the engine itself may be gone
+                    self.cancel()
         return None
 
     def _watch_the_start(self, private_dir: Path, fail: Fail, ended: threading.Event) -> None:

@@ -1,6 +1,8 @@
 """Workers as tasks on an existing Ray cluster."""
 
 import logging
+import re
+import socket
 from typing import Any
 
 from guagua_py.config.job import Job
@@ -8,7 +10,7 @@ from guagua_py.errors import ConfigError
 from guagua_py.launch.engine import Engine, Task
 from guagua_py.stores.base import needing
 
-_RETRIES = 8
+_RETRIES, _ANSWER_S = 8, 8
 
 
 class Ray(Engine):
@@ -20,8 +22,11 @@ class Ray(Engine):
         self._is_ours = not ray.is_initialized()
         if self._is_ours:
             try:
+                if address := re.fullmatch(r"(?:\w+://)?(.+):(\d+)", job.cluster.address or ""):
+                    # Ray itself would try for many minutes.
+                    socket.create_connection((address[1].strip("[]"), int(address[2])), _ANSWER_S).close()
                 ray.init(job.cluster.address or "auto", logging_level=logging.ERROR, log_to_driver=False)
-            except (ConnectionError, ValueError) as error:
+            except (OSError, ValueError) as error:
                 raise ConfigError(
                     f"found no Ray cluster ({str(error).partition('. ')[0]}); "
                     "start one, or set cluster.address"
@@ -54,7 +59,7 @@ class Ray(Engine):
         free, total = (
             found().get("CPU", 0) for found in (self._ray.available_resources, self._ray.cluster_resources)
         )
-        return f"Ray has {free:g} of its {total:g} CPUs free, where each takes {self.threads}"
+        return f"Ray has {total:g} CPUs, {free:g} of them idle, where each takes {self.threads}"
 
     def close(self) -> None:
         if self._is_ours:

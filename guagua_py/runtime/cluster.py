@@ -127,6 +127,8 @@ class Cluster:
             case "progress" if message.progress.shard < len(self._shards):
                 self._roster.note_progress(message.progress)
                 return ev.ShardLoaded(worker, message.progress.shard) if message.progress.loaded else None
+            case "trial":
+                return ev.TrialBegun(worker, message.trial.round, message.trial.shard)
             case "drain":
                 log.info(f"{self._roster.name(worker)} drains")
                 return ev.DrainAsked(worker)
@@ -148,7 +150,7 @@ class Cluster:
         send = self._server.send
         for instruction in self._coordinator.handle(event, time.monotonic()):
             match instruction:
-                case ev.Compute(worker, number, shards):
+                case ev.Compute(worker, number, shards, is_trial):
                     method, _, combine, iteration, ordinal = current.request
                     order = pb.Compute(
                         round=number,
@@ -157,6 +159,7 @@ class Cluster:
                         shards=shards,
                         method=method,
                         combine=combine,
+                        is_trial=is_trial,
                     )
                     send(worker, pb.ToWorker(compute=order), current.message)
                 case ev.Merge(spans):

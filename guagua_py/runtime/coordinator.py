@@ -32,7 +32,7 @@ class Coordinator:
         self._accounts = self.ledger.accounts
         self._started = self._may_drop = False
         self._strikes: Counter[int] = Counter()
-        """Per shard, the workers that died with nothing else in hand."""
+        """Per shard, the workers that died in its trial."""
         self._drainers: set[int] = set()
         self._now_s = self._opened_s = self._news_s = 0.0
         self._patience_s = PATIENCE_S
@@ -60,6 +60,10 @@ class Coordinator:
                 if shard in self._accounts[worker].loading:
                     self._accounts[worker].loading.remove(shard)
                     self.balancer.loaded(worker, shard)
+            case ev.TrialBegun(worker, number, shard) if (
+                worker in self._accounts and number == self.ledger.round
+            ):
+                self._accounts[worker].turn.on_trial = shard
             case ev.RoundOpened():
                 self._opened(event)
             case ev.Ticked():
@@ -113,7 +117,7 @@ class Coordinator:
     def _blame(self, account: Account) -> None:
         owed = account.turn.owed
         self.ledger.deaths.update(owed | account.loading)
-        if len(owed) == 1 and (shard := min(owed)) in self.ledger.missing:
+        if (shard := account.turn.on_trial) is not None and shard in owed & self.ledger.missing:
             self._strikes[shard] += 1
             if self._strikes[shard] >= FATAL_STRIKES:
                 self.ledger.out.append(ev.Fail(shard, self.ledger.deaths[shard]))

@@ -47,11 +47,20 @@ class ResultArrived:
 
 
 @dataclass(frozen=True)
+class TrialBegun:
+    worker: int
+    round: int
+    shard: int
+
+
+@dataclass(frozen=True)
 class Ticked:
     pass
 
 
-Event: TypeAlias = WorkerJoined | WorkerLost | DrainAsked | ShardLoaded | RoundOpened | ResultArrived | Ticked
+Event: TypeAlias = (
+    WorkerJoined | WorkerLost | DrainAsked | ShardLoaded | RoundOpened | ResultArrived | TrialBegun | Ticked
+)
 
 
 @dataclass(frozen=True)
@@ -80,6 +89,8 @@ class Compute:
     worker: int
     round: int
     shards: tuple[int, ...]
+    is_trial: bool = False
+    """Of one suspect. The worker says when it begins, as one that was dead already proves nothing."""
 
 
 @dataclass(frozen=True)

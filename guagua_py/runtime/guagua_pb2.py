@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1eguagua_py/runtime/guagua.proto\x12\tguagua.v1\"\xb5\x02\n\x08ToMaster\x12!\n\x05hello\x18\x01 \x01(\x0b\x32\x10.guagua.v1.HelloH\x00\x12!\n\x05ready\x18\x02 \x01(\x0b\x32\x10.guagua.v1.ReadyH\x00\x12\'\n\x08progress\x18\x03 \x01(\x0b\x32\x13.guagua.v1.ProgressH\x00\x12#\n\x06result\x18\x04 \x01(\x0b\x32\x11.guagua.v1.ResultH\x00\x12%\n\x07\x66\x61ilure\x18\x05 \x01(\x0b\x32\x12.guagua.v1.FailureH\x00\x12\x1d\n\x03log\x18\x06 \x01(\x0b\x32\x0e.guagua.v1.LogH\x00\x12!\n\x05\x64rain\x18\x07 \x01(\x0b\x32\x10.guagua.v1.DrainH\x00\x12\x15\n\rpayload_bytes\x18\x0e \x01(\x04\x12\r\n\x05\x63hunk\x18\x0f \x01(\x0c\x42\x06\n\x04\x62ody\"\xad\x02\n\x08ToWorker\x12!\n\x05setup\x18\x01 \x01(\x0b\x32\x10.guagua.v1.SetupH\x00\x12\x1f\n\x04load\x18\x02 \x01(\x0b\x32\x0f.guagua.v1.LoadH\x00\x12#\n\x06schema\x18\x03 \x01(\x0b\x32\x11.guagua.v1.SchemaH\x00\x12%\n\x07\x63ompute\x18\x04 \x01(\x0b\x32\x12.guagua.v1.ComputeH\x00\x12\x1f\n\x04stop\x18\x05 \x01(\x0b\x32\x0f.guagua.v1.StopH\x00\x12\x1f\n\x04\x64rop\x18\x06 \x01(\x0b\x32\x0f.guagua.v1.DropH\x00\x12!\n\x05hurry\x18\x07 \x01(\x0b\x32\x10.guagua.v1.HurryH\x00\x12\x15\n\rpayload_bytes\x18\x0e \x01(\x04\x12\r\n\x05\x63hunk\x18\x0f \x01(\x0c\x42\x06\n\x04\x62ody\"U\n\x05Hello\x12\x0c\n\x04host\x18\x01 \x01(\t\x12\x0b\n\x03pid\x18\x02 \x01(\r\x12\r\n\x05stamp\x18\x03 \x01(\t\x12\x0e\n\x06shards\x18\x04 \x03(\r\x12\x12\n\nhas_schema\x18\x05 \x01(\x08\"b\n\x05Setup\x12\x0e\n\x06worker\x18\x01 \x01(\r\x12\x17\n\x0fworkers_on_host\x18\x02 \x01(\r\x12\x13\n\x0bshard_count\x18\x03 \x01(\r\x12\r\n\x05stamp\x18\x04 \x01(\t\x12\x0c\n\x04keep\x18\x05 \x03(\r\"\x1c\n\x05Ready\x12\x13\n\x0b\x66ingerprint\x18\x01 \x01(\t\"\x15\n\x04Load\x12\r\n\x05\x61head\x18\x01 \x01(\x08\"\x16\n\x04\x44rop\x12\x0e\n\x06shards\x18\x01 \x03(\r\"\x16\n\x05Hurry\x12\r\n\x05round\x18\x01 \x01(\x04\"\x07\n\x05\x44rain\"=\n\x08Progress\x12\r\n\x05shard\x18\x01 \x01(\r\x12\x12\n\nread_bytes\x18\x02 \x01(\x04\x12\x0e\n\x06loaded\x18\x03 \x01(\x08\"\x08\n\x06Schema\"m\n\x07\x43ompute\x12\r\n\x05round\x18\x01 \x01(\x04\x12\x11\n\titeration\x18\x02 \x01(\x04\x12\x0e\n\x06shards\x18\x03 \x03(\r\x12\x0e\n\x06method\x18\x04 \x01(\t\x12\x0f\n\x07\x63ombine\x18\x05 \x01(\t\x12\x0f\n\x07ordinal\x18\x06 \x01(\x04\"#\n\x04Span\x12\r\n\x05\x66irst\x18\x01 \x01(\r\x12\x0c\n\x04stop\x18\x02 \x01(\r\"\x9f\x01\n\x06Result\x12\r\n\x05round\x18\x01 \x01(\x04\x12\x1e\n\x05spans\x18\x02 \x03(\x0b\x32\x0f.guagua.v1.Span\x12\x14\n\x0cmemory_bytes\x18\x03 \x01(\x04\x12\x15\n\rspilled_bytes\x18\x04 \x01(\x04\x12\x14\n\x0cload_seconds\x18\x05 \x01(\x01\x12\x0f\n\x07seconds\x18\x06 \x01(\x01\x12\x12\n\npeak_bytes\x18\x07 \x01(\x04\";\n\x07\x46\x61ilure\x12\x0f\n\x07message\x18\x01 \x01(\t\x12\x11\n\ttraceback\x18\x02 \x01(\t\x12\x0c\n\x04kind\x18\x03 \x01(\t\"\"\n\x03Log\x12\r\n\x05level\x18\x01 \x01(\r\x12\x0c\n\x04text\x18\x02 \x01(\t\"&\n\x04Stop\x12\r\n\x05\x65rror\x18\x01 \x01(\t\x12\x0f\n\x07\x64rained\x18\x02 \x01(\x08\x32>\n\x06Master\x12\x34\n\x04Join\x12\x13.guagua.v1.ToMaster\x1a\x13.guagua.v1.ToWorker(\x01\x30\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1eguagua_py/runtime/guagua.proto\x12\tguagua.v1\"\xd8\x02\n\x08ToMaster\x12!\n\x05hello\x18\x01 \x01(\x0b\x32\x10.guagua.v1.HelloH\x00\x12!\n\x05ready\x18\x02 \x01(\x0b\x32\x10.guagua.v1.ReadyH\x00\x12\'\n\x08progress\x18\x03 \x01(\x0b\x32\x13.guagua.v1.ProgressH\x00\x12#\n\x06result\x18\x04 \x01(\x0b\x32\x11.guagua.v1.ResultH\x00\x12%\n\x07\x66\x61ilure\x18\x05 \x01(\x0b\x32\x12.guagua.v1.FailureH\x00\x12\x1d\n\x03log\x18\x06 \x01(\x0b\x32\x0e.guagua.v1.LogH\x00\x12!\n\x05\x64rain\x18\x07 \x01(\x0b\x32\x10.guagua.v1.DrainH\x00\x12!\n\x05trial\x18\x08 \x01(\x0b\x32\x10.guagua.v1.TrialH\x00\x12\x15\n\rpayload_bytes\x18\x0e \x01(\x04\x12\r\n\x05\x63hunk\x18\x0f \x01(\x0c\x42\x06\n\x04\x62ody\"\xad\x02\n\x08ToWorker\x12!\n\x05setup\x18\x01 \x01(\x0b\x32\x10.guagua.v1.SetupH\x00\x12\x1f\n\x04load\x18\x02 \x01(\x0b\x32\x0f.guagua.v1.LoadH\x00\x12#\n\x06schema\x18\x03 \x01(\x0b\x32\x11.guagua.v1.SchemaH\x00\x12%\n\x07\x63ompute\x18\x04 \x01(\x0b\x32\x12.guagua.v1.ComputeH\x00\x12\x1f\n\x04stop\x18\x05 \x01(\x0b\x32\x0f.guagua.v1.StopH\x00\x12\x1f\n\x04\x64rop\x18\x06 \x01(\x0b\x32\x0f.guagua.v1.DropH\x00\x12!\n\x05hurry\x18\x07 \x01(\x0b\x32\x10.guagua.v1.HurryH\x00\x12\x15\n\rpayload_bytes\x18\x0e \x01(\x04\x12\r\n\x05\x63hunk\x18\x0f \x01(\x0c\x42\x06\n\x04\x62ody\"U\n\x05Hello\x12\x0c\n\x04host\x18\x01 \x01(\t\x12\x0b\n\x03pid\x18\x02 \x01(\r\x12\r\n\x05stamp\x18\x03 \x01(\t\x12\x0e\n\x06shards\x18\x04 \x03(\r\x12\x12\n\nhas_schema\x18\x05 \x01(\x08\"b\n\x05Setup\x12\x0e\n\x06worker\x18\x01 \x01(\r\x12\x17\n\x0fworkers_on_host\x18\x02 \x01(\r\x12\x13\n\x0bshard_count\x18\x03 \x01(\r\x12\r\n\x05stamp\x18\x04 \x01(\t\x12\x0c\n\x04keep\x18\x05 \x03(\r\"\x1c\n\x05Ready\x12\x13\n\x0b\x66ingerprint\x18\x01 \x01(\t\"\x15\n\x04Load\x12\r\n\x05\x61head\x18\x01 \x01(\x08\"\x16\n\x04\x44rop\x12\x0e\n\x06shards\x18\x01 \x03(\r\"\x16\n\x05Hurry\x12\r\n\x05round\x18\x01 \x01(\x04\"%\n\x05Trial\x12\r\n\x05round\x18\x01 \x01(\x04\x12\r\n\x05shard\x18\x02 \x01(\r\"\x07\n\x05\x44rain\"=\n\x08Progress\x12\r\n\x05shard\x18\x01 \x01(\r\x12\x12\n\nread_bytes\x18\x02 \x01(\x04\x12\x0e\n\x06loaded\x18\x03 \x01(\x08\"\x08\n\x06Schema\"\x7f\n\x07\x43ompute\x12\r\n\x05round\x18\x01 \x01(\x04\x12\x11\n\titeration\x18\x02 \x01(\x04\x12\x0e\n\x06shards\x18\x03 \x03(\r\x12\x0e\n\x06method\x18\x04 \x01(\t\x12\x0f\n\x07\x63ombine\x18\x05 \x01(\t\x12\x0f\n\x07ordinal\x18\x06 \x01(\x04\x12\x10\n\x08is_trial\x18\x07 \x01(\x08\"#\n\x04Span\x12\r\n\x05\x66irst\x18\x01 \x01(\r\x12\x0c\n\x04stop\x18\x02 \x01(\r\"\x9f\x01\n\x06Result\x12\r\n\x05round\x18\x01 \x01(\x04\x12\x1e\n\x05spans\x18\x02 \x03(\x0b\x32\x0f.guagua.v1.Span\x12\x14\n\x0cmemory_bytes\x18\x03 \x01(\x04\x12\x15\n\rspilled_bytes\x18\x04 \x01(\x04\x12\x14\n\x0cload_seconds\x18\x05 \x01(\x01\x12\x0f\n\x07seconds\x18\x06 \x01(\x01\x12\x12\n\npeak_bytes\x18\x07 \x01(\x04\";\n\x07\x46\x61ilure\x12\x0f\n\x07message\x18\x01 \x01(\t\x12\x11\n\ttraceback\x18\x02 \x01(\t\x12\x0c\n\x04kind\x18\x03 \x01(\t\"\"\n\x03Log\x12\r\n\x05level\x18\x01 \x01(\r\x12\x0c\n\x04text\x18\x02 \x01(\t\"&\n\x04Stop\x12\r\n\x05\x65rror\x18\x01 \x01(\t\x12\x0f\n\x07\x64rained\x18\x02 \x01(\x08\x32>\n\x06Master\x12\x34\n\x04Join\x12\x13.guagua.v1.ToMaster\x1a\x13.guagua.v1.ToWorker(\x01\x30\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -32,39 +32,41 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'guagua_py.runtime.guagua_pb
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_TOMASTER']._serialized_start=46
-  _globals['_TOMASTER']._serialized_end=355
-  _globals['_TOWORKER']._serialized_start=358
-  _globals['_TOWORKER']._serialized_end=659
-  _globals['_HELLO']._serialized_start=661
-  _globals['_HELLO']._serialized_end=746
-  _globals['_SETUP']._serialized_start=748
-  _globals['_SETUP']._serialized_end=846
-  _globals['_READY']._serialized_start=848
-  _globals['_READY']._serialized_end=876
-  _globals['_LOAD']._serialized_start=878
-  _globals['_LOAD']._serialized_end=899
-  _globals['_DROP']._serialized_start=901
-  _globals['_DROP']._serialized_end=923
-  _globals['_HURRY']._serialized_start=925
-  _globals['_HURRY']._serialized_end=947
-  _globals['_DRAIN']._serialized_start=949
-  _globals['_DRAIN']._serialized_end=956
-  _globals['_PROGRESS']._serialized_start=958
-  _globals['_PROGRESS']._serialized_end=1019
-  _globals['_SCHEMA']._serialized_start=1021
-  _globals['_SCHEMA']._serialized_end=1029
-  _globals['_COMPUTE']._serialized_start=1031
-  _globals['_COMPUTE']._serialized_end=1140
-  _globals['_SPAN']._serialized_start=1142
-  _globals['_SPAN']._serialized_end=1177
-  _globals['_RESULT']._serialized_start=1180
-  _globals['_RESULT']._serialized_end=1339
-  _globals['_FAILURE']._serialized_start=1341
-  _globals['_FAILURE']._serialized_end=1400
-  _globals['_LOG']._serialized_start=1402
-  _globals['_LOG']._serialized_end=1436
-  _globals['_STOP']._serialized_start=1438
-  _globals['_STOP']._serialized_end=1476
-  _globals['_MASTER']._serialized_start=1478
-  _globals['_MASTER']._serialized_end=1540
+  _globals['_TOMASTER']._serialized_end=390
+  _globals['_TOWORKER']._serialized_start=393
+  _globals['_TOWORKER']._serialized_end=694
+  _globals['_HELLO']._serialized_start=696
+  _globals['_HELLO']._serialized_end=781
+  _globals['_SETUP']._serialized_start=783
+  _globals['_SETUP']._serialized_end=881
+  _globals['_READY']._serialized_start=883
+  _globals['_READY']._serialized_end=911
+  _globals['_LOAD']._serialized_start=913
+  _globals['_LOAD']._serialized_end=934
+  _globals['_DROP']._serialized_start=936
+  _globals['_DROP']._serialized_end=958
+  _globals['_HURRY']._serialized_start=960
+  _globals['_HURRY']._serialized_end=982
+  _globals['_TRIAL']._serialized_start=984
+  _globals['_TRIAL']._serialized_end=1021
+  _globals['_DRAIN']._serialized_start=1023
+  _globals['_DRAIN']._serialized_end=1030
+  _globals['_PROGRESS']._serialized_start=1032
+  _globals['_PROGRESS']._serialized_end=1093
+  _globals['_SCHEMA']._serialized_start=1095
+  _globals['_SCHEMA']._serialized_end=1103
+  _globals['_COMPUTE']._serialized_start=1105
+  _globals['_COMPUTE']._serialized_end=1232
+  _globals['_SPAN']._serialized_start=1234
+  _globals['_SPAN']._serialized_end=1269
+  _globals['_RESULT']._serialized_start=1272
+  _globals['_RESULT']._serialized_end=1431
+  _globals['_FAILURE']._serialized_start=1433
+  _globals['_FAILURE']._serialized_end=1492
+  _globals['_LOG']._serialized_start=1494
+  _globals['_LOG']._serialized_end=1528
+  _globals['_STOP']._serialized_start=1530
+  _globals['_STOP']._serialized_end=1568
+  _globals['_MASTER']._serialized_start=1570
+  _globals['_MASTER']._serialized_end=1632
 # @@protoc_insertion_point(module_scope)

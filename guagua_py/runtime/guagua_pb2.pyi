@@ -7,7 +7,7 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class ToMaster(_message.Message):
-    __slots__ = ("hello", "ready", "progress", "result", "failure", "log", "drain", "payload_bytes", "chunk")
+    __slots__ = ("hello", "ready", "progress", "result", "failure", "log", "drain", "trial", "payload_bytes", "chunk")
     HELLO_FIELD_NUMBER: _ClassVar[int]
     READY_FIELD_NUMBER: _ClassVar[int]
     PROGRESS_FIELD_NUMBER: _ClassVar[int]
@@ -15,6 +15,7 @@ class ToMaster(_message.Message):
     FAILURE_FIELD_NUMBER: _ClassVar[int]
     LOG_FIELD_NUMBER: _ClassVar[int]
     DRAIN_FIELD_NUMBER: _ClassVar[int]
+    TRIAL_FIELD_NUMBER: _ClassVar[int]
     PAYLOAD_BYTES_FIELD_NUMBER: _ClassVar[int]
     CHUNK_FIELD_NUMBER: _ClassVar[int]
     hello: Hello
@@ -24,9 +25,10 @@ class ToMaster(_message.Message):
     failure: Failure
     log: Log
     drain: Drain
+    trial: Trial
     payload_bytes: int
     chunk: bytes
-    def __init__(self, hello: _Optional[_Union[Hello, _Mapping]] = ..., ready: _Optional[_Union[Ready, _Mapping]] = ..., progress: _Optional[_Union[Progress, _Mapping]] = ..., result: _Optional[_Union[Result, _Mapping]] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ..., log: _Optional[_Union[Log, _Mapping]] = ..., drain: _Optional[_Union[Drain, _Mapping]] = ..., payload_bytes: _Optional[int] = ..., chunk: _Optional[bytes] = ...) -> None: ...
+    def __init__(self, hello: _Optional[_Union[Hello, _Mapping]] = ..., ready: _Optional[_Union[Ready, _Mapping]] = ..., progress: _Optional[_Union[Progress, _Mapping]] = ..., result: _Optional[_Union[Result, _Mapping]] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ..., log: _Optional[_Union[Log, _Mapping]] = ..., drain: _Optional[_Union[Drain, _Mapping]] = ..., trial: _Optional[_Union[Trial, _Mapping]] = ..., payload_bytes: _Optional[int] = ..., chunk: _Optional[bytes] = ...) -> None: ...
 
 class ToWorker(_message.Message):
     __slots__ = ("setup", "load", "schema", "compute", "stop", "drop", "hurry", "payload_bytes", "chunk")
@@ -102,6 +104,14 @@ class Hurry(_message.Message):
     round: int
     def __init__(self, round: _Optional[int] = ...) -> None: ...
 
+class Trial(_message.Message):
+    __slots__ = ("round", "shard")
+    ROUND_FIELD_NUMBER: _ClassVar[int]
+    SHARD_FIELD_NUMBER: _ClassVar[int]
+    round: int
+    shard: int
+    def __init__(self, round: _Optional[int] = ..., shard: _Optional[int] = ...) -> None: ...
+
 class Drain(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...
@@ -121,20 +131,22 @@ class Schema(_message.Message):
     def __init__(self) -> None: ...
 
 class Compute(_message.Message):
-    __slots__ = ("round", "iteration", "shards", "method", "combine", "ordinal")
+    __slots__ = ("round", "iteration", "shards", "method", "combine", "ordinal", "is_trial")
     ROUND_FIELD_NUMBER: _ClassVar[int]
     ITERATION_FIELD_NUMBER: _ClassVar[int]
     SHARDS_FIELD_NUMBER: _ClassVar[int]
     METHOD_FIELD_NUMBER: _ClassVar[int]
     COMBINE_FIELD_NUMBER: _ClassVar[int]
     ORDINAL_FIELD_NUMBER: _ClassVar[int]
+    IS_TRIAL_FIELD_NUMBER: _ClassVar[int]
     round: int
     iteration: int
     shards: _containers.RepeatedScalarFieldContainer[int]
     method: str
     combine: str
     ordinal: int
-    def __init__(self, round: _Optional[int] = ..., iteration: _Optional[int] = ..., shards: _Optional[_Iterable[int]] = ..., method: _Optional[str] = ..., combine: _Optional[str] = ..., ordinal: _Optional[int] = ...) -> None: ...
+    is_trial: bool
+    def __init__(self, round: _Optional[int] = ..., iteration: _Optional[int] = ..., shards: _Optional[_Iterable[int]] = ..., method: _Optional[str] = ..., combine: _Optional[str] = ..., ordinal: _Optional[int] = ..., is_trial: _Optional[bool] = ...) -> None: ...
 
 class Span(_message.Message):
     __slots__ = ("first", "stop")

@@ -17,6 +17,7 @@ class Turn:
     owed: set[int] = field(default_factory=set)
     queued: set[int] = field(default_factory=set)
     """Suspects, which it gets one at a time."""
+    on_trial: int | None = None
     asked_bytes: int = 0
     done_bytes: int = 0
     seconds: float = 0
@@ -103,18 +104,18 @@ class Ledger:
     def ask(self, worker: int, shards: Iterable[int]) -> None:
         """A suspect is computed with nothing beside it, so that a death can be laid at its door."""
         turn = self.accounts[worker].turn
-        wanted = self.missing.intersection(shards) - turn.owed
+        wanted, is_trial = self.missing.intersection(shards) - turn.owed, False
         if self.deaths or turn.queued:
             turn.queued = (turn.queued & self.missing) | {
                 n for n in wanted if self.deaths[n] >= _ALONE_FROM_DEATHS
             }
             wanted -= turn.queued
             if turn.queued and not (wanted or turn.owed):
-                wanted = {min(turn.queued)}
+                wanted, is_trial = {min(turn.queued)}, True
                 turn.queued -= wanted
         if wanted:
             turn.had_to_load |= not wanted.isdisjoint(self.accounts[worker].loading)
             turn.asked |= wanted
             turn.owed |= wanted
             turn.asked_bytes += self.bytes_of(wanted)
-            self.out.append(Compute(worker, self.round, tuple(sorted(wanted))))
+            self.out.append(Compute(worker, self.round, tuple(sorted(wanted)), is_trial))

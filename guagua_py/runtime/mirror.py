@@ -15,6 +15,7 @@ from pathlib import Path
 
 from guagua_py import filenames as names
 from guagua_py.data.atomic import writing
+from guagua_py.data.files import is_hidden
 from guagua_py.errors import ConfigError, GuaguaError, JobError
 from guagua_py.runtime.status import recorded_status
 from guagua_py.stores import remote
@@ -50,6 +51,7 @@ class Mirror:
         self._ended = threading.Event()
         self._heartbeat = threading.Thread(target=self._beat, name="guagua-heartbeat", daemon=True)
         self._is_owner = self._has_pushed = False
+        self.is_occupied = False
 
     def pull(self, with_checkpoints: bool) -> None:
         """Makes the local copy what the remote folder is."""
@@ -61,6 +63,7 @@ class Mirror:
             self._clear(keeping=(*_NEVER_SENT, "logs"))
             for folder in ("", f"{names.CHECKPOINTS_FOLDER}/", "logs/"):
                 for entry in remote.children(f"{self.uri}/{folder}"):
+                    self.is_occupied |= not is_hidden(posixpath.basename(entry.path))
                     if not (entry.is_folder or entry.path.endswith(".partial")):
                         self._fetch(folder + posixpath.basename(entry.path), with_checkpoints)
             self._sent = self._local_files()

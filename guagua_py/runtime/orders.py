@@ -3,6 +3,7 @@
 import logging
 import pickle
 import threading
+import time
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -28,6 +29,7 @@ from guagua_py.runtime.rounds import ITERATE, Request
 from guagua_py.runtime.tree import Span, combiner
 
 _MAX_TEXT = 100_000
+_TIME_TO_SEND_S = 0.1
 
 log = logging.getLogger(__name__)
 
@@ -95,6 +97,8 @@ class Orders(logging.Handler):
                 self._open.append(answers)
                 if self._hurried_round == order.round:
                     answers.hurry()
+                if order.is_trial:
+                    self._computing.put(partial(_announce_trial, self._outbox, order))
                 self._computing.put(partial(self._compute, holder, list(order.shards), request, answers))
             case "hurry" if message.hurry.round == self._round:
                 self._hurried_round = self._round
@@ -176,6 +180,11 @@ def _serve(tasks: SimpleQueue[Task]) -> None:
             tasks.get()()
 
     threading.Thread(target=work, name="guagua-orders", daemon=True).start()
+
+
+def _announce_trial(outbox: wire.Outbox[pb.ToMaster], order: pb.Compute) -> None:
+    outbox.send(pb.ToMaster(trial=pb.Trial(round=order.round, shard=order.shards[0])))
+    time.sleep(_TIME_TO_SEND_S)  # the shard may kill this process at once
 
 
 def _send_result(

@@ -173,6 +173,8 @@ class OutputFolder:
         def has(*files: str) -> bool:
             return any((self.path / name).exists() for name in files)
 
+        if self.mirror and self.mirror.is_occupied and not is_ours:  # such as a table, after a slip in -o
+            raise ConfigError(f"{self.address} holds other files; choose another folder, or pass --overwrite")
         is_foreign = not is_ours and has(names.JOB_FILE, names.METRICS_FILE)
         has_results = has(*_VERDICTS, names.MODEL_FILE) and self.summary().get("status") != "failed"
         if is_foreign or (has_results and not is_same):

@@ -8,6 +8,7 @@ from typing import BinaryIO
 
 from pyarrow import fs
 
+from guagua_py.errors import ConfigError
 from guagua_py.stores.base import COPY_BYTES, Entry, ReadRange, Store
 
 _LARGEST_COPY_BYTES = 5 * 10**9  # of S3's own copy, which a move is
@@ -31,6 +32,10 @@ class S3(Store):
     def info(self, path: str) -> Entry:
         with _as_os_errors():
             found = self._files.get_file_info(self._bucket + path.rstrip("/"))
+            if found.type == fs.FileType.NotFound == self._files.get_file_info(self._bucket).type:
+                raise ConfigError(
+                    f"{self.server} has no bucket {self._bucket}; create it, or correct the name"
+                )
         if found.type == fs.FileType.NotFound:
             raise FileNotFoundError(path)
         return self._entry(found)
@@ -81,7 +86,7 @@ def _as_os_errors() -> Iterator[None]:
         yield
     except OSError as error:
         if any(word in str(error) for word in ("ACCESS_DENIED", "SIGNATURE", "INVALID_ACCESS_KEY")):
-            raise PermissionError("the keys are wrong, or lack the right") from None
+            raise PermissionError("the keys are absent or wrong, or lack the right") from None
         raise
     except ValueError as error:
         raise OSError(str(error)) from None

@@ -104,7 +104,7 @@ class WebHdfs(Store):
             told = response.json()["RemoteException"]
         except (ValueError, KeyError, TypeError):
             kind = PermissionError if response.status_code in (401, 403) else OSError
-            raise kind(f"HTTP status {response.status_code}; is this the NameNode's web port?") from None
+            raise kind(f"HTTP status {response.status_code}, and no answer of WebHDFS") from None
         raise java_error(f"{told['exception']}: {told['message']}")
 
 

@@ -1,6 +1,7 @@
 """Real Ray and Spark, within the namespace of scripts/services.py."""
 
 import json
+import signal
 import subprocess
 import sys
 import tempfile
@@ -14,7 +15,7 @@ import guagua_py as gg
 from guagua_py.launch.spark import session_settings
 from guagua_py.runtime.status import recorded_status
 from guagua_py.stores import remote
-from tests.support import PROGRAMS, is_gone, make_job, needs_services, run_here, wait_until
+from tests.support import PROGRAMS, guagua, is_gone, make_job, needs_services, run_here, wait_until
 
 JOB = {"input.shard_bytes": "100KB", "iterations": 8}
 
@@ -35,16 +36,18 @@ def check_survives(table, folder, how, **cluster):
     assert found.model.to_bytes() == run_here(table, **JOB).model.to_bytes()
 
 
-def check_dies_with_its_client(spawn, table, out, *flags, **options):
-    client = spawn("run", "-i", table, "-o", out, "--workers=2", "-Diterations=1000000000", *flags, **options)
+def check_dies_with_its_client(spawn, table, out, how, *flags):
+    client = spawn("run", "-i", table, "-o", out, "--workers=2", "-Diterations=1000000000", *flags)
     wait_until(lambda: recorded_status(out).get("iteration") or client.poll() is not None, 150)
     assert client.poll() is None, client.stderr.read()
     workers = [psutil.Process(worker["pid"]) for worker in recorded_status(out)["workers"]]
     started = [*workers, *psutil.Process(client.pid).children(recursive=True)]
     token = json.loads((out / "join.json").read_text())["token"]
     assert not [each for each in started if token in f"{each.cmdline()}{each.environ()}"]
-    client.kill()
+    client.send_signal(how)
     wait_until(lambda: all(map(is_gone, started)), 60)
+    assert client.wait(60) == (130 if how == signal.SIGINT else -how)
+    assert "Traceback" not in client.stderr.read()
 
 
 @pytest.fixture(scope="class")
@@ -68,14 +71,12 @@ class TestRay:
         check_survives(table, tmp_path, "task", launcher="ray")
 
     def test_too_few_cpus_are_named(self, ray_address, table):
-        with pytest.raises(
-            gg.JobError, match=r"\d of 3 workers joined in 3 s, and Ray has .* of its 2 CPUs free"
-        ):
+        with pytest.raises(gg.JobError, match=r"\d of 3 workers joined in 3 s, and Ray has 2 CPUs"):
             gg.run(input={"paths": table}, cluster={"launcher": "ray", "workers": 3, "start_timeout": 3})
 
     def test_a_killed_client_leaves_nothing(self, ray_address, spawn, table, tmp_path):
         check_dies_with_its_client(
-            spawn, table, tmp_path, "--launcher=ray", f"-Dcluster.address={ray_address}"
+            spawn, table, tmp_path, signal.SIGKILL, "--launcher=ray", f"-Dcluster.address={ray_address}"
         )
 
 
@@ -135,8 +136,17 @@ class TestSpark:
                 )
             assert spark.range(5).count() == 5
 
-    def test_a_killed_client_leaves_nothing(self, spark_environment, spawn, table, tmp_path):
-        check_dies_with_its_client(spawn, table, tmp_path, "--launcher=spark", "-Dcluster.address=local[2,4]")
+    @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
+    def test_a_killed_client_leaves_nothing(self, spark_environment, spawn, table, tmp_path, how):
+        check_dies_with_its_client(
+            spawn, table, tmp_path, how, "--launcher=spark", "-Dcluster.address=local[2,4]"
+        )
+
+
+@needs_services
+def test_a_wrong_ray_address_is_told_at_once(table):
+    said = guagua("run", "-i", table, "--launcher=ray", "-Dcluster.address=127.0.0.1:1", status=2).stderr
+    assert "found no Ray cluster" in said
 
 
 def test_queue_memory_and_cores_become_sparks_settings():

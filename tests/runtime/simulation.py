@@ -51,10 +51,12 @@ class Worker:
             case ev.Drop(_, shards):
                 self.wanted.difference_update(shards)
                 self.loaded.difference_update(shards)
-            case ev.Compute(_, number, shards):
+            case ev.Compute(_, number, shards, is_trial):
                 assert self.wanted.issuperset(shards), "asked for a shard that it was not given"
                 if number != self.round:
                     self.round, self.orders = number, deque()
+                if is_trial:  # a real worker waits for this to leave
+                    self.world.feed(ev.TrialBegun(self.number, number, shards[0]))
                 self.orders.append((deque(shards), self.world.new_tree()))
             case ev.Hurry(_, number) if number == self.round:
                 self.hurried = number

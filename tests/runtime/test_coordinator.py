@@ -77,6 +77,14 @@ def test_a_lost_workers_shards_move_and_only_missing_ones_are_computed_again():
     assert machine.handle(ev.WorkerLost(1), 0) == [ev.Load(0, (2, 3)), ev.Compute(0, 1, (3,))]
 
 
+def test_workers_that_were_lost_together_put_no_blame_on_the_shard_that_passes_among_them():
+    machine, said = in_round_one(shards=1, workers=20), []
+    for _ in range(20):
+        said += machine.handle(ev.WorkerLost(machine.ledger.owners[0]), 0)
+    assert sum(isinstance(order, ev.Compute) for order in said) == 19
+    assert not any(isinstance(order, ev.Fail) for order in said)
+
+
 def test_a_worker_that_returns_takes_back_what_another_is_still_loading():
     machine = in_round_one()
     machine.handle(ev.WorkerLost(1), 0)

@@ -26,6 +26,7 @@ from guagua_py.stores import remote
 from tests.sample_programs import Mean
 from tests.support import (
     PROGRAMS,
+    ROOT,
     guagua,
     made_rows,
     make_job,
@@ -185,7 +186,11 @@ def test_each_mistake_gets_one_line(folder, monkeypatch):
     remote.write(f"{folder}/rows.csv", b"0,1\n1,2\n")
     with pytest.raises(gg.ConfigError, match=f"no file matches {folder}/absent"):
         list_files([f"{folder}/absent"])
+    with pytest.raises(gg.ConfigError, match="holds other files"):
+        run_here(ROOT / "conf/data/spirals.txt", output=folder)
     if scheme == "s3":
+        with pytest.raises(gg.ConfigError, match="has no bucket absent"):
+            list_files(["s3://absent/rows"])
         assert "permission denied" in refusal(folder, AWS_SECRET_ACCESS_KEY="wrong")
         assert "check its address" in refusal(folder, AWS_ENDPOINT_URL="http://127.0.0.1:1")
         with pytest.raises(
