@@ -12,11 +12,12 @@ from guagua_py.compat.examples import EXAMPLES, PACKAGE, PORTING, Example
 from guagua_py.config.keys import KEYS, SECTIONS
 from guagua_py.config.resolve import resolve
 from guagua_py.config.sources import Setting
-from guagua_py.errors import ConfigError, listing, quoted
+from guagua_py.errors import ConfigError, listing, quoted, suggestion
 from guagua_py.stores import hadoop_conf
 
 _GUAGUAS = re.compile(r"(guagua|nn|lr|kmeans|mapred|mapreduce|yarn|io|dfs|fs)\.")
-_OF_AN_EXAMPLE = ("nn.", "lr.", "kmeans.")
+_OF_AN_EXAMPLE = ("nn.", "lr.", "kmeans.", "guagua.nn.", "guagua.sum.")
+_WITHOUT_EFFECT = ("guagua.nn.thread.count", "nn.test.scale", "kmeans.k.centriods")
 _NEVER_READ = (
     "guagua.job.name",
     "guagua.worker.number",
@@ -54,7 +55,14 @@ def translated(settings: Sequence[Setting], keeps_any_key: bool = False) -> list
             found += [
                 Setting(*pair, setting.origin, setting.base) for pair in direct.get(setting.key, {}).items()
             ]
-    if ignored := [key for key in keys.given if key not in keys.read and key not in _NEVER_READ]:
+    ignored = [key for key in keys.given if key not in keys.read and key not in _NEVER_READ]
+    own = tuple(prefix for prefix in _OF_AN_EXAMPLE if any(key.startswith(prefix) for key in keys.read))
+    for key in ignored:
+        if key.startswith(own) and key not in _WITHOUT_EFFECT:
+            raise ConfigError(
+                f"{keys.given[key].origin}: unknown key {quoted(key)}{suggestion(key, keys.read)}"
+            )
+    if ignored:
         log.warning(
             f"these have no meaning here, like all for ZooKeeper, Hadoop and the JVM: {listing(ignored)}"
         )
@@ -139,7 +147,9 @@ def _example(keys: _Keys) -> Example | None:
         if name := keys.text(f"guagua.{role.lower()}.computable.class", "").strip():
             fitting = [each for each in EXAMPLES if name.removeprefix(PACKAGE) == each.classes + role]
             if not fitting:
-                raise ConfigError(f"{name} is not the {role.lower()} of one of Guagua's examples: {PORTING}")
+                raise ConfigError(
+                    f"{name} is not the {role.lower()} of an example that is built in: {PORTING}"
+                )
             found += fitting
     if found[1:] and found[0] is not found[1]:
         raise ConfigError(f"the master is {found[0].classes}Master, but the worker {found[1].classes}Worker")

@@ -1,6 +1,8 @@
 """Interceptors that write results where and as Guagua's examples do. Their paths are in `params`."""
 
+import os
 import posixpath
+import re
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
@@ -58,6 +60,8 @@ class TaggedRows(Interceptor):
         settings, model = context.settings.input, _saved_model(context.settings)
         files = input_files(settings)
         layout = matching_layout(files, settings, model.schema.columns, model.schema.named, ["feature"])
+        folder = context.settings.params["kmeans.data.output"]
+        _remove_tagged_rows(folder)
         for plan in plan_shards(files, settings.shard_bytes, combine_files=settings.combine_files):
             with tempfile.NamedTemporaryFile("w") as file:
                 for batch in Reader(Shard(plan, Storage(0)), layout, settings, "float64"):
@@ -66,8 +70,17 @@ class TaggedRows(Interceptor):
                     for row, cluster in zip(batch.features.numbers.T.tolist(), clusters, strict=True):
                         print(*map(java_number, row), cluster, sep=settings.separator, file=file)
                 file.flush()
-                folder = context.settings.params["kmeans.data.output"]
                 write_anywhere(posixpath.join(folder, f"part-g-{plan.index + 1}"), Path(file.name))
+
+
+def _remove_tagged_rows(folder: str) -> None:
+    """An earlier job may have had more shards."""
+    is_remote = remote.is_remote(folder)
+    for path in (
+        [entry.path for entry in remote.children(folder)] if is_remote else map(str, Path(folder).glob("*"))
+    ):
+        if re.fullmatch(r"part-g-\d+", posixpath.basename(path)):
+            (remote.delete if is_remote else os.unlink)(path)
 
 
 class Total(Interceptor):

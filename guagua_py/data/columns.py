@@ -62,14 +62,26 @@ def match_columns(
         ]
         present = next((option for option in options if len(option) == width), None)
         if present is None:
+            advice = "; input.width leaves the last ones out" * (width > len(options[0]))
             widths = dict.fromkeys(str(len(option)) for option in options[:2])
-            raise ValueError(f"has {width} columns, but the model reads {' or '.join(widths)}")
+            raise ValueError(f"has {width} columns, but the model reads {' or '.join(widths)}" + advice)
         positions |= {column.name.lower(): position for position, column in enumerate(present)}
     if absent := [quoted(column.name) for column in wanted if column.name.lower() not in positions]:
         raise ValueError(
             f"lacks the column {listing(absent)}; it has {listing(quoted(each.name) for each in found)}"
         )
     return [replace(column, position=positions[column.name.lower()]) for column in wanted]
+
+
+def with_label_at(trained: Sequence[Column], label: int) -> list[Column]:
+    """The same columns, in a file that has its label at another position."""
+    stored = sorted(
+        (each for each in trained if each.position is not None), key=lambda each: each.position or 0
+    )
+    order = [each.name for each in stored if each.role != "label"]
+    order.insert(label % len(stored), next(each.name for each in stored if each.role == "label"))
+    positions = {name: position for position, name in enumerate(order)}
+    return [replace(each, position=positions.get(each.name)) for each in trained]
 
 
 def _unnamed(position: int) -> str:

@@ -92,6 +92,12 @@ class Model:
         if self.task == "regression":
             return {"prediction": outputs[0]}
         labels = np.array(self.schema.classes)[probabilities(outputs).argmax(axis=0)]
+        if (
+            self.task == "multiclass" and self.network.head is Head.SIGMOID_SQUARED
+        ):  # each is a score of its own
+            return {"prediction": labels} | {
+                f"score_{name}": each for name, each in zip(self.schema.classes, outputs, strict=True)
+            }
         return {"prediction": labels} | ({"score": outputs[0]} if self.task == "binary" else {})
 
     def to_bytes(self) -> bytes:

@@ -12,14 +12,14 @@ import numpy as np
 from guagua_py.config.job import ColumnName
 from guagua_py.data import labels
 from guagua_py.data.batch import Batch
-from guagua_py.data.columns import Role
+from guagua_py.data.columns import Role, with_label_at
 from guagua_py.data.files import InputFile
 from guagua_py.data.matching import matching_layout
 from guagua_py.data.predictions import write_part
 from guagua_py.data.reader import Reader, Tally, merge_tallies, report_skipped
 from guagua_py.data.shard import Shard
 from guagua_py.data.store import BlockList
-from guagua_py.errors import DataError, listing, quoted
+from guagua_py.errors import ConfigError, DataError, listing, quoted
 from guagua_py.learn import metrics
 from guagua_py.learn.network import Network
 from guagua_py.model.engines import Scored
@@ -50,9 +50,18 @@ class _Scoring(Program):
         self.model, self.carried = model, carried
 
     def configure(self, files: Sequence[InputFile]) -> None:
-        schema = self.model.schema
+        schema, wanted = self.model.schema, self.job.input.label
+        trained, label = schema.columns, next((each for each in schema.columns if each.role == "label"), None)
+        if label and isinstance(wanted, int):
+            if not -len(trained) <= wanted < len(trained):
+                raise ConfigError(f"input.label is {wanted}, but the model has {len(trained)} columns")
+            trained = with_label_at(trained, wanted)
+        elif label and wanted and str(wanted).lower() != label.name.lower():
+            raise ConfigError(
+                f"input.label is {wanted!r}, but the model's label is {label}; rename the column"
+            )
         self.layout = matching_layout(
-            files, self.job.input, schema.columns, schema.named, self.roles, self.carried, schema.classes
+            files, self.job.input, trained, schema.named, self.roles, self.carried, schema.classes
         )
         for notice in self.layout.notices:
             log.warning(notice)

@@ -100,6 +100,8 @@ def test_the_regression_demos(shared, tmp_path):
 
 
 def test_the_kmeans_demo(shared, tmp_path):
+    (tmp_path / "tags").mkdir()
+    (tmp_path / "tags/part-g-3").touch()
     flags = ["-Dkmeans.k.number=2", "-Dkmeans.column.number=2", "-Dkmeans.data.seperator=|"]
     flags += ["-Dkmeans.centriods.output=centres", "-Dkmeans.data.output=tags"]
     demo(
@@ -112,7 +114,7 @@ def test_the_kmeans_demo(shared, tmp_path):
     assert re.match(r"1\.0\|2\.0\|[01]\n", (tmp_path / "tags/part-g-1").read_text())
     tagged = np.vstack([np.loadtxt(tmp_path / f"tags/part-g-{n}", delimiter="|") for n in (1, 2)])
     means = [tagged[tagged[:, 2] == cluster, :2].mean(axis=0) for cluster in (0, 1)]
-    assert len(tagged) == 20
+    assert (len(tagged), len(list(tmp_path.glob("tags/*")))) == (20, 2)
     np.testing.assert_allclose(numbers_in(tmp_path / "centres"), means, rtol=1e-5)
 
 
@@ -319,6 +321,7 @@ def test_guaguas_keys_work_in_any_job_file(tmp_path):
         (["-Dguagua.nn.algorithm=S"], "one of B, M, Q, R"),
         (["-Dguagua.nn.learning.rate=fast"], "-D: guagua.nn.learning.rate is 'fast'"),
         (["-c", "ten"], "-c: guagua.iteration.count is 'ten'"),
+        (["-Dguagua.nn.hiden.nodes=5"], "did you mean guagua.nn.hidden.nodes"),
         (["-x", "1"], "no argument -x"),
         (["-Dmodel.hiden=3"], "did you mean model.hidden"),
     ],

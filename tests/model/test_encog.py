@@ -6,9 +6,10 @@ import pandas as pd
 import pytest
 
 import guagua_py as gg
+from guagua_py import scoring
 from guagua_py.data.frames import features_of
 from guagua_py.model.encog import java_number, to_encog
-from tests.support import guagua, made_rows, train, write_rows
+from tests.support import guagua, made_rows, make_job, train, write_rows
 
 
 def outputs(model, inputs):
@@ -43,6 +44,17 @@ def test_the_commands_take_and_make_them(shared, tmp_path):
     np.testing.assert_allclose(
         pd.read_csv(io.StringIO(printed))[["score"]], golden["outputs"], rtol=0, atol=1e-8
     )
+
+
+def test_predict_gives_every_output_and_finds_the_label_where_it_is_told(shared, tmp_path):
+    golden = json.loads((shared / "guagua/golden/model_3_4_2.json").read_text())
+    path = write_rows(tmp_path / "rows", [[*row, 1] for row in golden["inputs"]])
+    model = gg.load_model(shared / "guagua/golden/model_3_4_2.eg")
+    scoring.predict(model, make_job(input__paths=path, input__label=-1), str(tmp_path / "out.csv"))
+    found = pd.read_csv(tmp_path / "out.csv")[["score_0", "score_1"]]
+    np.testing.assert_allclose(found, golden["outputs"], rtol=0, atol=1e-8)
+    with pytest.raises(gg.ConfigError, match="the model's label is column 0"):
+        scoring.evaluate(model, make_job(input__paths=path, input__label="outcome"))
 
 
 @pytest.mark.parametrize(
