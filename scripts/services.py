@@ -132,7 +132,7 @@ def start_s3(stack: ExitStack, folder: Path) -> None:
         AWS_ENDPOINT_URL=f"http://127.0.0.1:{S3}",
         AWS_REGION="us-east-1",
         AWS_EC2_METADATA_DISABLED="true",
-        GOMEMLIMIT="512MiB",
+        GOMEMLIMIT="4GiB",  # far less makes it collect garbage without end
     )
     options = [
         "-ip=127.0.0.1",
@@ -195,6 +195,8 @@ if __name__ == "__main__":
         sys.exit(__doc__)
     if sys.argv[1] == "--inside":
         sys.exit(main(sys.argv[2:]))
+    if sys.argv[1] == "--fetch-servers":
+        sys.exit(fetch_servers())
     fetch()
     os.execvp(
         "unshare",

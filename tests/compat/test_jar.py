@@ -1,6 +1,7 @@
 """Guagua's command lines, against its demos and the numbers of its own classes."""
 
 import json
+import os
 import re
 
 import numpy as np
@@ -28,6 +29,8 @@ CLASSES = {
 
 @pytest.fixture(autouse=True)
 def in_a_folder_of_its_own(tmp_path, monkeypatch):
+    for name in ("HADOOP_CONF_DIR", "HADOOP_HOME"):
+        monkeypatch.delenv(name, raising=False)
     monkeypatch.chdir(tmp_path)
 
 
@@ -333,7 +336,8 @@ def test_what_cannot_be_translated_is_named(more, said):
 
 @needs_services
 @pytest.mark.xdist_group("stores")
-def test_bare_paths_are_on_hadoops_default_file_system():
+def test_bare_paths_are_on_hadoops_default_file_system(monkeypatch):
+    monkeypatch.setenv("HADOOP_CONF_DIR", f"{os.environ['GUAGUA_SERVICES']}/conf")
     remote.write("hdfs:///user/root/old-job/a.txt", b"1\n2\n")
     run(line("sum", "old-job", "-c", 1, "-Dguagua.sum.output=/old-sum"))
     assert remote.read_small("hdfs:///old-sum") == b"3\n"

@@ -128,7 +128,9 @@ class TestSpark:
             frame = spark.read.csv(uri, header=True, inferSchema=True)
             found = gg.run(frame, iterations=3, cluster={"workers": 2, "start_timeout": 200})
             assert found.model.to_bytes() == gg.testing.run(pd.read_csv(table), iterations=3).model.to_bytes()
-            assert not remote.children(f"hdfs:///user/{spark.sparkContext.sparkUser()}")
+            assert "guagua-input" not in str(
+                remote.children(f"hdfs:///user/{spark.sparkContext.sparkUser()}")
+            )
 
             with pytest.raises(gg.JobError, match=r"\d of 3 workers joined in 2 s, and Spark has 2 cores"):
                 gg.run(

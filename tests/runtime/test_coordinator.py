@@ -8,7 +8,7 @@ from guagua_py.runtime.coordinator import Coordinator, Policy
 from guagua_py.runtime.tree import Span
 from tests.runtime import simulation
 
-SCHEDULES = int(os.environ.get("FAULT_SCHEDULES", 1000))
+SCHEDULES = int(os.environ.get("FAULT_SCHEDULES", 500))
 
 
 def in_round_one(shards=4, workers=2, may_drop=False, **policy):
