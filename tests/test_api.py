@@ -85,15 +85,6 @@ def test_the_manuals_program_runs_as_a_script(tmp_path):
     assert float(printed) == pytest.approx(3)
 
 
-def test_arrow_is_kept_from_pandas_until_it_is_asked_for_a_frame():
-    code = (
-        "import sys, pyarrow as pa; from guagua_py.data import startup\n"
-        "startup.keep_arrow_from_importing_pandas(); table = pa.table({'a': [1]})\n"
-        "print('pandas' in sys.modules, table.to_pandas().shape)"
-    )
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False (1, 1)\n"
-
-
 def test_a_worker_imports_no_library_that_only_the_master_needs():
     code = (
         "import sys, guagua_py.cli.main, guagua_py.runtime.worker, guagua_py.programs.nn; print(*sys.modules)"

@@ -75,7 +75,6 @@ def master(
     with exits.attached_master(private_dir) if attached and private_dir else nullcontext():
         from guagua_py.cli.progress import display
         from guagua_py.cli.reports import outcome_text
-        from guagua_py.data.startup import keep_arrow_from_importing_pandas
         from guagua_py.launch.base import private_folder
         from guagua_py.launch.local import worker_count
         from guagua_py.model.report import write_report
@@ -102,7 +101,6 @@ def master(
                 **how,
             )
             program = assemble(job)
-            keep_arrow_from_importing_pandas()
             finished = run_master(program, plan_job(program, job), hosting)
         click.echo(outcome_text(finished.summary, finished.output))
 

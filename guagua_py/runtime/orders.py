@@ -18,7 +18,6 @@ from guagua_py import host
 from guagua_py.arrays import Array
 from guagua_py.config.sizes import format_size
 from guagua_py.data import values
-from guagua_py.data.startup import keep_arrow_from_importing_pandas
 from guagua_py.data.store import Storage
 from guagua_py.errors import GuaguaError, JobError, explain
 from guagua_py.program import Program
@@ -124,7 +123,6 @@ class Orders(logging.Handler):
         # A shard computes on one thread: BLAS on several would change the last bits.
         threadpool_limits(1)
         pa.set_cpu_count(1)
-        keep_arrow_from_importing_pandas()
         setup, job = self._setup, program.job
         if holder:
             holder.keep_only(setup.keep)

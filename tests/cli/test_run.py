@@ -41,13 +41,16 @@ def test_public_data_trains_given_only_its_label(tmp_path, shared, path, label, 
 def test_the_output_folder(tmp_path, table):
     finished = guagua("run", "-i", table, "-o", tmp_path, *defined(iterations=5, input__shard_bytes="100KiB"))
     assert sorted(os.listdir(tmp_path)) == [
+        ".lock",
         "_SUCCESS",
+        "checkpoints",
         "details.json",
         "job.yaml",
         "logs",
         "metrics.jsonl",
         "model.safetensors",
         "report.html",
+        "status.json",
         "summary.json",
     ]
     metrics = [json.loads(line) for line in (tmp_path / "metrics.jsonl").read_text().splitlines()]
