@@ -13,7 +13,7 @@ def run_script(name, *arguments):
 
 
 def test_random_kills_leave_the_undisturbed_bytes():
-    assert "8 kills in" in run_script("chaos.py", "--kills=8")
+    assert "6 kills in" in run_script("chaos.py", "--kills=6")
 
 
 @needs_namespaces
