@@ -1,0 +1,52 @@
+"""What users stored in format version 1 keeps opening, and keeps its meaning."""
+
+import io
+import json
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import guagua_py as gg
+from guagua_py.config.resolve import resolve
+from guagua_py.config.sources import from_file
+from guagua_py.data.stored import Stored
+from guagua_py.filenames import checkpoint_file
+from tests.support import guagua
+
+STORED = Path(__file__).with_name("v1")
+
+
+@pytest.mark.parametrize(
+    ("name", "rows"), [("network", "customers.csv"), ("kmeans", "customers.csv"), ("sparse", "rows.svm")]
+)
+def test_a_model_predicts_what_it_did(name, rows):
+    expected = pd.read_csv(STORED / f"{name}.csv")
+    printed = guagua("predict", STORED / f"{name}.safetensors", "-i", STORED / rows).stdout
+    pd.testing.assert_frame_equal(pd.read_csv(io.StringIO(printed)).head(len(expected)), expected, atol=1e-5)
+
+
+def test_a_job_file_trains_what_it_did(tmp_path):
+    weights = gg.testing.run(STORED / "job.yaml", output=tmp_path).model.weights
+    np.testing.assert_allclose(weights, gg.load_model(STORED / "network.safetensors").weights, atol=1e-5)
+
+
+def test_a_checkpoint_goes_on_as_a_whole_job_would(tmp_path):
+    folder = shutil.copytree(STORED, tmp_path / "v1")
+    job, content = (
+        resolve(from_file(folder / "job.yaml")),
+        Stored.read(STORED / "checkpoint.safetensors").value(),
+    )
+    # A checkpoint names its input by path and time, which no checkout keeps.
+    os.utime(*job.input.paths, ns=(content["record"]["files"]["customers.csv"][1],) * 2)
+    content["record"] = json.loads(json.dumps(content["record"]).replace("customers.csv", *job.input.paths))
+    (file := checkpoint_file(folder / "output", 5)).parent.mkdir(parents=True)
+    file.write_bytes(Stored.of_value("checkpoint", content).to_bytes())
+
+    resumed = gg.run(folder / "job.yaml", iterations=8, resume=True)
+    whole = gg.testing.run(folder / "job.yaml", iterations=8, output=tmp_path / "whole")
+    assert resumed.summary["resumed_from"] == 5
+    np.testing.assert_allclose(resumed.model.weights, whole.model.weights, atol=1e-5)
