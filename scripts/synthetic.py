@@ -1,25 +1,48 @@
-"""Writes a table of made-up rows: a 0/1 label that depends non-linearly on the normal features after it."""
+"""Writes made-up rows for benchmarks: a 0/1 label that depends on the features after it."""
 
 import argparse
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-from pyarrow import csv
+from pyarrow import compute, csv
+from scipy import sparse
 
 _BATCH_ROWS = 50_000
+_DRAWS_PER_ROW = 40
 
 
-def write_table(path: Path, rows: int, features: int, seed: int = 0) -> None:
+def write_table(path: Path, rows: int, features: int, seed: int = 0, for_testing: bool = False) -> None:
+    """Normal features, and a non-linear label. Rows `for_testing` are others under the same law."""
     random = np.random.default_rng(seed)
     teacher = random.normal(size=(features, 8)) * 2 / np.sqrt(features)
     votes = random.normal(size=8) * 2
+    random = random.spawn(1)[0] if for_testing else random
     with open(path, "wb") as file:
         for start in range(0, rows, _BATCH_ROWS):
             inputs = random.normal(size=(min(_BATCH_ROWS, rows - start), features)).round(4)
             label = np.tanh(inputs @ teacher) @ votes + random.logistic(size=len(inputs)) > 0
             columns = {"label": label.astype(np.int8)} | {f"x{n}": inputs[:, n] for n in range(features)}
             csv.write_csv(pa.table(columns), file, csv.WriteOptions(include_header=start == 0))
+
+
+def write_sparse(path: Path, rows: int, features: int) -> None:
+    """As LIBSVM, and beside it as SciPy's .npz and the labels' .npy, for peers that read no LIBSVM."""
+    random = np.random.default_rng(0)
+    # Log-uniform indices: a few are common and most are rare, as with words or hashed ids.
+    indices = (features ** random.random(rows * _DRAWS_PER_ROW)).astype(np.int32)
+    starts = np.arange(rows + 1, dtype=np.int32) * _DRAWS_PER_ROW
+    matrix = sparse.csr_array((np.ones(len(indices), np.float32), indices, starts), (rows, features))
+    matrix.sum_duplicates()
+    labels = matrix @ random.normal(size=features) > 0
+    sparse.save_npz(f"{path}.npz", matrix, compressed=False)
+    np.save(f"{path}.npy", labels)
+    pairs = compute.binary_join_element_wise(
+        *(pa.array(part.astype(np.int32)).cast(pa.string()) for part in (matrix.indices, matrix.data)), ":"
+    )
+    lines = compute.binary_join(pa.ListArray.from_arrays(matrix.indptr, pairs), " ")
+    with open(path, "w") as file:
+        file.writelines(f"{label:d} {line}\n" for label, line in zip(labels, lines.to_pylist(), strict=True))
 
 
 if __name__ == "__main__":

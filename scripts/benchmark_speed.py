@@ -1,0 +1,53 @@
+"""Times guagua beside PyTorch DDP, Spark MLlib, scikit-learn and the machine's limits, on two cores.
+
+It needs Linux, the `bench` extra, Java 17 and 12 GB of disk. The method is in docs/performance.md.
+"""
+
+import argparse
+import json
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+from speed import showing
+from speed.running import CORES, Bench
+from speed.trials import TRIALS, Figure
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "trials", nargs="*", metavar="TRIAL", help=f"any of {', '.join(TRIALS)}; all by default"
+    )
+    parser.add_argument("--turns", type=int, default=3, help="how often each comparison runs")
+    parser.add_argument("--rows", type=int, default=1_000_000, help="from 200,000")
+    parser.add_argument(
+        "--keep", type=Path, metavar="DIR", help="keep the input and the figures, to add to later"
+    )
+    parser.add_argument("--chart", type=Path, metavar="FILE", help="draw the ratios, as .svg or .png")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.trials) - set(TRIALS):
+        parser.error(f"there is no trial {min(unknown)}; use {', '.join(TRIALS)}")
+    if arguments.rows < 200_000 or arguments.turns < 1 or len(os.sched_getaffinity(0)) < CORES:
+        parser.error(f"it needs 200,000 rows, one turn and {CORES} cores")
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:CORES])
+    with tempfile.TemporaryDirectory() as scratch:
+        (folder := (arguments.keep or Path(scratch)).resolve()).mkdir(parents=True, exist_ok=True)
+        bench, kept = Bench(folder, arguments.rows), folder / f"figures-{arguments.rows}.json"
+        results = json.loads(kept.read_text()) if kept.exists() else {}
+        for name in arguments.trials or TRIALS:
+            print(name, file=sys.stderr)
+            turn, results[name] = TRIALS[name](bench), []
+            for figure in (figure for _ in range(arguments.turns) for figure in turn()):
+                print(f"  {figure.what} / {figure.beside}: {figure.ratio:.2f}", file=sys.stderr)
+                results[name].append(figure)
+            kept.write_text(json.dumps(results))
+    figures = [Figure(*figure) for name in TRIALS for figure in results.get(name, ())]
+    print(showing.table(figures))
+    if arguments.chart:
+        showing.draw(figures, arguments.chart)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,153 @@
+"""PyTorch DDP over gloo, one core a rank. Each rank is a process of this script, and reads its own rows."""
+
+import contextlib
+import itertools
+import os
+import statistics
+import time
+
+import numpy as np
+import torch
+import torch.distributed as dist
+from peer_input import answer, dense_rows, orders
+from torch.nn.parallel import DistributedDataParallel
+
+MICRO_BATCHES = (512, 2048, 4096, 8192, 32768, 1 << 30)
+ADAM_GRID = tuple(itertools.product((512, 2048, 8192), (0.01, 0.03, 0.1)))
+ROWS_BETWEEN_LOOKS = 1 << 16
+
+criterion = torch.nn.BCEWithLogitsLoss(reduction="sum")
+
+
+class SparseProduct(torch.autograd.Function):
+    """With the transposed rows at hand, which is several times quicker than autograd's own sparse product."""
+
+    @staticmethod
+    def forward(context, weights, rows, columns):
+        context.columns = columns
+        return rows @ weights
+
+    @staticmethod
+    def backward(context, deltas):
+        return context.columns @ deltas, None, None
+
+
+class SparseLinear(torch.nn.Module):
+    def __init__(self, inputs):
+        super().__init__()
+        self.weights, self.bias = (torch.nn.Parameter(torch.zeros(size)) for size in (inputs, 1))
+
+    def forward(self, matrices):
+        return (SparseProduct.apply(self.weights, *matrices) + self.bias)[:, None]
+
+
+def network(sizes):
+    torch.manual_seed(0)
+    layers = [(torch.nn.Linear(*pair), torch.nn.Sigmoid()) for pair in itertools.pairwise(sizes)]
+    return torch.nn.Sequential(*list(itertools.chain(*layers))[:-1])
+
+
+def rprop(module, batches, iterations):
+    """Each iteration's seconds."""
+    model = DistributedDataParallel(module, gradient_as_bucket_view=True)
+    rule, seconds = torch.optim.Rprop(model.parameters(), lr=0.1, foreach=True), []
+    for _ in range(iterations):
+        began, total = time.perf_counter(), torch.zeros(())
+        rule.zero_grad()
+        for number, (inputs, labels) in enumerate(batches, 1):
+            # Gradients accumulate locally, and cross between the ranks once per iteration.
+            with contextlib.nullcontext() if number == len(batches) else model.no_sync():
+                loss = criterion(model(inputs), labels)
+                loss.backward()
+            total += loss.detach()
+        rule.step()
+        dist.all_reduce(total)
+        seconds.append(time.perf_counter() - began)
+    return seconds
+
+
+def adam(module, inputs, labels, batch, rate):
+    """Yields after each step. The rows are in random order already, so it is spared a shuffle."""
+    model = DistributedDataParallel(module, gradient_as_bucket_view=True)
+    rule = torch.optim.Adam(model.parameters(), lr=rate, fused=True)
+    for start in itertools.cycle(range(0, len(inputs) - batch, batch)):
+        rule.zero_grad()
+        criterion(model(inputs[start : start + batch]), labels[start : start + batch]).backward()
+        rule.step()
+        yield
+
+
+def slowest(seconds):
+    dist.all_reduce(agreed := torch.tensor(seconds, dtype=torch.float64), dist.ReduceOp.MAX)
+    return agreed.item()
+
+
+def seconds_to_goal(told, rows, test, batch, rate, limit_s):
+    """Without the time that it spends looking at the test rows."""
+    module, spent, steps = network(told["sizes"]), 0.0, 0
+    stepping, between = adam(module, *rows, batch, rate), ROWS_BETWEEN_LOOKS // batch
+    while spent < limit_s:
+        began = time.perf_counter()
+        steps += len(list(itertools.islice(stepping, between)))
+        spent += slowest(time.perf_counter() - began)
+        with torch.no_grad():
+            if slowest(criterion(module(test[0]), test[1]).item() / len(test[1])) <= told["goal"]:
+                return spent, steps
+    return float("inf"), steps
+
+
+def tensors(*place):
+    inputs, labels = dense_rows(*place)
+    return torch.from_numpy(inputs), torch.from_numpy(labels)[:, None]
+
+
+def sparse_batch(path, rank, ranks):
+    from scipy.sparse import load_npz
+
+    matrix, labels = load_npz(f"{path}.npz")[rank::ranks], np.load(f"{path}.npy")[rank::ranks]
+    forms = [
+        torch.sparse_csr_tensor(each.indptr, each.indices, each.data, each.shape)
+        for each in (matrix, matrix.T.tocsr())
+    ]
+    return forms, torch.tensor(labels, dtype=torch.float32)[:, None]
+
+
+def work(told, rank, ranks):
+    if told["task"] == "sparse":
+        batch = sparse_batch(told["path"], rank, ranks)
+        return {"seconds": statistics.median(rprop(SparseLinear(batch[0][0].shape[1]), [batch], 20))}
+    rows, module = tensors(told["path"], rank, ranks), network(told["sizes"])
+
+    def in_batches(size):
+        return list(zip(*(each.split(size) for each in rows), strict=True))
+
+    if told["task"] == "tune":
+        times = {size: slowest(min(rprop(module, in_batches(size), 3))) for size in MICRO_BATCHES}
+        return {"batch": min(times, key=times.get)}
+    if told["task"] == "tune adam":
+        test, best = tensors(told["test"]), {"seconds": 4.0}
+        for batch, rate in ADAM_GRID:
+            seconds, steps = seconds_to_goal(told, rows, test, batch, rate, best["seconds"])
+            if seconds < best["seconds"]:
+                best = {"seconds": seconds, "batch": batch, "rate": rate, "steps": steps}
+        return best
+    if told["task"] == "adam":
+        figures = {
+            "steps": len(
+                list(itertools.islice(adam(module, *rows, told["batch"], told["rate"]), told["steps"]))
+            )
+        }
+    else:
+        figures = {"seconds": statistics.median(rprop(module, in_batches(told["batch"]), told["iterations"]))}
+    if rank == 0:
+        torch.save(module.state_dict(), f"{told['store']}.pt")
+    return figures
+
+
+if __name__ == "__main__":
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+    told = orders()
+    torch.set_num_threads(1)
+    dist.init_process_group("gloo", f"file://{told['store']}", rank=told["rank"], world_size=told["ranks"])
+    answer(**work(told, told["rank"], told["ranks"]), version=torch.__version__)
+    dist.destroy_process_group()

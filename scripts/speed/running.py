@@ -1,0 +1,91 @@
+"""Starts guagua and the peers as commands, on the same files, and times them from start to exit."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+from synthetic import write_sparse, write_table
+
+HERE = Path(__file__).parent
+CORES = 2
+_OWN_NETWORK = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+
+
+def together(*commands, **environment):
+    """The seconds until all have ended, and each one's last line."""
+    with ExitStack() as stack:
+        logs = [stack.enter_context(tempfile.TemporaryFile("w+")) for _ in commands]
+        began, environment = time.perf_counter(), os.environ | environment
+        started = [
+            subprocess.Popen(
+                [*map(str, command)], stdout=subprocess.PIPE, stderr=log, text=True, env=environment
+            )
+            for command, log in zip(commands, logs, strict=True)
+        ]
+        for process in started:
+            stack.callback(process.kill)
+        outputs = []
+        for process, log in zip(started, logs, strict=True):
+            outputs.append(process.communicate()[0].strip().rpartition("\n")[2])
+            if process.returncode:
+                log.seek(0)
+                sys.exit(f"{' '.join(process.args)} failed:\n{log.read()[-4000:]}")
+        return time.perf_counter() - began, outputs
+
+
+class Bench:
+    def __init__(self, folder, rows):
+        self.folder, self.rows = folder, rows
+        self.cache, self.output = folder / "cache", folder / "output"
+
+    def made(self, name, write):
+        """Written once, and read before each use, so that every side finds it in the page cache."""
+        if not (path := self.folder / name).exists():
+            write(path)
+            os.sync()
+        with open(path, "rb") as file:
+            while file.read(1 << 24):
+                pass
+        return path
+
+    def table(self, features, share=1, for_testing=False):
+        rows = int(self.rows * share)
+        name = f"{rows}x{features}{'-test' * for_testing}.csv"
+        return self.made(name, lambda path: write_table(path, rows, features, for_testing=for_testing))
+
+    def sparse(self):
+        return self.made(f"{self.rows}.svm", lambda path: write_sparse(path, self.rows, self.rows))
+
+    def guagua(self, path, *settings, cold=False, workers=CORES, prefix=()):
+        """The summary, with the command's `wall` seconds. A `cold` job finds the cache empty."""
+        for folder in (self.output, *[self.cache] * cold):
+            shutil.rmtree(folder, ignore_errors=True)
+        settings = (f"cache.dir={self.cache}", *settings)
+        command = [*prefix, sys.executable, "-P", "-m", "guagua_py", "run", "-o", self.output]
+        command += (
+            [path]
+            if Path(path).suffix == ".yaml"
+            else ["-i", path, "--workers", workers, "-Dcluster.threads=1"]
+        )
+        wall, _ = together([*command, *(f"-D{setting}" for setting in settings)])
+        os.sync()  # the next side should not pay for this one's writes
+        return json.loads((self.output / "summary.json").read_text()) | {"wall": wall}
+
+    def metrics(self):
+        return [*map(json.loads, (self.output / "metrics.jsonl").read_text().splitlines())]
+
+    def peer(self, name, **orders):
+        """What the peer's script answers, with its `wall` seconds."""
+        ranks, threads = (CORES, 1) if name == "ddp" else (1, CORES)
+        with tempfile.TemporaryDirectory() as scratch:
+            orders |= {"store": f"{scratch}/store", "ranks": ranks, "cores": CORES}
+            start = [*_OWN_NETWORK * (name == "spark"), sys.executable, HERE / f"peer_{name}.py"]
+            commands = [[*start, json.dumps(orders | {"rank": rank}, default=str)] for rank in range(ranks)]
+            wall, answers = together(*commands, OMP_NUM_THREADS=str(threads))
+        return json.loads(answers[0]) | {"wall": wall}
