@@ -1,4 +1,4 @@
-"""Builds the C kernel. Everything else is declared in pyproject.toml."""
+"""Builds the C kernel and the scanner. Everything else is declared in pyproject.toml."""
 
 from glob import glob
 
@@ -14,4 +14,12 @@ fused = Extension(
     optional=True,  # without a compiler the package runs on NumPy
 )
 
-setup(ext_modules=[fused], options={"bdist_wheel": {"py_limited_api": "cp311"}})
+scanner = Extension(
+    "guagua_py.data._scanner",
+    sources=["guagua_py/data/scanner.c"],
+    extra_compile_args=fused.extra_compile_args,
+    py_limited_api=True,
+    optional=True,  # or reads with Arrow alone
+)
+
+setup(ext_modules=[fused, scanner], options={"bdist_wheel": {"py_limited_api": "cp311"}})

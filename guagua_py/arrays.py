@@ -1,5 +1,6 @@
 """Arrays that start on a cache line, where vector loads are fastest."""
 
+import ctypes
 import math
 from typing import Any, TypeAlias
 
@@ -14,7 +15,7 @@ ALIGNMENT = 64
 def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     size = math.prod(shape) * np.dtype(dtype).itemsize
     space = np.empty(size + ALIGNMENT, np.uint8)
-    start = -space.ctypes.data % ALIGNMENT
+    start = -ctypes.addressof(ctypes.c_char.from_buffer(space.data)) % ALIGNMENT  # space.ctypes is slow
     return space[start : start + size].view(dtype).reshape(shape)
 
 

@@ -119,6 +119,9 @@ class Program(ABC):
     reads_tables = False
     """Then `schema["columns"]` says how the rows for `predict` are encoded."""
 
+    usual_shards = 128
+    """About how many shards the input makes by default. Large results want fewer; `configure` may set it."""
+
     named_code: Mapping[str, Any] = {}
     """The classes and functions that the job's keys name."""
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import click
 
+from guagua_py import startup
 from guagua_py.cli import exits
 from guagua_py.cli.options import (
     job_options,
@@ -41,10 +42,11 @@ def guagua() -> None:
 @click.option("--launcher", metavar="NAME", help="Where workers start: local, ray or spark.")
 def run(overwrite: bool, resume: bool, **options: Any) -> None:
     """Start a master and workers, and train. Any that dies is replaced."""
-    from guagua_py.launch.supervisor import supervise
+    with startup.importing():
+        from guagua_py.launch.supervisor import supervise
 
-    exits.show_logs()
-    refuse_resuming_nowhere(resume, job := read_job(**options))
+        exits.show_logs()
+        refuse_resuming_nowhere(resume, job := read_job(**options))
     sys.exit(supervise(job, ["--overwrite"] * overwrite + ["--resume"] * resume, _STARTED_AT))
 
 
@@ -72,18 +74,22 @@ def master(
     **options: Any,
 ) -> None:
     """Run the master alone. It writes DIR/join.json, and starts once N workers have joined."""
+    startup.run_as_batch()
     with exits.attached_master(private_dir) if attached and private_dir else nullcontext():
-        from guagua_py.cli.progress import display
-        from guagua_py.cli.reports import outcome_text
-        from guagua_py.launch.base import private_folder
-        from guagua_py.launch.local import worker_count
-        from guagua_py.model.report import write_report
-        from guagua_py.programs.lookup import assemble
-        from guagua_py.runtime.certificates import own_credentials
-        from guagua_py.runtime.master import Hosting, plan_job, run_master
+        with startup.importing():
+            from guagua_py.cli.progress import display
+            from guagua_py.cli.reports import outcome_text
+            from guagua_py.launch.base import private_folder
+            from guagua_py.launch.local import worker_count
+            from guagua_py.model.report import write_report
+            from guagua_py.programs.lookup import assemble
+            from guagua_py.runtime.certificates import own_credentials
+            from guagua_py.runtime.master import Hosting, plan_job, run_master
 
         how = {name: options.pop(name) for name in ("listen", "overwrite", "resume", "started_at")}
         refuse_resuming_nowhere(how["resume"], job := read_job(**options))
+        if not job.names_users_code:
+            startup.keep_pandas_out()
         if tls_cert or tls_key or tls_ca:
             if not (tls_cert and how["listen"]):
                 raise click.UsageError("your own certificate needs --tls-cert and --listen")
@@ -119,9 +125,14 @@ def master(
 @_attached_option
 def worker(join_file: Path, threads: int | None, timeout: float, attached: bool) -> None:
     """Run one worker, until its master's job ends. SIGTERM makes it hand its shards over and leave."""
+    startup.run_as_batch()
     with exits.worker_exit(attached):
-        from guagua_py.errors import JobError
-        from guagua_py.runtime.worker import run_worker
+        with startup.importing():
+            from guagua_py.errors import JobError
+            from guagua_py.runtime.worker import run_worker
+
+            if not join_file.exists():  # the master is still starting, and most jobs need this next
+                import guagua_py.programs.nn  # noqa: F401
 
         stop = run_worker(join_file, threads, timeout)
         if stop.drained and attached:

@@ -148,6 +148,13 @@ class Memory:
 
 
 @dataclass(frozen=True)
+class Cache:
+    enabled: bool = True
+    dir: Annotated[str | None, Spelling.PATH] = None
+    limit: Annotated[Annotated[int, Ge(0), Lt(1 << 63)], Spelling.SIZE] = 10 << 30
+
+
+@dataclass(frozen=True)
 class Cluster:
     workers: Annotated[int, Ge(1), Le(4000)] | None = None
     threads: Annotated[int, Ge(1), Le(1024)] | None = None
@@ -185,6 +192,7 @@ class Job:
     stop: Stop = field(default_factory=Stop)
     interceptors: Interceptors = field(default_factory=Interceptors)
     memory: Memory = field(default_factory=Memory)
+    cache: Cache = field(default_factory=Cache)
     cluster: Cluster = field(default_factory=Cluster)
     checkpoint: Checkpoint = field(default_factory=Checkpoint)
     params: dict[str, Any] = field(default_factory=dict)
@@ -199,13 +207,20 @@ class Job:
             0.0 if self.input.validation_paths else validation,
         )
 
+    @property
+    def names_users_code(self) -> bool:
+        interceptors = self.interceptors.master + self.interceptors.worker
+        return ":" in self.program or ":" in self.update.rule or bool(self.update.processors or interceptors)
+
     def value(self, key: str) -> Any:
         return attrgetter(key)(self)
 
     def changed(self, *keys: str) -> list[str]:
         """Those of the dotted keys that are not at their default."""
-        return [key for key in keys if self.value(key) != Job().value(key)]
+        return [key for key in keys if self.value(key) != DEFAULTS.value(key)]
 
+
+DEFAULTS = Job()
 
 PROGRAM_DEFAULTS: dict[str, dict[str, Any]] = {
     "logistic": {"model.hidden": ()},

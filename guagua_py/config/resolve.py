@@ -26,7 +26,7 @@ def resolve(settings: Iterable[Setting]) -> Job:
         except SecretInValue as error:
             raise ConfigError(f"{setting.origin}: {setting.key}: {error}") from None
         except ValueError as error:
-            shown = "empty" if setting.value in (None, "") else quoted(str(setting.value))
+            shown = "empty" if setting.value is None or not str(setting.value) else quoted(str(setting.value))
             raise ConfigError(f"{setting.origin}: {setting.key} is {shown}: {error}") from None
 
     values = PROGRAM_DEFAULTS.get(values.get("program", ""), {}) | values
@@ -41,6 +41,13 @@ def resolve(settings: Iterable[Setting]) -> Job:
 
 def job_yaml(job: Job) -> str:
     return to_yaml(asdict(job))
+
+
+def brief_yaml(job: Job) -> str:
+    """Only what is not at its default, which is quicker to write and to read."""
+    usual = resolve([Setting("program", job.program, "the job")])
+    changed = {key: job.value(key) for key in KEYS if job.value(key) != usual.value(key)}
+    return to_yaml({"program": job.program} | changed)
 
 
 def _find_key(setting: Setting) -> tuple[Key, str | None]:

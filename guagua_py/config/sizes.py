@@ -2,6 +2,8 @@
 
 import re
 
+SMALLEST_DEFAULT_SHARD_BYTES = 4 << 20
+
 _SIZE = re.compile(r"(\d+(?:\.\d+)?)\s*(?:([kmgt])(i?b?)|b?)", re.IGNORECASE)
 
 

@@ -31,6 +31,8 @@ class Cells:
     """Lines that could not be cut into cells."""
     blank: int = 0
     """Rows of separators alone."""
+    numbers: Array | None = None
+    """A row for each numeric feature, filled in for those that are not among `columns`."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,9 @@ class Features:
         return Features(self.numbers.astype(dtype), self.others)
 
     def take(self, rows: Array) -> "Features":
+        """`rows` rise."""
+        if len(rows) == self.rows:
+            return self
         return Features(self.numbers.take(rows, axis=1), [column.take(rows) for column in self.others])
 
 

@@ -1,29 +1,31 @@
-"""Cuts chunks of delimited text into cells with Arrow.
+"""Cuts chunks of delimited text into cells.
 
-A clean chunk is parsed straight into numbers. Any other is read again as text, so that what is wrong can be
-named or coped with.
+A clean chunk is parsed straight into numbers, by the C scanner if it is plain and else by Arrow.
+Any other is read again as text, so that what is wrong can be named or coped with.
 """
 
 from collections.abc import Callable, Sequence
-from functools import cache
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
+from guagua_py.arrays import Array
 from guagua_py.data.batch import Cells, Problem
 from guagua_py.data.columns import Column
 from guagua_py.data.dialect import Dialect
-from guagua_py.data.lines import Chunk
+from guagua_py.data.lines import Chunk, Place
+from guagua_py.data.plain import NumberRows, PlainScanner
 from guagua_py.data.separator import UNCLOSED_QUOTE
 from guagua_py.errors import quoted
 
 
 class DelimitedParser:
-    def __init__(
-        self, dialect: Dialect, columns: Sequence[Column], number_types: dict[str, pa.DataType]
-    ) -> None:
-        self._dialect, self._columns = dialect, columns
+    def __init__(self, dialect: Dialect, columns: Sequence[Column], numbers: NumberRows) -> None:
+        self._dialect, self._columns, self._numbers = dialect, columns, numbers
+        self._scanner = PlainScanner(dialect, columns, numbers)
+        number_types = dict.fromkeys(numbers.by_name, pa.from_numpy_dtype(numbers.dtype))
         self._separator = dialect.separator
         self._filler = f' \t"{self._separator.character}'.encode()
         self._names = [str(position) for position in range(dialect.width)]
@@ -37,9 +39,10 @@ class DelimitedParser:
             mark, width = self._separator.character.encode(), self._dialect.width
             if cells := self._parse_clean(text, chunk):
                 return cells
-            text = b"\n".join(
-                [*(mark.join(line.split(mark, width)[:width]) for line in text.splitlines()), b""]
-            )
+            lines = text.splitlines()
+            if all(line.count(mark) < width for line in lines):
+                return self._parse_carefully(text, chunk)
+            text = b"".join(mark.join(line.split(mark, width)[:width]) + b"\n" for line in lines)
         return self._parse_clean(text, chunk) or self._parse_carefully(text, chunk)
 
     def _conversion(self, number_types: dict[str, pa.DataType]) -> csv.ConvertOptions:
@@ -77,6 +80,12 @@ class DelimitedParser:
         }
 
     def _parse_clean(self, text: bytes, chunk: Chunk) -> Cells | None:
+        if not (parsed := self._scanner.scan(text) or self._read_clean(text)):
+            return None
+        texts, numbers = parsed
+        return Cells(texts, numbers.shape[1], _places(text, chunk), numbers=numbers)
+
+    def _read_clean(self, text: bytes) -> tuple[dict[str, pa.Array], Array] | None:
         try:
             table = self._read(text, self._as_numbers, None)
         except pa.ArrowInvalid:
@@ -86,13 +95,20 @@ class DelimitedParser:
             lines = [line for line in text.splitlines() if line]
             if len(lines) != table.num_rows or not self._separator.quotes_close(lines[-1]):
                 return None
-        columns = self._cells(table)
-        numbers = [cells for cells in columns.values() if cells.type != pa.string()]
-        may_repeat_header = not numbers and self._header_line and self._header_line in text.replace(b'"', b"")
-        if may_repeat_header or all(map(_has_gaps, columns.values())) or any(map(_has_infinities, numbers)):
+        columns, rows = self._cells(table), self._numbers.by_name
+        texts = {name: cells for name, cells in columns.items() if name not in rows}
+        numbers = np.zeros((self._numbers.height, table.num_rows), self._numbers.dtype)
+        for name in columns.keys() - texts.keys():
+            numbers[rows[name]] = columns[name].to_numpy(zero_copy_only=False)
+        may_repeat_header = len(texts) == len(columns) and self._header_line
+        if (
+            (may_repeat_header and may_repeat_header in text.replace(b'"', b""))
+            or all(map(_has_gaps, columns.values()))
+            # An infinity's text may be a word for a gap, and belongs in the message if not.
+            or np.isinf(numbers).any()
+        ):
             return None
-        line_numbers = cache(lambda: [n for n, line in enumerate(text.splitlines()) if line])
-        return Cells(columns, table.num_rows, lambda row: chunk.place(line_numbers()[row]))
+        return texts, numbers
 
     def _parse_carefully(self, text: bytes, chunk: Chunk) -> Cells:
         lines = text.splitlines()
@@ -133,13 +149,21 @@ class DelimitedParser:
         return f"the row {shown} has {found} columns instead of {width}: {remedy}, or set input.bad_rows=skip"
 
 
+def _places(text: bytes, chunk: Chunk) -> Callable[[int], Place]:
+    """From a row to its line. Most calls are about the first rows, so it looks no further than it must."""
+    line_numbers, size = list[int](), 1 << 14
+
+    def place(row: int) -> Place:
+        nonlocal line_numbers, size
+        while len(line_numbers) <= row and size < 4 * len(text) + (1 << 15):
+            line_numbers, size = [n for n, line in enumerate(text[:size].splitlines()) if line], 4 * size
+        return chunk.place(line_numbers[row])
+
+    return place
+
+
 def _has_gaps(cells: pa.Array) -> bool:
     """Only where every column has some can a row be blank."""
     if cells.type == pa.string():
         return bool(pc.any(pc.equal(pc.ascii_trim_whitespace(cells), "")).as_py())
     return bool(cells.null_count)
-
-
-def _has_infinities(cells: pa.Array) -> bool:
-    """Their text may be a word for a gap, and belongs in the message if not."""
-    return bool(pc.any(pc.is_inf(cells)).as_py())

@@ -36,20 +36,24 @@ class ShardLabels:
     def __init__(self, column: Column, notation: Notation) -> None:
         self._column, self._notation = column, notation
         self.census: Census = empty_census()
-        self._codes: dict[str, int] = {}
+        self.codes: dict[str, int] = {}
 
     def read(self, batch: Batch) -> tuple[Array, Array]:
         encoded = pc.dictionary_encode(batch.labels)
         cells, which = encoded.dictionary, encoded.indices.to_numpy()
         numbers = self._notation.numbers(cells, np.float64) + 0.0
-        _, first_rows, counts = np.unique(which, return_index=True, return_counts=True)
+        # A dictionary numbers its values as they first come.
+        counts, first_rows = (
+            np.bincount(which),
+            np.maximum.accumulate(which).searchsorted(np.arange(len(cells))),
+        )
         codes = np.full(len(cells), -1, np.int32)
         is_word = np.isnan(numbers)
         for n in np.flatnonzero(is_word):
             word = unicodedata.normalize("NFKC", cells[n].as_py())
-            codes[n] = self._codes.setdefault(word, len(self._codes))
+            codes[n] = self.codes.setdefault(word, len(self.codes))
             self._count("words", word, counts[n], batch, first_rows[n])
-            if len(self._codes) > MAX_CLASSES:
+            if len(self.codes) > MAX_CLASSES:
                 raise _too_many(self._column)
         for n in np.flatnonzero(~is_word):
             if len(self.census["numbers"]) > MAX_CLASSES:
@@ -60,9 +64,10 @@ class ShardLabels:
     def class_numbers(self, numbers: Array, codes: Array, classes: list[str]) -> Array:
         """-1 for a label that is none of the classes."""
         index = {name: n for n, name in enumerate(classes)}
-        distinct, which = np.unique(numbers, return_inverse=True)
+        distinct = np.unique(numbers)
+        which = distinct.searchsorted(numbers)
         by_number = np.array([index.get(spell(number), -1) for number in distinct.tolist()])
-        by_code = np.array([*(index.get(word, -1) for word in self._codes), -1])
+        by_code = np.array([*(index.get(word, -1) for word in self.codes), -1])
         return np.where(codes < 0, by_number[which], by_code[codes])
 
     def _count(self, kind: str, name: str, rows: int, batch: Batch, first_row: int) -> None:

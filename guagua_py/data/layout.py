@@ -16,7 +16,7 @@ from guagua_py.data.where import Condition
 from guagua_py.errors import ConfigError, DataError, quoted
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Layout:
     columns: tuple[Column, ...]
     notation: Notation
@@ -46,6 +46,11 @@ class Layout:
         return [
             each for each in self.columns if each.role != "ignored" or each.name in self.carried + self.tested
         ]
+
+    @cached_property
+    def stored(self) -> list[Column]:
+        """The needed columns that are in the files, and not in the folders' names."""
+        return [column for column in self.needed if column.position is not None]
 
     def with_role(self, role: str) -> Column | None:
         return next((column for column in self.columns if column.role == role), None)

@@ -14,7 +14,7 @@ from guagua_py.data.multiline import JoinedRows
 from guagua_py.data.splits import Split
 from guagua_py.errors import DataError
 
-CHUNK_BYTES = 2 << 20
+CHUNK_BYTES = 4 << 20
 MAX_LINE_BYTES = 16 << 20
 _PEEK_BYTES = 16 << 10
 _LINE_END = re.compile(rb"\r\n|\n|\r(?=.)", re.DOTALL)
@@ -93,14 +93,15 @@ def read_chunks(split: Split, skip_to: int = 0, chunk_bytes: int = CHUNK_BYTES) 
             stream.read(skip_to)
         rest = b""
         while data := stream.read(int(max(0, min(max(chunk_bytes, len(rest)), end - offset - len(rest))))):
-            data = rest + data
-            if len(data) > MAX_LINE_BYTES and not _LINE_END.search(data, 0, MAX_LINE_BYTES):
+            if len(rest) + len(data) > MAX_LINE_BYTES and not _LINE_END.search(
+                rest + data, 0, MAX_LINE_BYTES
+            ):
                 raise _too_long(Place(file, offset))
             # A final CR may be half of a CRLF.
-            cut = data.rfind(b"\n") + 1 or data.rfind(b"\r", 0, -1) + 1
-            if cut:
-                yield Chunk(file, offset, data[:cut], stored.tell())
-            offset, rest = offset + cut, data[cut:]
+            if cut := data.rfind(b"\n") + 1 or data.rfind(b"\r", 0, -1) + 1:
+                yield Chunk(file, offset, b"".join([rest, memoryview(data)[:cut]]), stored.tell())
+                offset, rest = offset + len(rest) + cut, b""
+            rest += data[cut:]
         if rest:
             yield Chunk(file, offset, rest, stored.tell())
 

@@ -12,12 +12,12 @@ Moments: TypeAlias = dict[str, Array]
 def measure(columns: Array) -> Moments:
     """Of (columns, rows), passing over NaN."""
     values = columns.astype(np.float64)
-    absent = np.isnan(values)
-    gaps = absent.any()
-    count = values.shape[1] - absent.sum(axis=1) if gaps else np.full(len(values), values.shape[1])
-    if gaps:
+    count, sums = np.full(len(values), values.shape[1]), values.sum(axis=1)
+    if gaps := np.isnan(sums).any():
+        absent = np.isnan(values)
         values[absent] = 0
-    mean = values.sum(axis=1) / np.maximum(count, 1)
+        count, sums = count - absent.sum(axis=1), values.sum(axis=1)
+    mean = sums / np.maximum(count, 1)
     values -= mean[:, None]
     if gaps:
         values[absent] = 0

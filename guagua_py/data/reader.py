@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 from typing import Any, TypeAlias
+from weakref import WeakKeyDictionary
 
 import pyarrow as pa
 
@@ -12,9 +13,12 @@ from guagua_py.config.job import Input
 from guagua_py.data import libsvm, parquet
 from guagua_py.data.batch import MAX_EXAMPLES, Batch, Cells
 from guagua_py.data.delimited import DelimitedParser
-from guagua_py.data.heading import read_heading
+from guagua_py.data.dialect import Dialect
+from guagua_py.data.files import InputFile
+from guagua_py.data.heading import Heading, read_heading
 from guagua_py.data.layout import Layout
 from guagua_py.data.lines import CHUNK_BYTES, MAX_LINE_BYTES, Place, spell_places
+from guagua_py.data.plain import NumberRows
 from guagua_py.data.refine import Refiner
 from guagua_py.data.shard import Shard
 from guagua_py.data.splits import Split
@@ -23,6 +27,8 @@ from guagua_py.errors import DataError, quoted
 Tally: TypeAlias = dict[str, Any]
 
 _CHUNK_ROWS = 500
+
+_last_parsers: WeakKeyDictionary[Layout, tuple[InputFile, Heading, DelimitedParser]] = WeakKeyDictionary()
 
 log = logging.getLogger(__name__)
 
@@ -61,24 +67,21 @@ class Reader:
 
     def _cells(self, split: Split) -> Iterator[Cells]:
         layout = self._layout
-        stored = [column for column in layout.needed if column.position is not None]
         if layout.format == "parquet":
-            return parquet.read_cells(split, stored)
+            return parquet.read_cells(split, layout.stored)
         if layout.dialect is None:
             return map(libsvm.parse, self._shard.chunks(split))
-        heading = read_heading(split.file, layout.dialect, stored)
+        heading, parser = _parser_for(split.file, layout, layout.dialect, self._dtype)
         if heading.title_lines and split.start == 0:
             self.tally["title_lines"] += heading.title_lines
             log.info(f"{split.file.uri}: skipped {heading.title_lines} title lines")
-        verbatim = layout.carried + layout.tested
-        numbers = [column.name for column in layout.numeric_features if column.kind == "number"]
-        types = {name: pa.from_numpy_dtype(self._dtype) for name in numbers if name not in verbatim}
-        parser = DelimitedParser(heading.dialect, heading.columns, types)
         # Each chunk has a cost per column, so a wide table needs more rows in one.
         chunk_bytes = min(max(CHUNK_BYTES, int(layout.row_bytes * _CHUNK_ROWS)), MAX_LINE_BYTES)
         return map(parser.parse, self._shard.chunks(split, heading.data_offset, chunk_bytes))
 
     def _with_folder_columns(self, cells: Cells, split: Split) -> Cells:
+        if len(self._layout.stored) == len(self._layout.needed):
+            return cells
         columns = dict(cells.columns)
         folders = {name.lower(): value for name, value in split.file.partition.items()}
         for column in self._layout.needed:
@@ -91,6 +94,26 @@ class Reader:
                     pa.scalar(folders[column.name.lower()], pa.string()), cells.rows
                 )
         return replace(cells, columns=columns)
+
+
+def _parser_for(
+    file: InputFile, layout: Layout, dialect: Dialect, dtype: str
+) -> tuple[Heading, DelimitedParser]:
+    """A file's splits share one, as it costs more to make than a small split does to read."""
+    if not (last := _last_parsers.get(layout)) or last[0] != file:
+        heading, verbatim = read_heading(file, dialect, layout.stored), layout.carried + layout.tested
+        rows = {
+            column.name: row
+            for row, column in enumerate(layout.numeric_features)
+            if column.kind == "number" and column.name not in verbatim
+        }
+        numbers = NumberRows(rows, len(layout.numeric_features), dtype)
+        last = _last_parsers[layout] = (
+            file,
+            heading,
+            DelimitedParser(heading.dialect, heading.columns, numbers),
+        )
+    return last[1:]
 
 
 def rows_read(tally: Tally) -> int:

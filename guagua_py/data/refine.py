@@ -36,9 +36,14 @@ class Refiner:
             holds = self._condition.holds(partial(self._for_condition, verdicts))
             verdicts.wanted = np.asarray(holds.fill_null(False)) | verdicts.bad
         numeric = layout.numeric_features
-        numbers = np.empty((len(numeric), cells.rows), self._dtype)
-        for into, column in zip(numbers, numeric, strict=True):
-            into[:] = self._values(column, column.kind, self._dtype, verdicts, is_feature=True)
+        numbers = (
+            np.empty((len(numeric), cells.rows), self._dtype) if cells.numbers is None else cells.numbers
+        )
+        for n, column in enumerate(numeric):
+            if column.name in cells.columns:
+                numbers[n] = self._values(column, column.kind, self._dtype, verdicts, is_feature=True)
+            if self._settings.gaps == "refuse":
+                verdicts.condemn(np.isnan(numbers[n]), partial(_no_value, column))
         gaps = np.isnan(numbers) if self._settings.gaps == "zero" else np.zeros((0, cells.rows), bool)
         numbers[: len(gaps)][gaps] = 0
         verdicts.zeroed = gaps.sum(axis=0)
@@ -106,10 +111,6 @@ class Refiner:
                 bad = ~np.isfinite(values) & np.asarray(cells.is_valid())
         if is_feature and self._settings.gaps == "zero":
             return np.where(bad, np.nan, values)
-        if is_feature and self._settings.gaps == "refuse":
-            verdicts.condemn(
-                np.isnan(values) & ~bad, lambda _: f"{column} has no value; fill it in, or see input.gaps"
-            )
         verdicts.condemn(bad, lambda row: self._bad_value(column, kind, str(cells[row].as_py()), dtype))
         return np.asarray(values)
 
@@ -182,6 +183,10 @@ class _Verdicts:
 
     def problems(self) -> list[Problem]:
         return sorted(self._problems, key=lambda problem: problem.place.line)[:MAX_EXAMPLES]
+
+
+def _no_value(column: Column, row: int) -> str:
+    return f"{column} has no value; fill it in, or see input.gaps"
 
 
 def _hashes(keys: pa.Array) -> Array:

@@ -107,8 +107,9 @@ class Schema:
             with np.errstate(over="ignore"):
                 np.subtract(numbers, mean, out=scaled)
                 scaled /= np.array(self.scale, numbers.dtype)[:, None]
-            scaled[np.isnan(scaled)] = 0
-            np.clip(scaled, -FURTHEST, FURTHEST, out=scaled)
+            if not -FURTHEST <= scaled.min(initial=0) <= scaled.max(initial=0) <= FURTHEST:
+                scaled[np.isnan(scaled)] = 0
+                np.clip(scaled, -FURTHEST, FURTHEST, out=scaled)
         else:
             scaled[:] = np.where(np.isnan(numbers), mean, numbers)
         start = len(numbers)

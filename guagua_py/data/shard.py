@@ -22,6 +22,7 @@ class Shard:
         self.index = plan.index
         self.splits = plan.splits
         self.side = plan.splits[0].file.side
+        self.was_cached = False
         self._storage = storage
         self._on_progress, self._on_count = on_progress, on_count
         self._done_bytes = 0

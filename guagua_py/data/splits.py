@@ -5,9 +5,11 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from guagua_py.config.sizes import SMALLEST_DEFAULT_SHARD_BYTES
 from guagua_py.data.files import InputFile
 from guagua_py.data.sides import TRAIN
 from guagua_py.errors import ConfigError
+from guagua_py.program import Program
 
 MAX_SHARDS = 200_000
 _SPLITS_PER_REPLICA, _SMALLEST_STRIDE_BYTES = 32, 256
@@ -50,9 +52,9 @@ def whole(file: InputFile) -> Split:
     return Split(file, 0, file.size)
 
 
-def default_shard_bytes(total_bytes: int) -> int:
-    """The first power of two from 1/128 of the input, from 4 to 128 MiB."""
-    return 1 << min(27, max(22, math.ceil(math.log2(max(total_bytes, 1) / 128))))
+def default_shard_bytes(total_bytes: int, shards: int = Program.usual_shards) -> int:
+    """The first power of two that makes no more shards than that, from 4 to 128 MiB."""
+    return 1 << min(27, math.ceil(math.log2(max(total_bytes / shards, SMALLEST_DEFAULT_SHARD_BYTES))))
 
 
 def plan_shards(

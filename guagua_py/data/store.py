@@ -112,6 +112,10 @@ class BlockList:
     def __iter__(self) -> Iterator[Block]:
         return map(_fetch, self._kept)
 
+    @property
+    def nbytes(self) -> int:
+        return sum(kept.size if isinstance(kept, _Spilled) else _size(kept) for kept in self._kept)
+
     def __len__(self) -> int:
         return len(self._kept)
 

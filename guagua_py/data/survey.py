@@ -18,6 +18,8 @@ from guagua_py.errors import DataError, quoted
 
 Measures: TypeAlias = dict[str, Any]
 
+_TABLE_PER_VALUE = 16
+
 
 def measure(features: Features, layout: Layout) -> Measures:
     measures = {
@@ -47,6 +49,11 @@ def merge(left: Measures | None, right: Measures, settings: Input) -> Measures:
 
 def _largest(indices: Array, magnitudes: Array) -> list[Array]:
     """Each index once, with its largest magnitude."""
+    if (width := int(indices.max(initial=0)) + 1) <= _TABLE_PER_VALUE * len(indices):  # it saves a sort
+        by_index = np.full(width, -1.0)
+        np.maximum.at(by_index, indices, magnitudes)
+        distinct = np.flatnonzero(by_index >= 0)
+        return [distinct.astype(indices.dtype), by_index[distinct]]
     distinct, which = np.unique(indices, return_inverse=True)
     largest = np.zeros(len(distinct))
     np.maximum.at(largest, which, magnitudes)

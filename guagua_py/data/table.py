@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -10,13 +12,16 @@ from guagua_py.arrays import Array
 from guagua_py.config.job import Job
 from guagua_py.data import sides
 from guagua_py.data.batch import Features
+from guagua_py.data.cache import Damaged, ShardCache
+from guagua_py.data.cache_key import cache_key
 from guagua_py.data.labels import ShardLabels
 from guagua_py.data.layout import Layout
 from guagua_py.data.reader import Reader
 from guagua_py.data.regroup import Regrouper
 from guagua_py.data.shard import Shard
+from guagua_py.data.values import plain
 
-_BLOCK_CELLS = 1 << 18
+_BLOCK_CELLS = 1 << 20  # larger than a prepared block, which then fits the room that one leaves in the heap
 _SPARSE_BLOCK_TEXT_BYTES = 8 << 20
 
 
@@ -32,14 +37,42 @@ class Rows:
 
 
 class RawTable:
-    def __init__(self, shard: Shard, layout: Layout, job: Job) -> None:
+    def __init__(self, shard: Shard, layout: Layout, job: Job, cache: ShardCache | None = None) -> None:
         label = layout.with_role("label")
         self.shard, self._job = shard, job
         self.labels = ShardLabels(label, layout.notation) if label else None
+        key_now = partial(cache_key, shard.splits, layout, _block_rows(layout), job)
+        # Parquet is typed already, and it is how a caller's own table travels, which we must not keep.
+        key = key_now() if cache and layout.format != "parquet" else None
+        shard.was_cached = bool(cache and key and self._recall(cache.read(key)))
+        if not shard.was_cached:
+            self._parse(layout)
+            if cache and key:
+                cache.write(key, self._as_values(), self._blocks.nbytes, lambda: key_now() == key)
+
+    def _as_values(self) -> Iterator[Any]:
+        labels = self.labels and [self.labels.census, self.labels.codes]
+        yield plain([self.tally, self.kept_by_split, self.missing, labels], "a parsed shard")
+        yield from map(list, self._blocks)
+
+    def _recall(self, values: Iterator[Any]) -> bool:
+        blocks = self.shard.blocks()
+        try:
+            facts = next(values)
+            for block in values:
+                blocks.append(*block)
+        except Damaged:
+            return False
+        self._blocks, (self.tally, self.kept_by_split, self.missing, labels) = blocks, facts
+        if self.labels:
+            self.labels.census, self.labels.codes = labels
+        return True
+
+    def _parse(self, layout: Layout) -> None:
         self.missing = np.zeros(len(layout.numeric_features) + len(layout.other_features), np.int64)
-        self._blocks = shard.blocks()
+        self._blocks = self.shard.blocks()
         regrouper = Regrouper(_block_rows(layout), self._append)
-        reader = Reader(shard, layout, job.input, job.model.dtype)
+        reader = Reader(self.shard, layout, self._job.input, self._job.model.dtype)
         for batch in reader:
             count = batch.features.rows
             labels = self.labels.read(batch) if self.labels else (np.zeros(count), np.zeros(count, np.int8))
@@ -68,8 +101,8 @@ class RawTable:
     def _sides(self, numbers: Array) -> Array:
         """The test rows are the same with and without a validation set."""
         row_sides = np.full(len(numbers), self.shard.side)
-        if self.shard.side == sides.TRAIN:
-            test, validation = self._job.held_out_shares()
+        test, validation = self._job.held_out_shares()
+        if self.shard.side == sides.TRAIN and test + validation:
             draws = sides.draws(self._job.seed, numbers)
             row_sides[draws < test + validation] = sides.VALIDATION
             row_sides[draws < test] = sides.TEST

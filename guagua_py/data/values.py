@@ -15,6 +15,7 @@ MAX_DEPTH = 64
 _ARRAY_KINDS = "biufcSU"
 _SCALARS = frozenset([type(None), bool, int, float, str, bytes])
 _LENGTH_BYTES = 8
+_to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
 def plain(value: Any, name: str, copy: bool = False) -> Any:
@@ -25,17 +26,19 @@ def plain(value: Any, name: str, copy: bool = False) -> Any:
 def _plain(value: Any, copy: bool, path: tuple[str | int, ...]) -> Any:
     if type(value) in _SCALARS:
         return value
+    if type(value) in (np.ndarray, np.memmap) and value.dtype.kind in _ARRAY_KINDS:
+        return np.array(value, order="C", copy=copy or None)
     if len(path) > MAX_DEPTH:
         raise JobError(f"{_spelled(path[:4])}… is nested more than {MAX_DEPTH} deep")
     if isinstance(value, dict):
-        for key in value:
+        items = {}
+        for key, item in value.items():
             if not isinstance(key, str):
                 raise JobError(f"{_spelled(path)} has the key {key!r}; keys must be strings")
-        return {key: _plain(item, copy, (*path, key)) for key, item in value.items()}
-    if isinstance(value, list | tuple):
+            items[key] = _plain(item, copy, (*path, key))
+        return items
+    if isinstance(value, (list, tuple)):
         return [_plain(item, copy, (*path, n)) for n, item in enumerate(value)]
-    if type(value) in (np.ndarray, np.memmap) and value.dtype.kind in _ARRAY_KINDS:
-        return np.array(value, order="C", copy=copy or None)
     if isinstance(value, np.generic) and value.dtype.kind in _ARRAY_KINDS and type(value.item()) in _SCALARS:
         return value.item()
     kind = (
@@ -89,7 +92,7 @@ def encode(value: Any) -> list[memoryview]:
         size = start + array.nbytes
         return start
 
-    text = json.dumps(outline(value, place), separators=(",", ":")).encode()
+    text = _to_json(outline(value, place)).encode()
     text += b" " * (-(_LENGTH_BYTES + len(text)) % ALIGNMENT)
     return [memoryview(len(text).to_bytes(_LENGTH_BYTES, "little") + text), *pieces]
 
@@ -100,7 +103,7 @@ def decode(payload: Array) -> Any:
     body = payload[end:]
     try:
         return rebuild(
-            json.loads(payload[_LENGTH_BYTES:end].tobytes()),
+            json.loads(str(payload[_LENGTH_BYTES:end].data, "ascii")),
             lambda start, dtype, count: np.frombuffer(body, dtype, count, start),
         )
     except (KeyError, TypeError, AttributeError, OverflowError, RecursionError) as error:

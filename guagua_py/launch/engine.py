@@ -17,6 +17,7 @@ from guagua_py.errors import GuaguaError, JobError
 from guagua_py.filenames import CLAIMED_LINK, JOIN_FILE
 from guagua_py.launch.base import Fail, Launcher, Patience, how_far
 from guagua_py.runtime.status import recorded_status
+from guagua_py.startup import DEFAULT_ENVIRONMENT
 
 _FUTILE_SUBMISSIONS, _POLL_S, _LEAVING_S = 2, 0.05, 5.0
 _FORWARDED = re.compile(
@@ -106,7 +107,9 @@ class Engine(Launcher):
 
 def _worker_task(ticket: bytes, threads: int) -> Task:
     """It travels by value, by the engine's own channel, and uses the standard library alone."""
-    forwarded = {name: value for name, value in os.environ.items() if _FORWARDED.fullmatch(name)}
+    forwarded = DEFAULT_ENVIRONMENT | {
+        name: value for name, value in os.environ.items() if _FORWARDED.fullmatch(name)
+    }
 
     def task(packages: str) -> None:
         with open(os.memfd_create("join"), "wb", buffering=0) as join_file:  # on no disk, in no command line

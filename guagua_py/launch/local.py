@@ -1,6 +1,7 @@
 """Workers as processes on this host, replaced when they die or freeze."""
 
 import logging
+import os
 import threading
 from functools import partial
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Self
 
 from guagua_py import host
 from guagua_py.config.job import Job
+from guagua_py.config.sizes import SMALLEST_DEFAULT_SHARD_BYTES
 from guagua_py.errors import JobError
 from guagua_py.filenames import JOIN_FILE
 from guagua_py.launch import processes
@@ -24,9 +26,22 @@ def worker_count(job: Job) -> int:
     if job.cluster.workers:
         return job.cluster.workers
     cores = host.cores()
+    if _is_one_shard(job):
+        return 1
     if job.cluster.threads:
         return max(1, cores // job.cluster.threads)
     return max((n for n in range(2, _MAX_DEFAULT_WORKERS + 1) if cores % n == 0), default=1)
+
+
+def _is_one_shard(job: Job) -> bool:
+    """As far as that shows without listing folders. A second worker would only slow the start."""
+    paths = job.input.paths
+    return (
+        not job.changed("input.shard_bytes", "input.combine_files", "update.strategy")
+        and not (job.names_users_code or job.input.test_paths or job.input.validation_paths)
+        and all(map(os.path.isfile, paths))
+        and sum(map(os.path.getsize, paths)) <= SMALLEST_DEFAULT_SHARD_BYTES
+    )
 
 
 class Local(Launcher):

@@ -15,6 +15,8 @@ from typing import TypeAlias
 
 import psutil
 
+from guagua_py.startup import DEFAULT_ENVIRONMENT
+
 Process: TypeAlias = subprocess.Popen[bytes]
 
 _LOOKS = 10
@@ -24,7 +26,11 @@ log = logging.getLogger(__name__)
 
 def start(*arguments: str) -> Process:
     """Runs `guagua` on the modules that this process sees. Its own session keeps Ctrl-C from it."""
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(path or os.getcwd() for path in sys.path)}
+    environment = (
+        DEFAULT_ENVIRONMENT
+        | dict(os.environ)
+        | {"PYTHONPATH": os.pathsep.join(path or os.getcwd() for path in sys.path)}
+    )
     return subprocess.Popen(
         [sys.executable, "-P", "-m", "guagua_py", *arguments, "--attached"],
         stdin=subprocess.PIPE,

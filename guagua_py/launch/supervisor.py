@@ -4,7 +4,7 @@ import logging
 from contextlib import ExitStack
 
 from guagua_py.config.job import Job
-from guagua_py.config.resolve import job_yaml
+from guagua_py.config.resolve import brief_yaml
 from guagua_py.errors import GuaguaError, JobError
 from guagua_py.filenames import CLAIMED_LINK, checkpoint_files
 from guagua_py.launch import processes
@@ -22,7 +22,7 @@ def supervise(job: Job, master_flags: list[str], started_at: float) -> int:
     failures: list[GuaguaError] = []
     with open_launcher(job) as launcher, private_folder() as private_dir, ExitStack() as running:
         job_file, output = private_dir / "job.yaml", private_dir / CLAIMED_LINK
-        job_file.write_text(job_yaml(job), "utf-8")
+        job_file.write_text(brief_yaml(job), "utf-8")
         command = ["master", str(job_file), f"--workers={launcher.workers}", f"--private-dir={private_dir}"]
         command += [
             f"--started-at={started_at!r}",

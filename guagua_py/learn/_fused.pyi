@@ -3,6 +3,30 @@ from typing import Any
 from numpy.typing import NDArray
 
 def supports(build: str, /) -> bool: ...
+def gather(
+    blocks: list[NDArray[Any]], block_rows: int, width: int, positions: NDArray[Any], tiles: NDArray[Any], /
+) -> None: ...
+def sparse_product(
+    starts: NDArray[Any],
+    columns: NDArray[Any],
+    values: NDArray[Any],
+    backward: bool,
+    vector: NDArray[Any],
+    out: NDArray[Any],
+    /,
+) -> None: ...
+def nearest(
+    build: str,
+    width: int,
+    points: NDArray[Any],
+    centres: NDArray[Any],
+    panels: NDArray[Any],
+    weights: NDArray[Any],
+    sums: NDArray[Any],
+    which: NDArray[Any],
+    distances: NDArray[Any],
+    /,
+) -> None: ...
 def run(
     build: str,
     sizes: NDArray[Any],

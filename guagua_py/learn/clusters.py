@@ -1,13 +1,23 @@
 """The arithmetic of k-means. Points and centres are rows."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from guagua_py.arrays import Array
+from guagua_py.learn.kernels import Kernel
 
+_ABREAST = 16  # as in kernel.h
 _DISTANCES_AT_ONCE = 1 << 18
 _MOST_TRIES, _MULTIPLICATIONS_FOR_TRIES, _MOST_STEPS = 30, 2e8, 50
+
+
+class Assignment(NamedTuple):
+    which: Array
+    distances: Array
+    """Squared, in float64."""
+    sums: Array | None
 
 
 def nearest(points: Array, centres: Array) -> Array:
@@ -33,6 +43,29 @@ def sums_by_cluster(points: Array, weights: Array, which: Array, k: int) -> Arra
 
     members = csc_array((weights, which, np.arange(len(which) + 1)), shape=(k, len(which)))
     return np.asarray(members @ points)
+
+
+class Centres:
+    """Centres in the form that finds a point's nearest soonest."""
+
+    def __init__(self, centres: Array, kernel: Kernel) -> None:
+        self._centres, self._kernel = np.ascontiguousarray(centres), kernel
+        if kernel.name != "numpy":
+            count, width = centres.shape
+            filled = np.zeros((count + -count % _ABREAST, width + 1), np.float32)
+            filled[:count, :-1], filled[:, -1] = centres, -np.inf
+            with np.errstate(over="ignore"):  # the caller checks that the distances are finite
+                filled[:count, -1] = np.square(centres, dtype=float).sum(axis=1) / -2
+            self.panels = np.ascontiguousarray(filled.reshape(-1, _ABREAST, width + 1).swapaxes(1, 2))
+
+    def assign(self, points: Array, weights: Array | None = None) -> Assignment:
+        """With `weights`, it sums the clusters too."""
+        centres = self._centres
+        if self._kernel.name != "numpy":
+            return Assignment(*self._kernel.nearest(points, centres, self.panels, weights))
+        which = nearest(points, centres)
+        sums = None if weights is None else sums_by_cluster(points, weights, which, len(centres))
+        return Assignment(which, squared_distances(points, centres, which), sums)
 
 
 def cluster(points: Array, weights: Array, k: int, random: np.random.Generator) -> Array:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from guagua_py.arrays import Array
+from guagua_py.arrays import Array, aligned_empty
 from guagua_py.errors import ConfigError
 from guagua_py.learn import blocked
 from guagua_py.learn.dropout import Dropout
@@ -15,9 +15,9 @@ from guagua_py.learn.network import TILE_ROWS, Network, from_tiles
 try:
     from guagua_py.learn import _fused
 except ImportError:
-    _COMPILED = False
+    COMPILED = False
 else:
-    _COMPILED = True
+    COMPILED = True
 
 _UNWANTED = np.empty(0)
 
@@ -59,6 +59,16 @@ class Kernel:
         logits = np.empty((len(tiles), network.sizes[-1], TILE_ROWS), weights.dtype)
         return self.run(network, weights, tiles, logits=logits), from_tiles(logits)
 
+    def nearest(
+        self, points: Array, centres: Array, panels: Array, weights: Array | None
+    ) -> tuple[Array, Array, Array | None]:
+        """For `clusters.Centres`, on a build of the C kernel."""
+        which, distances = np.empty(len(points), np.int32), np.empty(len(points), np.float32)
+        weights, sums = (_UNWANTED, _UNWANTED) if weights is None else (weights, np.zeros_like(centres))
+        points = np.ascontiguousarray(points, np.float32)
+        _fused.nearest(self.name, centres.shape[1], points, centres, panels, weights, sums, which, distances)
+        return which, distances.astype(np.float64), sums if sums.size else None
+
     @property
     def fingerprint(self) -> str:
         """Equal on two hosts that compute the same bytes."""
@@ -74,9 +84,24 @@ class Kernel:
         return ", ".join([f"numpy {np.__version__} {platform.machine()}", *libraries])
 
 
+def gather(blocks: list[Array], block_rows: int, positions: Array) -> Array:
+    """Tiles of the float32 rows at these positions. Every block but the last is full."""
+    width = blocks[0].shape[1]
+    tiles = aligned_empty((-(-len(positions) // TILE_ROWS), width, TILE_ROWS), np.float32)
+    _fused.gather(blocks, block_rows, width, np.ascontiguousarray(positions, np.int64), tiles)
+    return tiles
+
+
+def sparse_product(rows: tuple[Array, Array, Array], vector: Array, length: int, backward: bool) -> Array:
+    """Of CSR rows in int32 and float32, or `backward` of their transpose, with a vector."""
+    product = np.zeros(length, np.float32)
+    _fused.sparse_product(*rows, backward, np.ascontiguousarray(vector, np.float32), product)
+    return product
+
+
 def available() -> list[str]:
     """Fastest first."""
-    builds = [name for name in ("avx512", "avx2", "neon") if _COMPILED and _fused.supports(name)]
+    builds = [name for name in ("avx512", "avx2", "neon") if COMPILED and _fused.supports(name)]
     return [*builds, "numpy"]
 
 
@@ -89,7 +114,7 @@ def choose(dtype: str = "float32") -> Kernel:
 
 def why_only_numpy() -> str | None:
     """A notice for a host without the fused kernel."""
-    if not _COMPILED:
+    if not COMPILED:
         return (
             "running on NumPy, which is slower: the C kernel was not built at installation; "
             "install gcc or clang, then reinstall guagua-py with pip's --no-cache-dir"

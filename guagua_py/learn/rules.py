@@ -98,10 +98,12 @@ class Rprop(Rule):
         summed = gradient * context.rows
         agreement = summed * state["gradient"]
         kept, flipped = agreement >= 1e-13, agreement <= -1e-13
-        size = np.where(kept, np.minimum(size * 1.2, 50), size)
-        size = np.where(flipped, np.maximum(size * 0.5, 1e-6), size)
-        step = -np.where(flipped, state["step"], _sign(summed, 1e-13) * size)
-        return step, {"gradient": np.where(flipped, 0, summed), "step": step, "size": size}
+        # Masks as factors of 0 and 1: np.where would guess wrong at every other weight.
+        steady, grows, shrinks = (mask.astype(size.dtype) for mask in (~(kept | flipped), kept, flipped))
+        size = steady * size + grows * np.minimum(size * 1.2, 50) + shrinks * np.maximum(size * 0.5, 1e-6)
+        summed *= 1 - shrinks
+        step = -(shrinks * state["step"] + _sign(summed, 1e-13) * size)
+        return step, {"gradient": summed, "step": step, "size": size}
 
 
 class Quickprop(Rule):
@@ -125,7 +127,7 @@ class Quickprop(Rule):
 
 
 def _sign(values: Array, zero_below: float) -> Array:
-    return np.where(np.abs(values) < zero_below, 0, np.sign(values))
+    return np.subtract(values >= zero_below, values <= -zero_below, dtype=values.dtype)
 
 
 class Recipe(NamedTuple):

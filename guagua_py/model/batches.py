@@ -1,6 +1,5 @@
 """Samples and shuffled mini-batches of a shard's rows. They cost by the rows that they give."""
 
-import itertools
 from collections.abc import Iterator
 
 import numpy as np
@@ -25,7 +24,7 @@ def sample(
 ) -> Iterator[Block]:
     positions = sample_positions(rows, fraction, random)
     for start in range(0, len(positions), engine.block_rows):
-        yield _gather(engine, blocks, positions[start : start + engine.block_rows])
+        yield engine.gather(blocks, positions[start : start + engine.block_rows])
 
 
 def mini_batches(
@@ -41,22 +40,4 @@ def mini_batches(
         window = [blocks[n] for n in order[number::windows].tolist() if n < len(blocks)]
         shuffled = random.permutation(sum(map(engine.row_count, window)))
         count = -(-len(shuffled) // size)
-        bounds = [len(shuffled) * n // count for n in range(count + 1)]
-        # Many batches are gathered at once, as each visit to a block has its cost.
-        at_once = max(1, engine.block_rows // size)
-        for first in range(0, count, at_once):
-            cuts = bounds[first : first + at_once + 1]
-            wanted = shuffled[cuts[0] : cuts[-1]]
-            positions = np.sort(wanted)
-            gathered, found_at = _gather(engine, window, positions), random.permutation(len(wanted))
-            for start, stop in itertools.pairwise(cuts):
-                yield engine.take(gathered, found_at[start - cuts[0] : stop - cuts[0]])
-
-
-def _gather(engine: Engine, blocks: BlockList | list[Block], positions: Array) -> Block:
-    """`positions` are sorted. Every block but the last is full."""
-    numbers, within = np.divmod(positions, engine.block_rows)
-    cuts = [0, *(np.flatnonzero(np.diff(numbers)) + 1).tolist(), len(numbers)]
-    return engine.join(
-        [engine.take(blocks[numbers[start]], within[start:stop]) for start, stop in itertools.pairwise(cuts)]
-    )
+        yield from engine.batches(window, shuffled, (len(shuffled) * np.arange(count + 1) // count).tolist())

@@ -1,7 +1,8 @@
 """Joins a schema to a network: packs raw rows into blocks, and computes on them, dense or sparse."""
 
+import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from guagua_py.arrays import Array
 from guagua_py.data.batch import Features
 from guagua_py.data.schema import Schema
-from guagua_py.data.store import Block
+from guagua_py.data.store import Block, BlockList
 from guagua_py.learn import kernels, sparse
 from guagua_py.learn.dropout import Dropout
 from guagua_py.learn.network import Network, from_tiles, to_tiles
@@ -68,6 +69,28 @@ class Engine(ABC):
     @abstractmethod
     def join(self, blocks: list[Block]) -> Block: ...
 
+    def gather(self, blocks: BlockList | list[Block], positions: Array) -> Block:
+        """The rows at these rising positions. Every block but the last is full."""
+        numbers, within = np.divmod(positions, self.block_rows)
+        cuts = [0, *(np.flatnonzero(np.diff(numbers)) + 1).tolist(), len(numbers)]
+        return self.join(
+            [
+                self.take(blocks[numbers[start]], within[start:stop])
+                for start, stop in itertools.pairwise(cuts)
+            ]
+        )
+
+    def batches(self, blocks: list[Block], shuffled: Array, bounds: list[int]) -> Iterator[Block]:
+        """The rows at `shuffled`, cut at the bounds. Many are gathered at once, to save visits."""
+        at_once = max(1, self.block_rows // bounds[1])
+        for first in range(0, len(bounds) - 1, at_once):
+            cuts = bounds[first : first + at_once + 1]
+            wanted = shuffled[cuts[0] : cuts[-1]]
+            positions = np.sort(wanted)
+            gathered, found_at = self.gather(blocks, positions), positions.searchsorted(wanted)
+            for start, stop in itertools.pairwise(cuts):
+                yield self.take(gathered, found_at[start - cuts[0] : stop - cuts[0]])
+
     @abstractmethod
     def row_weights(self, block: Block) -> Array: ...
 
@@ -84,11 +107,16 @@ class DenseEngine(Engine):
         self.block_rows = network.block_rows()
 
     def pack(self, features: Features, targets: Array, weights: Array, by_rows: bool = False) -> Block:
-        columns = self._schema.encode(features), targets[None], weights[None]
-        return (np.vstack(columns, dtype=columns[0].dtype).T if by_rows else to_tiles(*columns),)
+        tiles = to_tiles(self._schema.encode(features), targets[None], weights[None])
+        # A tile is turned over within the cache; a whole block would not be.
+        return (tiles.swapaxes(1, 2).reshape(-1, tiles.shape[1])[: len(weights)] if by_rows else tiles,)
 
     def tiles(self, block: Block) -> Array:
-        return block[0] if block[0].ndim == 3 else to_tiles(block[0].T)
+        if (rows := block[0]).ndim == 3:
+            return rows
+        if self.kernel.name == "numpy":
+            return to_tiles(rows.T)
+        return kernels.gather([rows], len(rows), np.arange(len(rows)))
 
     def loss(self, weights: Array, blocks: Iterable[Block]) -> float:
         loss = 0.0
@@ -115,6 +143,15 @@ class DenseEngine(Engine):
     def join(self, blocks: list[Block]) -> Block:
         return (np.concatenate([rows for (rows,) in blocks]),) if blocks[1:] else blocks[0]
 
+    def batches(self, blocks: list[Block], shuffled: Array, bounds: list[int]) -> Iterator[Block]:
+        if self.kernel.name == "numpy":
+            return super().batches(blocks, shuffled, bounds)
+        rows = [own for (own,) in blocks]
+        return (
+            (kernels.gather(rows, self.block_rows, shuffled[start:stop]),)
+            for start, stop in itertools.pairwise(bounds)
+        )
+
     def row_weights(self, block: Block) -> Array:
         return block[0][:, -1]
 
@@ -127,12 +164,17 @@ class SparseEngine(Engine):
     def fingerprint(cls) -> str:
         import scipy
 
-        return f"{cls.kernel.fingerprint}, scipy {scipy.__version__}"
+        return f"{cls.kernel.fingerprint}, scipy {scipy.__version__}" + ", fused" * kernels.COMPILED
 
     def pack(self, features: Features, targets: Array, weights: Array, by_rows: bool = False) -> Block:
         starts, indices, values = self._schema.encode_sparse(features)
         return sparse.pack(
-            starts, indices, values, targets[None].astype(values.dtype), weights.astype(values.dtype)
+            self._schema.input_count,
+            starts,
+            indices,
+            values,
+            targets[None].astype(values.dtype),
+            weights.astype(values.dtype),
         )
 
     def loss(self, weights: Array, blocks: Iterable[Block]) -> float:
@@ -156,19 +198,21 @@ class SparseEngine(Engine):
         return total, gradient
 
     def take(self, block: Block, rows: Array) -> Block:
-        return sparse.take(sparse.SparseRows(*block), rows)
+        return sparse.take(self._schema.input_count, sparse.SparseRows(*block), rows)
 
     def join(self, blocks: list[Block]) -> Block:
-        return sparse.join([sparse.SparseRows(*block) for block in blocks]) if blocks[1:] else blocks[0]
+        return (
+            sparse.join(self._schema.input_count, [sparse.SparseRows(*block) for block in blocks])
+            if blocks[1:]
+            else blocks[0]
+        )
 
     def row_weights(self, block: Block) -> Array:
         return sparse.SparseRows(*block).row_weights
 
 
 def engine_for(schema: Schema, network: Network, dtype: str) -> Engine:
-    return (
-        DenseEngine(schema, network, dtype) if schema.sparse_scale is None else SparseEngine(schema, network)
-    )
+    return SparseEngine(schema, network) if schema.is_sparse else DenseEngine(schema, network, dtype)
 
 
 def _real_rows(loss: float, logits: Array, targets: Array, weights: Array) -> Scored:

@@ -13,7 +13,8 @@ from guagua_py.data.files import InputFile
 from guagua_py.data.table import RawTable
 from guagua_py.errors import ConfigError, DataError
 from guagua_py.filenames import DETAILS_FILE
-from guagua_py.learn import clusters
+from guagua_py.learn import clusters, kernels
+from guagua_py.learn.chain import dot
 from guagua_py.program import MasterContext, WorkerContext
 from guagua_py.programs.recipe import refuse
 from guagua_py.programs.saved import ProgramModel, load_model
@@ -29,6 +30,7 @@ Picks = dict[str, Any]
 
 class KMeans(TableProgram):
     labelled = False
+    _last_centres: tuple[Array, clusters.Centres] | None = None
 
     def configure(self, files: Sequence[InputFile]) -> None:
         unused = ("hidden", "activation", "task", "loss", "flat_spot", "l1", "l2", "dropout", "initializer")
@@ -38,6 +40,10 @@ class KMeans(TableProgram):
             raise ConfigError("kmeans needs dense rows; save the LIBSVM input as CSV or Parquet")
         if self.job.model.init:
             self._inherited = self._earlier_model().schema
+
+    def fingerprint(self) -> str:
+        """The master seeds with NumPy."""
+        return f"{kernels.choose(self.job.model.dtype).fingerprint}; {super().fingerprint()}"
 
     @cached_property
     def origin(self) -> Array:
@@ -50,7 +56,7 @@ class KMeans(TableProgram):
     def prepare(self, data: RawTable, schema: Any) -> Dataset:
         return self._split(
             data,
-            self._block_rows(),
+            self._block_rows() * 4,  # the kernel is through a usual block in a tenth of a millisecond
             lambda _, features, targets, weights: (
                 self.columns.encode_rows(features) - self.origin,
                 targets[:0],
@@ -85,13 +91,14 @@ class KMeans(TableProgram):
     def compute(self, data: Dataset, state: dict[str, Array], context: WorkerContext) -> dict[str, Array]:
         context.cache.clear()  # seeding is over
         centres = state["centres"]
+        ready = self._ready(centres)
         sums, sizes, losses = np.zeros(centres.shape), np.zeros(len(centres)), np.zeros(len(sides.NAMES))
         for side, blocks in enumerate((data.train, data.validation, data.test)):
             for points, _, weights in blocks:
-                which = clusters.nearest(points, centres)
-                losses[side] += clusters.squared_distances(points, centres, which) @ weights
-                if side == sides.TRAIN:
-                    sums += clusters.sums_by_cluster(points, weights, which, len(centres))
+                which, distances, own_sums = ready.assign(points, weights if side == sides.TRAIN else None)
+                losses[side] += dot(distances, weights)
+                if own_sums is not None:
+                    sums += own_sums
                     sizes += np.bincount(which, weights, len(centres))
         return {"sums": sums, "sizes": sizes, "losses": losses, "row_weights": data.weights}
 
@@ -135,12 +142,8 @@ class KMeans(TableProgram):
         return np.asarray(centres)
 
     def predict(self, state: dict[str, Array], rows: Array) -> dict[str, Array]:
-        points = rows - self.origin
-        which = clusters.nearest(points, state["centres"])
-        return {
-            "prediction": which,
-            "distance": np.sqrt(clusters.squared_distances(points, state["centres"], which)),
-        }
+        which, distances, _ = self._ready(state["centres"]).assign(rows - self.origin)
+        return {"prediction": which.astype(np.intp), "distance": np.sqrt(distances)}
 
     def draw_candidates(self, data: Dataset, message: dict[str, Any], context: WorkerContext) -> Picks | None:
         """By weight times squared distance, without replacement: the lowest exponential draws over that."""
@@ -161,9 +164,9 @@ class KMeans(TableProgram):
         return totals
 
     def find_farthest(self, data: Dataset, message: dict[str, Any], context: WorkerContext) -> Picks | None:
-        picks, centres = None, message["centres"]
+        picks, centres = None, self._ready(message["centres"])
         for points, _, weights in data.train:
-            distances = clusters.squared_distances(points, centres, clusters.nearest(points, centres))
+            distances = centres.assign(points).distances
             keys = np.where(distances * weights > 0, -distances, np.inf)
             picks = self.merge_picks(picks, _lowest(keys, points, message["room"]))
         return picks
@@ -175,6 +178,13 @@ class KMeans(TableProgram):
             np.append(left["keys"], right["keys"]), np.vstack([left["points"], right["points"]]), left["room"]
         )
 
+    def _ready(self, centres: Array) -> clusters.Centres:
+        """A round's shards all get the same read-only array, so they share this too."""
+        last = self._last_centres
+        if last is None or last[0] is not centres or centres.flags.writeable:
+            last = self._last_centres = centres, clusters.Centres(centres, kernels.choose(centres.dtype.name))
+        return last[1]
+
     def _closest(
         self, data: Dataset, rounds: list[Array], context: WorkerContext
     ) -> Iterator[tuple[Array, ...]]:
@@ -185,10 +195,13 @@ class KMeans(TableProgram):
             for points, _, _ in data.train:
                 found.append(np.full(len(points), np.inf), np.zeros(len(points), np.int32))
         for number in range(done, len(rounds)):
-            candidates, first, closer = rounds[number], sum(map(len, rounds[:number])), data.blocks()
+            candidates, first, closer = (
+                self._ready(rounds[number]),
+                sum(map(len, rounds[:number])),
+                data.blocks(),
+            )
             for (points, _, _), (distances, which) in zip(data.train, found.drain(), strict=True):
-                nearest = clusters.nearest(points, candidates)
-                new = clusters.squared_distances(points, candidates, nearest)
+                nearest, new, _ = candidates.assign(points)
                 closer.append(
                     np.minimum(new, distances),
                     np.where(new < distances, first + nearest, which).astype(np.int32),
@@ -218,6 +231,10 @@ class KMeans(TableProgram):
 
 
 def _lowest(keys: Array, points: Array, room: int) -> Picks | None:
-    order = np.argsort(keys, kind="stable")[: min(room, np.count_nonzero(keys < np.inf))]
-    order = order[np.sort(np.unique(points[order], axis=0, return_index=True)[1])]
+    lowest = np.flatnonzero(keys <= (np.partition(keys, room)[room] if room < len(keys) else np.inf))
+    order = lowest[np.argsort(keys[lowest], kind="stable")][: min(room, np.count_nonzero(keys < np.inf))]
+    firsts: dict[bytes, int] = {}
+    for row, point in zip(order.tolist(), points[order] + 0.0, strict=True):  # -0 becomes 0
+        firsts.setdefault(point.tobytes(), row)
+    order = np.array(list(firsts.values()), np.intp)
     return {"keys": keys[order], "points": points[order], "room": room} if len(order) else None

@@ -30,6 +30,7 @@ from guagua_py.programs.judging import Judging
 from guagua_py.programs.tabular import Dataset, TableProgram
 
 MAX_WEIGHTS = 1 << 30
+_SPARSE_BLOCK_TEXT_BYTES, _MOST_SPARSE_BLOCK_ROWS, _SPARSE_SHARDS = 16 << 20, 1 << 16, 16
 
 log = logging.getLogger(__name__)
 
@@ -48,6 +49,8 @@ class NeuralNetwork(TableProgram, Judging):
                 "which are measured on the validation rows"
             )
         super().configure(files)
+        if self.layout.format == "libsvm":
+            self.usual_shards = _SPARSE_SHARDS
         kernels.choose()  # a wrong GUAGUA_KERNEL is refused before any worker loads
         if self.job.model.init:
             self._inherited = warm_start.earlier_network(self.job).schema
@@ -92,7 +95,11 @@ class NeuralNetwork(TableProgram, Judging):
 
     @cached_property
     def engine(self) -> Engine:
-        return engine_for(self.columns, self.network, self.job.model.dtype)
+        engine = engine_for(self.columns, self.network, self.job.model.dtype)
+        if self.columns.is_sparse:  # a block's gradient can be as large as the model, so blocks are large too
+            rows = _SPARSE_BLOCK_TEXT_BYTES / self.layout.row_bytes
+            engine.block_rows = min(_MOST_SPARSE_BLOCK_ROWS, 1 << int(rows).bit_length())
+        return engine
 
     @cached_property
     def strategy(self) -> Descent:

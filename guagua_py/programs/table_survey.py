@@ -8,6 +8,7 @@ import numpy as np
 
 from guagua_py.arrays import Array
 from guagua_py.data import labels, moments, sides, survey
+from guagua_py.data.cache import ShardCache
 from guagua_py.data.columns import Role
 from guagua_py.data.files import InputFile
 from guagua_py.data.layout import Layout, training_layout
@@ -37,6 +38,7 @@ class TableSurvey(Program):
             raise ConfigError("input.test_fraction and input.validation_fraction leave no row for training")
         by_side = [[file for file in files if file.side == side] for side in range(len(sides.NAMES))]
         self.layout = layout = training_layout(by_side[sides.TRAIN], self.job, self.labelled)
+        self._cache = ShardCache(self.job.cache) if self.job.cache.enabled else None
         roles: tuple[Role, ...] = ("feature", "label", "weight")
         self._layouts: list[Layout] = [layout] + [
             matching_layout(own, self.job.input, layout.columns, layout.named, roles) if own else layout
@@ -44,7 +46,7 @@ class TableSurvey(Program):
         ]
 
     def load(self, shard: Shard) -> RawTable:
-        return RawTable(shard, self._layouts[shard.side], self.job)
+        return RawTable(shard, self._layouts[shard.side], self.job, self._cache)
 
     def survey(self, context: MasterContext) -> dict[str, Any]:
         layout, label = self.layout, self.layout.with_role("label")

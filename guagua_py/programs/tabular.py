@@ -113,7 +113,11 @@ class TableProgram(TableSurvey):
         numeric = [n for n, column in enumerate(self.layout.numeric_features) if column.name in used]
         others = [n for n, column in enumerate(self.layout.other_features) if column.name in used]
         for rows, targets, shares in self._labelled(table, plan, for_the_last_time=True):
-            features = Features(rows.features.numbers[numeric], [rows.features.others[n] for n in others])
+            numbers = rows.features.numbers
+            features = Features(
+                numbers if len(numeric) == len(numbers) else numbers[numeric],
+                [rows.features.others[n] for n in others],
+            )
             for side, group in enumerate(groups):
                 chosen = np.flatnonzero((rows.sides == side) & (shares > 0))
                 part = features.take(chosen)

@@ -157,7 +157,7 @@ class Span(_message.Message):
     def __init__(self, first: _Optional[int] = ..., stop: _Optional[int] = ...) -> None: ...
 
 class Result(_message.Message):
-    __slots__ = ("round", "spans", "memory_bytes", "spilled_bytes", "load_seconds", "seconds", "peak_bytes")
+    __slots__ = ("round", "spans", "memory_bytes", "spilled_bytes", "load_seconds", "seconds", "peak_bytes", "cached_shards")
     ROUND_FIELD_NUMBER: _ClassVar[int]
     SPANS_FIELD_NUMBER: _ClassVar[int]
     MEMORY_BYTES_FIELD_NUMBER: _ClassVar[int]
@@ -165,6 +165,7 @@ class Result(_message.Message):
     LOAD_SECONDS_FIELD_NUMBER: _ClassVar[int]
     SECONDS_FIELD_NUMBER: _ClassVar[int]
     PEAK_BYTES_FIELD_NUMBER: _ClassVar[int]
+    CACHED_SHARDS_FIELD_NUMBER: _ClassVar[int]
     round: int
     spans: _containers.RepeatedCompositeFieldContainer[Span]
     memory_bytes: int
@@ -172,7 +173,8 @@ class Result(_message.Message):
     load_seconds: float
     seconds: float
     peak_bytes: int
-    def __init__(self, round: _Optional[int] = ..., spans: _Optional[_Iterable[_Union[Span, _Mapping]]] = ..., memory_bytes: _Optional[int] = ..., spilled_bytes: _Optional[int] = ..., load_seconds: _Optional[float] = ..., seconds: _Optional[float] = ..., peak_bytes: _Optional[int] = ...) -> None: ...
+    cached_shards: int
+    def __init__(self, round: _Optional[int] = ..., spans: _Optional[_Iterable[_Union[Span, _Mapping]]] = ..., memory_bytes: _Optional[int] = ..., spilled_bytes: _Optional[int] = ..., load_seconds: _Optional[float] = ..., seconds: _Optional[float] = ..., peak_bytes: _Optional[int] = ..., cached_shards: _Optional[int] = ...) -> None: ...
 
 class Failure(_message.Message):
     __slots__ = ("message", "traceback", "kind")

@@ -6,7 +6,6 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -61,7 +60,7 @@ class ShardHolder:
         self.program, self.storage, self.threads = program, storage, threads
         self.on_progress: OnProgress = lambda *_: None
         self.has_schema = False
-        self.load_seconds = 0.0
+        self.load_seconds, self.cached_shards = 0.0, 0
         self._pool = ThreadPoolExecutor(threads, "guagua-shard")
         self._held: dict[int, _Held] = {}
 
@@ -82,7 +81,7 @@ class ShardHolder:
 
     def load_ahead(self, shard: int) -> None:
         if held := self._held.get(shard):
-            with held.lock, suppress(_Dropped):
+            with held.lock:
                 self._make_ready(held)
 
     def adopt_schema(self, schema: Any) -> None:
@@ -100,10 +99,9 @@ class ShardHolder:
             for shard in queue:
                 if not (held := self._held.get(shard)) or answers.is_unwanted:
                     continue
-                with held.lock, suppress(_Dropped):
-                    self._make_ready(held)
+                with held.lock:
                     # Checked again: a survey's round must not meet data that was prepared meanwhile.
-                    if not answers.is_unwanted:
+                    if (held.is_prepared or self._make_ready(held)) and not answers.is_unwanted:
                         began = time.monotonic()
                         result, effects = self._answer(held, request)
                         answers.add(shard, result, effects, began)
@@ -141,17 +139,22 @@ class ShardHolder:
         except (Exception, SystemExit) as error:
             raise _blamed(error, hook, held.plan) from error
 
-    def _make_ready(self, held: _Held) -> None:
+    def _make_ready(self, held: _Held) -> bool:
+        """False if the shard was dropped meanwhile."""
         if held.is_loaded and (held.is_prepared or not self.has_schema):
-            return
+            return True
         began, is_new = time.monotonic(), not held.is_loaded
-        if is_new:
-            self._load(held)
+        try:
+            if is_new:
+                self._load(held)
+        except _Dropped:
+            return False
         if self.has_schema:
             self._prepare(held)
         self.load_seconds += (time.monotonic() - began) / self.threads
         if is_new:
             self.on_progress(held.plan.index, held.plan.size, True)
+        return True
 
     def _load(self, held: _Held) -> None:
         program, plan, identity = self.program, held.plan, id(held)
@@ -179,7 +182,9 @@ class ShardHolder:
         except (Exception, SystemExit) as error:
             raise _blamed(error, "load", plan, shard.place) from error
         held.effects_of_loading, held.is_loaded = context.effects, True
-        log.info(f"{plan}: 100% read, {format_size(plan.size)} in {time.monotonic() - began:.2f} s")
+        self.cached_shards += shard.was_cached
+        source = " from the cache" * shard.was_cached
+        log.info(f"{plan}: 100% read{source}, {format_size(plan.size)} in {time.monotonic() - began:.2f} s")
 
     def _prepare(self, held: _Held) -> None:
         try:

@@ -14,7 +14,7 @@ from typing import Any
 import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
-from guagua_py import host
+from guagua_py import host, startup
 from guagua_py.arrays import Array
 from guagua_py.config.sizes import format_size
 from guagua_py.data import values
@@ -79,7 +79,9 @@ class Orders(logging.Handler):
             if message.HasField("setup"):
                 self._holder, holder = None, self._holder
                 self._setup = message.setup
-                self._holder = self._set_up(pickle.loads(payload.data), holder)
+                with startup.importing():
+                    program = pickle.loads(payload.data)
+                self._holder = self._set_up(program, holder)
             elif holder := self._holder:
                 self._carry_out(holder, message, payload)
 
@@ -124,6 +126,8 @@ class Orders(logging.Handler):
         threadpool_limits(1)
         pa.set_cpu_count(1)
         setup, job = self._setup, program.job
+        if not job.names_users_code:
+            startup.keep_pandas_out()
         if holder:
             holder.keep_only(setup.keep)
         if holder and setup.keep:
@@ -200,6 +204,7 @@ def _send_result(
         spans=[pb.Span(first=span.first, stop=span.stop) for span in parts],
         seconds=seconds,
         load_seconds=holder.load_seconds,
+        cached_shards=holder.cached_shards,
         memory_bytes=holder.storage.memory_bytes,
         spilled_bytes=holder.storage.spilled_bytes,
         peak_bytes=0 if method == ITERATE else host.peak_resident_bytes(),

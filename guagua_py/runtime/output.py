@@ -26,7 +26,7 @@ SUMMARY_VERSION = 1
 RUN_ENTRIES = {"version", "status", "iterations", "stopped", "best", "counters", "dropped", "resumed_from"}
 RUN_ENTRIES |= {"shards", "workers", "lost_workers", "moved_shards", "backup_shards", "ignored_results"}
 RUN_ENTRIES |= {"seconds", "load_seconds", "iteration_seconds", "worker_usage", "fingerprints"}
-RUN_ENTRIES |= {"memory_bytes", "spilled_bytes", "local_bytes"}
+RUN_ENTRIES |= {"memory_bytes", "spilled_bytes", "local_bytes", "cached_shards"}
 """The summary's entries that are not the program's."""
 
 _VERDICTS = (names.SUCCESS_FILE, names.SUMMARY_FILE)
@@ -202,8 +202,18 @@ class OutputFolder:
         return self.path / name
 
     def _append(self, name: str, line: str) -> None:
-        with writing(self.path / name), open(self.path / name, "ab") as file:
-            file.write(line.encode(errors="replace") + b"\n")
+        """It runs in every iteration, so it does without Path and a buffered file's set-up."""
+        rest = line.encode(errors="replace") + b"\n"
+        try:
+            descriptor = os.open(f"{self.path}/{name}", os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
+            try:
+                while rest:
+                    rest = rest[os.write(descriptor, rest) :]
+            finally:
+                os.close(descriptor)
+        except OSError:
+            with writing(self.path / name):
+                raise
 
     def _previous_job(self) -> Job | None:
         try:

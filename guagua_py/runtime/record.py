@@ -15,7 +15,7 @@ from guagua_py.errors import listing
 
 Record: TypeAlias = dict[str, Any]
 
-_BESIDE_THE_RESULTS = ("version", "output", "memory.", "cluster.", "checkpoint.")
+_BESIDE_THE_RESULTS = ("version", "output", "memory.", "cache.", "cluster.", "checkpoint.")
 HOW_LONG = ("iterations", "stop.seconds")
 
 

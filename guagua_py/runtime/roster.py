@@ -23,6 +23,7 @@ class Member:
     memory_bytes: int = 0
     spilled_bytes: int = 0
     peak_bytes: int = 0
+    cached_shards: int = 0
     load_seconds: float = 0
     compute_seconds: float = 0
 
@@ -85,7 +86,7 @@ class Roster:
     def note_usage(self, worker: int, result: Result) -> None:
         member = self.members[worker]
         member.memory_bytes, member.spilled_bytes = result.memory_bytes, result.spilled_bytes
-        member.load_seconds = result.load_seconds
+        member.load_seconds, member.cached_shards = result.load_seconds, result.cached_shards
         member.compute_seconds += result.seconds
         member.peak_bytes = max(member.peak_bytes, result.peak_bytes)
 
@@ -97,6 +98,7 @@ class Roster:
                 "pid": each.pid,
                 "load_seconds": round(each.load_seconds, 3),
                 "compute_seconds": round(each.compute_seconds, 3),
+                "cached_shards": each.cached_shards,
                 "memory_bytes": each.memory_bytes,
                 "spilled_bytes": each.spilled_bytes,
                 "peak_memory_bytes": each.peak_bytes,

@@ -26,10 +26,8 @@ from guagua_py.runtime import wire
 from guagua_py.runtime.access import Identity, Ticket
 from guagua_py.runtime.certificates import Credentials, new_credentials
 from guagua_py.runtime.guagua_pb2 import Stop, ToMaster, ToWorker
-from guagua_py.runtime.guagua_pb2_grpc import add_MasterServicer_to_server
 from guagua_py.runtime.rounds import are_effects
 
-SERVICE = "guagua.v1.Master"
 MAX_WORKERS = 4096
 _LARGE_MESSAGES_AT_ONCE = 2
 _MAX_SOCKET_PATH_BYTES = 100
@@ -68,9 +66,12 @@ class Server:
         self._grpc = grpc.server(
             ThreadPoolExecutor(MAX_WORKERS, "guagua-send"), options=wire.server_options(timeout_s)
         )
-        add_MasterServicer_to_server(self, self._grpc)  # type: ignore[no-untyped-call]
+        methods: dict[str, grpc.RpcMethodHandler[bytes, bytes]] = {
+            wire.METHOD: grpc.stream_stream_rpc_method_handler(self._join)
+        }
+        self._grpc.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(wire.SERVICE, methods)])
         self._health = health.HealthServicer()
-        self._health.set(SERVICE, HealthCheckResponse.SERVING)
+        self._health.set(wire.SERVICE, HealthCheckResponse.SERVING)
         add_HealthServicer_to_server(self._health, self._grpc)
         if earlier.listen and listen in (None, f"{earlier.listen.rpartition(':')[0]}:0"):
             listen = earlier.listen
@@ -118,7 +119,7 @@ class Server:
             self.dismiss(worker, None if error is None else Stop(error=error[:10_000]))
         self._grpc.stop(grace=1).wait()
 
-    def Join(self, frames: Iterator[ToMaster], call: grpc.ServicerContext) -> Iterator[ToWorker]:
+    def _join(self, frames: Iterator[bytes], call: grpc.ServicerContext) -> Iterator[bytes]:
         self._admit(call)
         worker = next(self._numbers)
         outbox = self._outboxes[worker] = wire.Outbox()
@@ -158,11 +159,12 @@ class Server:
         if self._closed:
             call.abort(grpc.StatusCode.UNAVAILABLE, "the master is ending")
 
-    def _receive(self, worker: int, frames: Iterator[ToMaster]) -> None:
+    def _receive(self, worker: int, frames: Iterator[bytes]) -> None:
         reason = "it died, hung or was cut off"
         try:
             with suppress(grpc.RpcError):
-                for message in frames:
+                for frame in frames:
+                    message = wire.parse(ToMaster, frame)
                     self.inbox.put(Received(worker, message, self._read_value(message, frames)))
         except (ValueError, MemoryError) as error:
             reason = f"its message could not be read: {error}"
@@ -170,7 +172,7 @@ class Server:
             self._outboxes.pop(worker).close()
             self.inbox.put(Disconnected(worker, reason))
 
-    def _read_value(self, message: ToMaster, frames: Iterator[ToMaster]) -> Any:
+    def _read_value(self, message: ToMaster, frames: Iterator[bytes]) -> Any:
         if message.payload_bytes > self._largest_bytes:
             raise ValueError(f"its {message.payload_bytes:,} bytes are more than this host's memory")
         if _is_large(message):

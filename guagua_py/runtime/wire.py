@@ -5,12 +5,15 @@ from queue import SimpleQueue
 from typing import Generic, TypeVar
 
 import numpy as np
+from google.protobuf.message import DecodeError
 
 from guagua_py.arrays import Array, aligned_empty
 from guagua_py.runtime.guagua_pb2 import ToMaster, ToWorker
 
-PROTOCOL = "1"
+SERVICE, METHOD, PROTOCOL = "guagua.v1.Master", "Join", "1"
 CHUNK_BYTES = 1 << 20
+# In either direction, such a frame is these bytes and the chunk; protobuf would copy that five times.
+_FULL_CHUNK_START = ToMaster(chunk=bytes(CHUNK_BYTES)).SerializeToString()[:-CHUNK_BYTES]
 
 Options = list[tuple[str, int]]
 Frame = TypeVar("Frame", ToMaster, ToWorker)
@@ -60,41 +63,56 @@ class Outbox(Generic[Frame]):
     def close(self) -> None:
         self._messages.put(None)
 
-    def frames(self) -> Iterator[Frame]:
+    def frames(self) -> Iterator[bytes]:
         while item := self._messages.get():
             message, payload = item
             chunks = _chunks(payload)
             message.payload_bytes = sum(map(len, payload))
-            message.chunk = next(chunks, b"")
-            yield message
-            for chunk in chunks:
-                yield type(message)(chunk=chunk)
+            message.chunk = b"".join(next(chunks, ()))
+            yield message.SerializeToString()
+            yield from map(_chunk_frame, chunks)
             del item, payload
 
 
-def read_payload(first: Frame, following: Iterator[Frame]) -> Array:
+def parse(kind: type[Frame], frame: bytes) -> Frame:
+    try:
+        return kind.FromString(frame)
+    except DecodeError as error:
+        raise ValueError(str(error)) from None
+
+
+def read_payload(first: Frame, following: Iterator[bytes]) -> Array:
     """Raises ValueError where the frames do not add up to the announced size."""
     payload = aligned_empty((first.payload_bytes,), np.uint8)
-    view, chunk = payload.data, first.chunk
+    view, chunk = payload.data, memoryview(first.chunk)
     while len(chunk) < len(view):
         view[: len(chunk)] = chunk
         view = view[len(chunk) :]
-        frame = next(following, None)
-        if frame is None or frame.WhichOneof("body"):
+        frame, start = next(following, None), _FULL_CHUNK_START
+        if frame and len(frame) == len(start) + CHUNK_BYTES and frame.startswith(start):
+            chunk = memoryview(frame)[len(start) :]
+        elif frame is None or (message := parse(type(first), frame)).WhichOneof("body"):
             raise ValueError("a message ended early")
-        chunk = frame.chunk
+        else:
+            chunk = memoryview(message.chunk)
     view[:] = chunk
     return payload
 
 
-def _chunks(payload: Payload) -> Iterator[bytes]:
+def _chunk_frame(pieces: list[memoryview]) -> bytes:
+    if sum(map(len, pieces)) == CHUNK_BYTES:
+        return b"".join([_FULL_CHUNK_START, *pieces])
+    return ToMaster(chunk=b"".join(pieces)).SerializeToString()
+
+
+def _chunks(payload: Payload) -> Iterator[list[memoryview]]:
     waiting: list[memoryview] = []
     room = CHUNK_BYTES
     for piece in payload:
         while len(piece) >= room:
-            yield b"".join([*waiting, piece[:room]])
+            yield [*waiting, piece[:room]]
             waiting, piece, room = [], piece[room:], CHUNK_BYTES
         waiting.append(piece)
         room -= len(piece)
     if room < CHUNK_BYTES:
-        yield b"".join(waiting)
+        yield waiting

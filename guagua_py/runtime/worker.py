@@ -5,7 +5,6 @@ import os
 import signal
 import socket
 import time
-from collections.abc import Iterator
 from pathlib import Path
 
 import grpc
@@ -14,7 +13,6 @@ from guagua_py.errors import JobError
 from guagua_py.runtime import guagua_pb2 as pb
 from guagua_py.runtime import wire
 from guagua_py.runtime.access import Ticket
-from guagua_py.runtime.guagua_pb2_grpc import MasterStub
 from guagua_py.runtime.orders import Orders
 
 _DIAL_S = 3.0
@@ -49,11 +47,14 @@ def run_worker(join_file: Path, threads: int | None, timeout_s: float) -> pb.Sto
 
 def _work(ticket: Ticket, channel: grpc.Channel, orders: Orders) -> pb.Stop | None:
     outbox = orders.connect(pb.Hello(host=socket.gethostname(), pid=os.getpid()))
-    metadata = [("authorization", f"Bearer {ticket.token}"), ("guagua-protocol", wire.PROTOCOL)]
-    frames: Iterator[pb.ToWorker] = MasterStub(channel).Join(outbox.frames(), metadata=metadata)  # type: ignore[no-untyped-call]
+    metadata = (("authorization", f"Bearer {ticket.token}"), ("guagua-protocol", wire.PROTOCOL))
+    join: grpc.StreamStreamMultiCallable[bytes, bytes] = channel.stream_stream(
+        f"/{wire.SERVICE}/{wire.METHOD}"
+    )
+    frames = join(outbox.frames(), metadata=metadata)
     try:
-        for message in frames:
-            if message.HasField("stop"):
+        for frame in frames:
+            if (message := wire.parse(pb.ToWorker, frame)).HasField("stop"):
                 return message.stop
             orders.take(message, wire.read_payload(message, frames))
     except grpc.RpcError as error:

@@ -5,7 +5,7 @@ from guagua_py.data import values
 from guagua_py.errors import JobError
 from guagua_py.program import add_up
 from guagua_py.runtime import wire
-from guagua_py.runtime.guagua_pb2 import Ready, ToMaster
+from guagua_py.runtime.guagua_pb2 import Ready, ToMaster, ToWorker
 
 
 def frames_of(value):
@@ -16,7 +16,7 @@ def frames_of(value):
 
 
 def received(frames):
-    return values.decode(wire.read_payload(frames[0], iter(frames[1:])))
+    return values.decode(wire.read_payload(ToMaster.FromString(frames[0]), iter(frames[1:])))
 
 
 def test_a_value_arrives_as_its_plain_form():
@@ -38,7 +38,9 @@ def test_a_value_arrives_as_its_plain_form():
 def test_large_values_travel_in_bounded_frames(size):
     array = np.random.default_rng(0).integers(0, 256, size, np.uint8)
     frames = frames_of(array)
-    assert max(len(frame.chunk) for frame in frames) <= wire.CHUNK_BYTES
+    chunks = [ToMaster.FromString(frames[0]).chunk, *(ToWorker.FromString(each).chunk for each in frames[1:])]
+    assert max(map(len, chunks)) <= wire.CHUNK_BYTES
+    assert b"".join(chunks).endswith(array.tobytes())  # as any protobuf library reads them
     assert received(frames).tobytes() == array.tobytes()
 
 

@@ -11,9 +11,11 @@ ROW_COUNTS = (1, 63, 64, 65, 255, 257, 700)
 
 def odd_cases(count, dtype=np.float32, widest=27):
     random = np.random.default_rng(7)
-    for _, (activation, head) in zip(range(count), itertools.cycle(itertools.product(Activation, Head))):
+    for number, (activation, head) in zip(range(count), itertools.cycle(itertools.product(Activation, Head))):
         outputs = int(random.integers(2 if head is Head.SOFTMAX_LOG else 1, 9))
         hidden = random.integers(1, widest, random.integers(0, 4)).tolist()
+        if number % 10 == 9 and head is not Head.SOFTMAX_LOG:
+            hidden, outputs = [], 1  # a single unit has a product of its own
         sizes = (int(random.integers(1, widest * 2)), *hidden, outputs)
         network = Network(sizes, activation, head, float(random.choice([0, 0.125])))
         rows = int(random.choice(ROW_COUNTS))
@@ -24,6 +26,16 @@ def odd_cases(count, dtype=np.float32, widest=27):
         inputs = random.normal(size=(sizes[0], rows)).astype(dtype)
         tiles = to_tiles(inputs, targets, random.random((1, rows)) * 2)
         yield network, random.normal(0, 0.4, network.weight_count).astype(dtype), tiles
+
+
+def odd_clusterings(count):
+    """Points, their weights, and centres of which some are points and two may be equal."""
+    random = np.random.default_rng(8)
+    for _ in range(count):
+        rows, width, k = (int(random.integers(1, most)) for most in (90, 40, 50))
+        points, centres = (random.normal(size=(n, width)).astype(np.float32) for n in (rows, k))
+        centres[::3] = points[random.integers(0, rows, len(centres[::3]))]
+        yield points, random.random(rows, np.float32), centres
 
 
 def evaluate(kernel, network, weights, tiles, dropout=None):

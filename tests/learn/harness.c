@@ -11,7 +11,33 @@ static void *take(size_t bytes) {
     return buffer;
 }
 
-int main(void) {
+#ifdef NEAREST_BUILD
+static int cluster(void) {
+    struct { int32_t rows, width, count; } c;
+    while (fread(&c, sizeof c, 1, stdin) == 1) {
+        const size_t row_bytes = c.width * sizeof(float), panels = (c.count + CENTRES_ABREAST - 1) / CENTRES_ABREAST;
+        void *points = take(c.rows * row_bytes), *weights = take(c.rows * sizeof(float));
+        void *centres = take(c.count * row_bytes), *packed = take(panels * CENTRES_ABREAST * (row_bytes + 4));
+        struct clustering step = {
+            .rows = c.rows, .width = c.width, .centre_count = c.count, .points = points, .centres = centres,
+            .panels = packed, .weights = weights, .sums = calloc(c.count, row_bytes),
+            .which = malloc(c.rows * sizeof(int32_t)), .distances = malloc(c.rows * sizeof(float)),
+        };
+        NEAREST_BUILD(&step);
+        fwrite(step.which, sizeof(int32_t), c.rows, stdout);
+        fwrite(step.distances, sizeof(float), c.rows, stdout);
+        fwrite(step.sums, row_bytes, c.count, stdout);
+        void *buffers[] = {points, weights, centres, packed, step.sums, step.which, step.distances};
+        for (size_t n = 0; n < sizeof buffers / sizeof *buffers; n++) free(buffers[n]);
+    }
+    return 0;
+}
+#endif
+
+int main(int argument_count, char **arguments) {
+#ifdef NEAREST_BUILD
+    if (argument_count > 1) return cluster();
+#endif
     struct { int32_t layers, targets, activation, head, tiles; float flat_spot; uint32_t drop_below, drop_seed; } c;
     while (fread(&c, sizeof c, 1, stdin) == 1) {
         int64_t *sizes = take((c.layers + 1) * sizeof *sizes);

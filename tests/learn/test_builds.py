@@ -10,9 +10,10 @@ import numpy as np
 import pytest
 
 from guagua_py.learn import kernels
+from guagua_py.learn.clusters import Centres
 from guagua_py.learn.dropout import Dropout
 from guagua_py.learn.kernels import Kernel
-from tests.learn.cases import evaluate, odd_cases
+from tests.learn.cases import evaluate, odd_cases, odd_clusterings
 from tests.support import ROOT
 
 HERE, SOURCES = Path(__file__).parent, ROOT / "guagua_py/learn/kernel"
@@ -43,6 +44,17 @@ def expected():
     return results_of(NATIVE[-1])
 
 
+def check_clustering(command):
+    cases = expected = b""
+    for points, weights, centres in odd_clusterings(60):
+        ready = Centres(centres, Kernel(NATIVE[-1]))
+        cases += struct.pack("3i", *points.shape, len(centres))
+        cases += b"".join(part.tobytes() for part in (points, weights, centres, ready.panels))
+        which, distances, sums = ready.assign(points, weights)
+        expected += which.tobytes() + distances.astype(np.float32).tobytes() + sums.tobytes()
+    assert subprocess.run(command, input=cases, stdout=subprocess.PIPE, check=True).stdout == expected
+
+
 def run_harness(folder, compiler, source, build, flags, emulator=()):
     for tool in (compiler, *emulator):
         if not shutil.which(tool):
@@ -56,8 +68,11 @@ def run_harness(folder, compiler, source, build, flags, emulator=()):
         "-Wno-psabi",
         *flags,
         f"-DBUILD=pass_{build}",
+        *[f"-DNEAREST_BUILD=nearest_{build}"] * (build != "avx512"),
     ]
     subprocess.run([*command, f"-I{SOURCES}", source, HERE / "harness.c", "-lm", "-o", program], check=True)
+    if build != "avx512":
+        check_clustering([*emulator, program, "cluster"])
     cases = b""
     for network, weights, tiles, dropout in all_cases():
         shape = (len(network.sizes) - 1, tiles.shape[1] - network.sizes[0] - 1)

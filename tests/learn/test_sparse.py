@@ -11,17 +11,20 @@ from tests.learn.cases import evaluate, odd_cases
 
 def test_the_sparse_pass_agrees_with_the_dense_one():
     random = np.random.default_rng(0)
+    kinds = set()
     for network, weights, tiles in odd_cases(48, np.float64):
         width = network.sizes[0]
         tiles[:, :width] *= (random.random(tiles[:, :width].shape) < 0.2) & (random.random((width, 1)) < 0.7)
         columns = from_tiles(tiles)
         matrix = csr_array(columns[:width].T)
-        rows = sparse.pack(matrix.indptr, matrix.indices, matrix.data, columns[width:-1], columns[-1])
+        rows = sparse.pack(width, matrix.indptr, matrix.indices, matrix.data, columns[width:-1], columns[-1])
         loss, logits, gradient = sparse.run(network, weights, rows, with_gradient=True)
+        kinds.add(type(gradient))
         expected = evaluate(Kernel("numpy"), network, weights, tiles)
         np.testing.assert_allclose(loss, expected[0])
         np.testing.assert_allclose(sparse.dense(gradient), expected[1], atol=1e-9)
         np.testing.assert_allclose(logits, from_tiles(expected[2]), atol=1e-12)
+    assert kinds == {dict, np.ndarray}
 
 
 def test_a_sum_stays_sparse_while_that_is_smaller():

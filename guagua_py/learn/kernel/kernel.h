@@ -43,4 +43,34 @@ static inline size_t scratch_floats(int layers, const int64_t *sizes) {
 typedef double kernel_build(const struct pass *);
 kernel_build pass_avx512, pass_avx2, pass_neon;
 
+#define CENTRES_ABREAST 16
+
+struct clustering {
+    size_t rows, width, centre_count;
+    const float *points, *centres; /* [row or centre][width] */
+    /* [centre / CENTRES_ABREAST][width + 1][CENTRES_ABREAST]: the centres, then minus half their squared
+     * lengths, which are -infinity beyond the last centre. */
+    const float *panels;
+    const float *weights;          /* per row, for the sums */
+    float *sums;                   /* like the centres, added to; may be NULL */
+    int32_t *which;                /* per row */
+    float *distances;              /* per row, squared */
+};
+
+typedef void nearest_build(const struct clustering *);
+nearest_build nearest_avx2, nearest_neon;
+
+/* Fills the last tile with zeros. */
+void rows_to_tiles(const float *const *rows, size_t count, size_t width, float *tiles);
+
+struct sparse_rows {
+    size_t rows, inputs, value_count;
+    const int32_t *starts, *columns;
+    const float *values;
+};
+
+/* The products of sparse rows with one unit. Each returns 0 on an index out of range. */
+int sparse_forward(const struct sparse_rows *, const float *weights, float *sums);
+int sparse_backward(const struct sparse_rows *, const float *deltas, float *gradient);
+
 #endif

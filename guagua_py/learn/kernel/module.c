@@ -7,6 +7,12 @@
 
 #include "kernel.h"
 
+#define RELEASE(...) for (Py_buffer **held = (Py_buffer *[]){__VA_ARGS__, NULL}; *held; held++) PyBuffer_Release(*held)
+
+static PyObject *none_unless(const char *problem) {
+    return problem ? PyErr_Format(PyExc_ValueError, "%s", problem) : Py_NewRef(Py_None);
+}
+
 /* NULL for a build that this CPU cannot run. */
 static kernel_build *find_build(const char *name) {
 #if defined(__x86_64__)
@@ -84,14 +90,106 @@ static PyObject *run(PyObject *module, PyObject *args) {
         free(pass.scratch);
         result = PyFloat_FromDouble(loss);
     }
-    Py_buffer *held[] = {&b.sizes, &b.weights, &b.tiles, &b.gradient, &b.logits};
-    for (size_t n = 0; n < sizeof held / sizeof *held; n++) PyBuffer_Release(held[n]);
+    RELEASE(&b.sizes, &b.weights, &b.tiles, &b.gradient, &b.logits);
     return result;
+}
+
+#if defined(__x86_64__)
+static nearest_build *const find_nearest = nearest_avx2;
+#elif defined(__aarch64__)
+static nearest_build *const find_nearest = nearest_neon;
+#else
+static nearest_build *const find_nearest = NULL;
+#endif
+
+static PyObject *nearest(PyObject *module, PyObject *args) {
+    const char *name, *problem = NULL;
+    Py_ssize_t width;
+    Py_buffer points, centres, panels, weights, sums, which, distances;
+    if (!PyArg_ParseTuple(args, "sny*y*y*y*w*w*w*", &name, &width, &points, &centres, &panels, &weights, &sums,
+                          &which, &distances))
+        return NULL;
+    const Py_ssize_t rows = which.len / 4, count = width > 0 ? centres.len / 4 / width : 0;
+    const Py_ssize_t panel_floats = (count + CENTRES_ABREAST - 1) / CENTRES_ABREAST * CENTRES_ABREAST * (width + 1);
+    if (!find_build(name)) {
+        problem = "this CPU cannot run that build";
+    } else if (!count || panels.len != panel_floats * 4 || points.len != rows * width * 4 || distances.len != which.len ||
+               (sums.len && (sums.len != centres.len || weights.len != which.len))) {
+        problem = "the points, the centres and the results do not fit each other";
+    } else {
+        const struct clustering clustering = {
+            .rows = (size_t)rows, .width = (size_t)width, .centre_count = (size_t)count, .points = points.buf,
+            .centres = centres.buf, .panels = panels.buf, .weights = weights.buf,
+            .sums = sums.len ? sums.buf : NULL, .which = which.buf, .distances = distances.buf};
+        Py_BEGIN_ALLOW_THREADS
+        find_nearest(&clustering);
+        Py_END_ALLOW_THREADS
+    }
+    RELEASE(&points, &centres, &panels, &weights, &sums, &which, &distances);
+    return none_unless(problem);
+}
+
+/* Each position's row, or 0 where one is in no block. */
+static int find_rows(const Py_buffer *blocks, size_t block_count, uint32_t block_rows, size_t width,
+                     const Py_buffer *positions, const float **rows) {
+    for (Py_ssize_t n = 0; n < positions->len / 8; n++) {
+        const uint64_t position = ((const uint64_t *)positions->buf)[n];
+        const size_t block = position / block_rows, first = position % block_rows * width;
+        if (block >= block_count || (first + width) * sizeof(float) > (size_t)blocks[block].len) return 0;
+        rows[n] = (const float *)blocks[block].buf + first;
+    }
+    return 1;
+}
+
+static PyObject *gather(PyObject *module, PyObject *args) {
+    PyObject *list, *result = NULL;
+    unsigned block_rows, width;
+    Py_buffer positions, tiles;
+    if (!PyArg_ParseTuple(args, "O!IIy*w*", &PyList_Type, &list, &block_rows, &width, &positions, &tiles)) return NULL;
+    const size_t block_count = (size_t)PyList_Size(list), count = (size_t)positions.len / 8;
+    Py_buffer *blocks = PyMem_Calloc(block_count, sizeof *blocks);
+    const float **rows = PyMem_Calloc(count, sizeof *rows);
+    size_t taken = 0;
+    while (blocks && taken < block_count && !PyObject_GetBuffer(PyList_GetItem(list, taken), &blocks[taken], PyBUF_SIMPLE))
+        taken++;
+    if (!blocks || !rows) {
+        PyErr_NoMemory();
+    } else if (taken == block_count) {
+        const size_t filled = (count + TILE_ROWS - 1) / TILE_ROWS * TILE_ROWS;
+        const int fits = block_rows && (size_t)tiles.len == filled * width * sizeof(float) &&
+                         find_rows(blocks, block_count, block_rows, width, &positions, rows);
+        Py_BEGIN_ALLOW_THREADS
+        if (fits) rows_to_tiles(rows, count, width, tiles.buf);
+        Py_END_ALLOW_THREADS
+        result = none_unless(fits ? NULL : "the positions do not fit the blocks or the tiles");
+    }
+    while (taken) PyBuffer_Release(&blocks[--taken]);
+    PyMem_Free(blocks), PyMem_Free(rows);
+    RELEASE(&positions, &tiles);
+    return result;
+}
+
+static PyObject *sparse_product(PyObject *module, PyObject *args) {
+    int backward, fits;
+    Py_buffer starts, columns, values, in, out;
+    if (!PyArg_ParseTuple(args, "y*y*y*py*w*", &starts, &columns, &values, &backward, &in, &out)) return NULL;
+    const Py_ssize_t rows = (backward ? in : out).len / 4, inputs = (backward ? out : in).len / 4;
+    const struct sparse_rows sparse = {.rows = (size_t)rows, .inputs = (size_t)inputs, .value_count = (size_t)values.len / 4,
+                                       .starts = starts.buf, .columns = columns.buf, .values = values.buf};
+    Py_BEGIN_ALLOW_THREADS
+    fits = starts.len / 4 == rows + 1 && columns.len == values.len &&
+           (backward ? sparse_backward : sparse_forward)(&sparse, in.buf, out.buf);
+    Py_END_ALLOW_THREADS
+    RELEASE(&starts, &columns, &values, &in, &out);
+    return none_unless(fits ? NULL : "the sparse rows do not fit the vectors");
 }
 
 static PyMethodDef methods[] = {
     {"supports", supports, METH_VARARGS, "Whether this CPU runs the named build."},
     {"run", run, METH_VARARGS, "One pass over tiles; returns the summed loss."},
+    {"nearest", nearest, METH_VARARGS, "Each point's nearest centre and squared distance, and the clusters' sums."},
+    {"gather", gather, METH_VARARGS, "Tiles of the rows at these positions in a list of blocks."},
+    {"sparse_product", sparse_product, METH_VARARGS, "Sparse rows times a vector; backward, their transpose, added."},
     {NULL, NULL, 0, NULL},
 };
 

@@ -3,6 +3,7 @@
 #include <arm_neon.h>
 
 #define PASS pass_neon
+#define NEAREST nearest_neon
 #define TARGET
 #define LANES 4
 #define ACCUMULATORS 24
@@ -10,5 +11,6 @@
 /* NEON's own max and min treat NaN and -0 differently from x86's. */
 #define MAX(a, b) vbslq_f32(vcgtq_f32(a, b), a, b)
 #define MIN(a, b) vbslq_f32(vcltq_f32(a, b), a, b)
+#include "nearest.h"
 #include "pass.h"
 #endif

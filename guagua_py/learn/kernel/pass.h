@@ -114,9 +114,11 @@ static TARGET void backward(const struct pass *p, const struct layer *layers, si
     for (int n = p->layers - 1; n >= 0; n--) {
         const struct layer *l = &layers[n];
         for (size_t tile = 0; n < p->layers - 1 && p->drop_below && tile < tiles; tile++) drop(p, l, first_tile, tile);
+        const int fetches = n == 0 && l->units == 1 && first_tile + 2 * tiles <= p->tile_count;
         add_gradient(&(struct outer_product){
             .in = l->in, .in_stride = l->in_stride, .inputs = l->inputs, .deltas = l->out, .units = l->units,
-            .tiles = tiles, .gradient = p->gradient + l->offset});
+            .tiles = tiles, .gradient = p->gradient + l->offset,
+            .upcoming = fetches ? l->in + tiles * l->in_stride : NULL});
         for (size_t tile = 0; n > 0 && tile < tiles; tile++)
             backward_product(&(struct product){.weights = p->weights + l->offset, .weight_row = l->inputs + 1,
                                                .in = l->out + tile * l->units * TILE_ROWS, .depth = l->units,
@@ -146,9 +148,11 @@ TARGET double PASS(const struct pass *p) {
     for (size_t first = 0; first < p->tile_count; first += GROUP_TILES) {
         const size_t tiles = p->tile_count - first < GROUP_TILES ? p->tile_count - first : GROUP_TILES;
         const float *group = layers[0].in = p->tiles + first * tile_floats;
+        const int is_one_unit = p->layers == 1 && p->sizes[1] == 1;
+        if (is_one_unit) one_unit_product(p->weights, layers[0].inputs, group, tile_floats, tiles, layers[0].out);
         for (size_t tile = 0; tile < tiles; tile++) {
             const size_t upcoming = first + tile + 1 < p->tile_count ? tile + 1 : tile;
-            forward(p, layers, first, tile, group + upcoming * tile_floats);
+            if (!is_one_unit) forward(p, layers, first, tile, group + upcoming * tile_floats);
             float *logits = layers[p->layers - 1].out + tile * logit_floats;
             if (p->logits) memcpy(p->logits + (first + tile) * logit_floats, logits, logit_floats * sizeof(float));
             apply_head(p, group + tile * tile_floats, logits, losses + tile * TILE_ROWS);

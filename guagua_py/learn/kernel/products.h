@@ -4,7 +4,6 @@
 
 #define TILE_VECS (TILE_ROWS / LANES)
 #define MAX_UNITS 6
-#define LINE_BYTES 64
 #define DEPTH_STEP 4
 
 INLINE vec slope(vec output, enum activation activation, float flat_spot) {
@@ -38,9 +37,10 @@ INLINE void product_block(const struct product *p, size_t first, const int units
     const int fit = ACCUMULATORS / units, power = fit >= 8 ? 8 : fit >= 4 ? 4 : 2;
     const int vecs = power < TILE_VECS ? power : TILE_VECS;
     /* With a unit or two, memory is the limit, and the CPU's own prefetcher does better. */
-    const int fetches = backward || units <= 2 ? 0 : vecs * LANES * 4 / LINE_BYTES;
+    const int fetches = units <= 2 ? 0 : vecs * LANES * 4 / LINE_BYTES;
     const size_t unit_stride = backward ? 1 : p->weight_row, depth_stride = backward ? p->weight_row : 1;
     const size_t depth = p->depth;
+    const size_t unrolled = backward ? 0 : depth; /* backward, the compiler would run out of registers */
     const float *weights = p->weights + first * unit_stride;
     ROLLED for (int row = 0; row < TILE_ROWS; row += vecs * LANES) {
         vec sum[MAX_UNITS][8];
@@ -49,7 +49,7 @@ INLINE void product_block(const struct product *p, size_t first, const int units
                 sum[u][v] = splat(backward ? 0.0f : weights[u * unit_stride + depth]);
         const float *in = p->in + row;
         size_t k = 0;
-        ROLLED for (; k + DEPTH_STEP <= depth; k += DEPTH_STEP) {
+        ROLLED for (; k + DEPTH_STEP <= unrolled; k += DEPTH_STEP) {
             UNROLLED for (int n = 0; n < fetches; n++, *ahead += ahead_step)
                 __builtin_prefetch((const void *)*ahead, 0, 2);
             UNROLLED for (size_t n = 0; n < DEPTH_STEP; n++)
@@ -88,3 +88,18 @@ INLINE void product(const struct product *p, const int backward) {
 
 static TARGET __attribute__((noinline)) void forward_product(const struct product *p) { product(p, 0); }
 static TARGET __attribute__((noinline)) void backward_product(const struct product *p) { product(p, 1); }
+
+/* The same sums as forward_product's for a single unit, over a group's tiles abreast. Such a product waits
+ * for memory, which serves several streams sooner than one. */
+static TARGET void one_unit_product(const float *weights, size_t depth, const float *in, size_t in_stride,
+                                    size_t tiles, float *out) {
+    for (size_t at = 0; at < tiles * TILE_ROWS; at += LANES) store(out + at, splat(weights[depth]));
+    for (size_t k = 0; k < depth; k++, in += TILE_ROWS) {
+        const vec weight = splat(weights[k]);
+        ROLLED for (size_t tile = 0; tile < tiles; tile++)
+            UNROLLED for (int row = 0; row < TILE_ROWS; row += LANES) {
+                float *sum = out + tile * TILE_ROWS + row;
+                store(sum, FMA(weight, load(in + tile * in_stride + row), load(sum)));
+            }
+    }
+}

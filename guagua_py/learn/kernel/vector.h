@@ -6,6 +6,7 @@
 #define INLINE static inline __attribute__((always_inline)) TARGET
 #define UNROLLED _Pragma("GCC unroll 16")
 #define ROLLED _Pragma("GCC unroll 1")
+#define LINE_BYTES 64
 
 typedef float vec __attribute__((vector_size(4 * LANES)));
 typedef float loose_vec __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
@@ -23,17 +24,16 @@ INLINE vec magnitude(vec value) { return (vec)((bits)value & 0x7fffffffu); }
 #define EXP_LIMIT 30.0f
 #define LN2 0.69314718f
 
-/* e^x = 2^n e^r with |r| <= ln(2)/2, where six Taylor terms reach float32 precision. */
+/* e^x = 2^n e^r with |r| <= ln(2)/2, where the minimax polynomial of degree 5 errs by 9e-8 at most. */
 INLINE vec exponential(vec x) {
     const float rounder = 12582912.0f + 127.0f; /* 1.5 * 2^23: leaves n + 127 in the low bits */
     x = MIN(splat(EXP_LIMIT), MAX(splat(-EXP_LIMIT), x));
     vec rounded = FMA(x, splat(1.44269504f), splat(rounder));
     vec r = FMA(rounded - rounder, splat(-LN2), x);
-    vec series = FMA(r, splat(1.0f / 720), splat(1.0f / 120));
-    series = FMA(r, series, splat(1.0f / 24));
-    series = FMA(r, series, splat(1.0f / 6));
-    series = FMA(r, series, splat(0.5f));
-    series = FMA(r, series, splat(1.0f));
+    vec series = FMA(r, splat(0.00829030621f), splat(0.0418979761f));
+    series = FMA(r, series, splat(0.166676366f));
+    series = FMA(r, series, splat(0.499991492f));
+    series = FMA(r, series, splat(0.999999707f));
     series = FMA(r, series, splat(1.0f));
     return series * (vec)((bits)rounded << 23);
 }
