@@ -23,6 +23,7 @@ def nearest(
     panels: NDArray[Any],
     weights: NDArray[Any],
     sums: NDArray[Any],
+    totals: NDArray[Any],
     which: NDArray[Any],
     distances: NDArray[Any],
     /,

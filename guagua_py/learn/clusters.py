@@ -1,7 +1,6 @@
 """The arithmetic of k-means. Points and centres are rows."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
@@ -11,13 +10,6 @@ from guagua_py.learn.kernels import Kernel
 _ABREAST = 16  # as in kernel.h
 _DISTANCES_AT_ONCE = 1 << 18
 _MOST_TRIES, _MULTIPLICATIONS_FOR_TRIES, _MOST_STEPS = 30, 2e8, 50
-
-
-class Assignment(NamedTuple):
-    which: Array
-    distances: Array
-    """Squared, in float64."""
-    sums: Array | None
 
 
 def nearest(points: Array, centres: Array) -> Array:
@@ -58,14 +50,22 @@ class Centres:
                 filled[:count, -1] = np.square(centres, dtype=float).sum(axis=1) / -2
             self.panels = np.ascontiguousarray(filled.reshape(-1, _ABREAST, width + 1).swapaxes(1, 2))
 
-    def assign(self, points: Array, weights: Array | None = None) -> Assignment:
-        """With `weights`, it sums the clusters too."""
-        centres = self._centres
+    def assign(self, points: Array) -> tuple[Array, Array]:
+        """Each point's nearest centre, and its squared distance from it."""
+        if self._kernel.name == "numpy":
+            which = nearest(points, self._centres)
+            return which, squared_distances(points, self._centres, which)
+        which, distances, *_ = self._kernel.nearest(points, self._centres, self.panels, None)
+        return which, distances.astype(np.float64)
+
+    def sum_up(self, points: Array, weights: Array) -> tuple[Array, Array]:
+        """The clusters' sums; and their weights, followed by the weighted sum of squared distances."""
         if self._kernel.name != "numpy":
-            return Assignment(*self._kernel.nearest(points, centres, self.panels, weights))
-        which = nearest(points, centres)
-        sums = None if weights is None else sums_by_cluster(points, weights, which, len(centres))
-        return Assignment(which, squared_distances(points, centres, which), sums)
+            *_, sums, totals = self._kernel.nearest(points, self._centres, self.panels, weights)
+            return sums, totals
+        (which, distances), k = self.assign(points), len(self._centres)
+        totals = np.append(np.bincount(which, weights, k), distances @ weights)
+        return sums_by_cluster(points, weights, which, k), totals
 
 
 def cluster(points: Array, weights: Array, k: int, random: np.random.Generator) -> Array:

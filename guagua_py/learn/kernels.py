@@ -61,13 +61,15 @@ class Kernel:
 
     def nearest(
         self, points: Array, centres: Array, panels: Array, weights: Array | None
-    ) -> tuple[Array, Array, Array | None]:
+    ) -> tuple[Array, ...]:
         """For `clusters.Centres`, on a build of the C kernel."""
         which, distances = np.empty(len(points), np.int32), np.empty(len(points), np.float32)
-        weights, sums = (_UNWANTED, _UNWANTED) if weights is None else (weights, np.zeros_like(centres))
-        points = np.ascontiguousarray(points, np.float32)
-        _fused.nearest(self.name, centres.shape[1], points, centres, panels, weights, sums, which, distances)
-        return which, distances.astype(np.float64), sums if sums.size else None
+        sums, totals = np.zeros_like(centres), np.zeros(len(centres) + 1)
+        if weights is None:
+            weights = sums = _UNWANTED
+        points, width = np.ascontiguousarray(points, np.float32), centres.shape[1]
+        _fused.nearest(self.name, width, points, centres, panels, weights, sums, totals, which, distances)
+        return which, distances, sums, totals
 
     @property
     def fingerprint(self) -> str:

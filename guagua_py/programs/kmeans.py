@@ -14,7 +14,6 @@ from guagua_py.data.table import RawTable
 from guagua_py.errors import ConfigError, DataError
 from guagua_py.filenames import DETAILS_FILE
 from guagua_py.learn import clusters, kernels
-from guagua_py.learn.chain import dot
 from guagua_py.program import MasterContext, WorkerContext
 from guagua_py.programs.recipe import refuse
 from guagua_py.programs.saved import ProgramModel, load_model
@@ -93,13 +92,13 @@ class KMeans(TableProgram):
         centres = state["centres"]
         ready = self._ready(centres)
         sums, sizes, losses = np.zeros(centres.shape), np.zeros(len(centres)), np.zeros(len(sides.NAMES))
-        for side, blocks in enumerate((data.train, data.validation, data.test)):
+        for side, blocks in enumerate(data.stored):
             for points, _, weights in blocks:
-                which, distances, own_sums = ready.assign(points, weights if side == sides.TRAIN else None)
-                losses[side] += dot(distances, weights)
-                if own_sums is not None:
+                own_sums, totals = ready.sum_up(points, weights)
+                losses[side] += totals[-1]
+                if side == sides.TRAIN:
                     sums += own_sums
-                    sizes += np.bincount(which, weights, len(centres))
+                    sizes += totals[:-1]
         return {"sums": sums, "sizes": sizes, "losses": losses, "row_weights": data.weights}
 
     def update(
@@ -142,7 +141,7 @@ class KMeans(TableProgram):
         return np.asarray(centres)
 
     def predict(self, state: dict[str, Array], rows: Array) -> dict[str, Array]:
-        which, distances, _ = self._ready(state["centres"]).assign(rows - self.origin)
+        which, distances = self._ready(state["centres"]).assign(rows - self.origin)
         return {"prediction": which.astype(np.intp), "distance": np.sqrt(distances)}
 
     def draw_candidates(self, data: Dataset, message: dict[str, Any], context: WorkerContext) -> Picks | None:
@@ -166,7 +165,7 @@ class KMeans(TableProgram):
     def find_farthest(self, data: Dataset, message: dict[str, Any], context: WorkerContext) -> Picks | None:
         picks, centres = None, self._ready(message["centres"])
         for points, _, weights in data.train:
-            distances = centres.assign(points).distances
+            _, distances = centres.assign(points)
             keys = np.where(distances * weights > 0, -distances, np.inf)
             picks = self.merge_picks(picks, _lowest(keys, points, message["room"]))
         return picks
@@ -201,7 +200,7 @@ class KMeans(TableProgram):
                 data.blocks(),
             )
             for (points, _, _), (distances, which) in zip(data.train, found.drain(), strict=True):
-                nearest, new, _ = candidates.assign(points)
+                nearest, new = candidates.assign(points)
                 closer.append(
                     np.minimum(new, distances),
                     np.where(new < distances, first + nearest, which).astype(np.int32),

@@ -59,10 +59,10 @@ def iterations(bench):
 
     def turn():
         for sizes, share in SHARE_OF_THE_ROWS.items():
-            path, count = bench.table(sizes[0], share), 40 if share == 1 else 10
+            path, count = bench.table(sizes[0], share), 60 if share == 1 else 12
             ours = bench.guagua(path, *model(sizes), f"iterations={count}")["iteration_seconds"]
             ddp = bench.peer(
-                "ddp", task="rprop", path=path, sizes=sizes, batch=batches[sizes], iterations=count // 2
+                "ddp", task="rprop", path=path, sizes=sizes, batch=batches[sizes], iterations=count // 3
             )
             yield Figure(
                 f"iteration, {named(sizes)}", "DDP", ours, ddp["seconds"], "s", 4 if share == 1 else 2

@@ -21,13 +21,15 @@ static int cluster(void) {
         struct clustering step = {
             .rows = c.rows, .width = c.width, .centre_count = c.count, .points = points, .centres = centres,
             .panels = packed, .weights = weights, .sums = calloc(c.count, row_bytes),
+            .totals = calloc(c.count + 1, sizeof(double)),
             .which = malloc(c.rows * sizeof(int32_t)), .distances = malloc(c.rows * sizeof(float)),
         };
         NEAREST_BUILD(&step);
         fwrite(step.which, sizeof(int32_t), c.rows, stdout);
         fwrite(step.distances, sizeof(float), c.rows, stdout);
         fwrite(step.sums, row_bytes, c.count, stdout);
-        void *buffers[] = {points, weights, centres, packed, step.sums, step.which, step.distances};
+        fwrite(step.totals, sizeof(double), c.count + 1, stdout);
+        void *buffers[] = {points, weights, centres, packed, step.sums, step.totals, step.which, step.distances};
         for (size_t n = 0; n < sizeof buffers / sizeof *buffers; n++) free(buffers[n]);
     }
     return 0;

@@ -50,8 +50,8 @@ def check_clustering(command):
         ready = Centres(centres, Kernel(NATIVE[-1]))
         cases += struct.pack("3i", *points.shape, len(centres))
         cases += b"".join(part.tobytes() for part in (points, weights, centres, ready.panels))
-        which, distances, sums = ready.assign(points, weights)
-        expected += which.tobytes() + distances.astype(np.float32).tobytes() + sums.tobytes()
+        found = Kernel(NATIVE[-1]).nearest(points, centres, ready.panels, weights)
+        expected += b"".join(part.tobytes() for part in found)
     assert subprocess.run(command, input=cases, stdout=subprocess.PIPE, check=True).stdout == expected
 
 

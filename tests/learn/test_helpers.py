@@ -17,18 +17,18 @@ compiled = pytest.mark.skipif(not kernels.COMPILED, reason="the C kernel is not 
 def test_each_point_goes_to_its_nearest_centre(name):
     for points, weights, centres in odd_clusterings(100):
         ready, exact = Centres(centres, kernels.Kernel(name)), cdist(points, centres, "sqeuclidean")
-        which, distances, sums = ready.assign(points, weights)
+        (which, distances), (sums, totals) = ready.assign(points), ready.sum_up(points, weights)
         np.testing.assert_allclose(distances, exact.min(axis=1), rtol=1e-5, atol=1e-5)
         np.testing.assert_allclose(distances, exact[np.arange(len(points)), which], rtol=1e-5)
         members = (which == np.arange(len(centres))[:, None]) * weights
         np.testing.assert_allclose(sums, members @ points, atol=1e-4)
-        assert ready.assign(points).which.tolist() == which.tolist()
+        np.testing.assert_allclose(totals, [*members.sum(axis=1), distances @ weights], rtol=1e-5)
 
 
 @pytest.mark.parametrize("name", kernels.available())
 def test_the_first_of_equal_centres_wins(name):
     centres = np.tile(np.eye(2, dtype=np.float32), (20, 1))
-    assert Centres(centres, kernels.Kernel(name)).assign(centres).which.tolist() == [0, 1] * 20
+    assert Centres(centres, kernels.Kernel(name)).assign(centres)[0].tolist() == [0, 1] * 20
 
 
 @compiled

@@ -7,6 +7,7 @@ import secrets
 import signal
 import socket
 import sys
+import time
 from pathlib import Path
 
 import pandas as pd
@@ -82,6 +83,21 @@ def test_text_archives_and_parquet_give_the_bytes_of_their_local_copies(tmp_path
             expected.summary["shards"],
             expected.model.to_bytes(),
         )
+
+
+def test_the_cache_serves_a_file_until_it_is_written_again(rows, folder, cache_home):
+    def settled_run(content):
+        if content:
+            remote.write(f"{folder}/rows.csv", content)
+            time.sleep(2.1)  # these stores' clocks may count whole seconds
+        model = run_here(folder, iterations=2, **SHARDS).model.to_bytes()
+        return model, {entry.stat().st_ino for entry in cache_home.glob("guagua-py/*/*")}
+
+    text = b"".join(rows.read_bytes().splitlines(True)[:300])
+    first = settled_run(text)
+    assert first[1]
+    assert settled_run(None) == first
+    assert settled_run(text[:9000] + text[9000:].replace(b"\n0,", b"\n1,"))[0] != first[0]
 
 
 def test_a_bad_line_is_named_by_its_address(rows, folder):

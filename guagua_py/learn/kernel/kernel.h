@@ -53,6 +53,7 @@ struct clustering {
     const float *panels;
     const float *weights;          /* per row, for the sums */
     float *sums;                   /* like the centres, added to; may be NULL */
+    double *totals;                /* with the sums: each cluster's weight, then the weighted distances */
     int32_t *which;                /* per row */
     float *distances;              /* per row, squared */
 };

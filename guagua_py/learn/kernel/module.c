@@ -105,27 +105,27 @@ static nearest_build *const find_nearest = NULL;
 static PyObject *nearest(PyObject *module, PyObject *args) {
     const char *name, *problem = NULL;
     Py_ssize_t width;
-    Py_buffer points, centres, panels, weights, sums, which, distances;
-    if (!PyArg_ParseTuple(args, "sny*y*y*y*w*w*w*", &name, &width, &points, &centres, &panels, &weights, &sums,
-                          &which, &distances))
+    Py_buffer points, centres, panels, weights, sums, totals, which, distances;
+    if (!PyArg_ParseTuple(args, "sny*y*y*y*w*w*w*w*", &name, &width, &points, &centres, &panels, &weights, &sums,
+                          &totals, &which, &distances))
         return NULL;
     const Py_ssize_t rows = which.len / 4, count = width > 0 ? centres.len / 4 / width : 0;
     const Py_ssize_t panel_floats = (count + CENTRES_ABREAST - 1) / CENTRES_ABREAST * CENTRES_ABREAST * (width + 1);
     if (!find_build(name)) {
         problem = "this CPU cannot run that build";
     } else if (!count || panels.len != panel_floats * 4 || points.len != rows * width * 4 || distances.len != which.len ||
-               (sums.len && (sums.len != centres.len || weights.len != which.len))) {
+               (sums.len && (sums.len != centres.len || weights.len != which.len || totals.len != (count + 1) * 8))) {
         problem = "the points, the centres and the results do not fit each other";
     } else {
         const struct clustering clustering = {
             .rows = (size_t)rows, .width = (size_t)width, .centre_count = (size_t)count, .points = points.buf,
             .centres = centres.buf, .panels = panels.buf, .weights = weights.buf,
-            .sums = sums.len ? sums.buf : NULL, .which = which.buf, .distances = distances.buf};
+            .sums = sums.len ? sums.buf : NULL, .totals = totals.buf, .which = which.buf, .distances = distances.buf};
         Py_BEGIN_ALLOW_THREADS
         find_nearest(&clustering);
         Py_END_ALLOW_THREADS
     }
-    RELEASE(&points, &centres, &panels, &weights, &sums, &which, &distances);
+    RELEASE(&points, &centres, &panels, &weights, &sums, &totals, &which, &distances);
     return none_unless(problem);
 }
 

@@ -60,6 +60,7 @@ INLINE void measure_and_add(const struct clustering *c, size_t row, const int ad
         if (adds) sums[input] = __builtin_fmaf(point[input], weight, sums[input]);
     }
     c->distances[row] = distance;
+    if (adds) c->totals[c->which[row]] += weight, c->totals[c->centre_count] += (double)distance * weight;
 }
 
 TARGET void NEAREST(const struct clustering *c) {
