@@ -30,11 +30,14 @@ def iteration_seconds(output: Path) -> list[float]:
     return [json.loads(line)["seconds"] for line in text.split("\n")[:-1]]
 
 
-def lose_one(rows: Path, output: Path) -> tuple[float, float]:
+def lose_one(rows: Path, output: Path, cache: bool) -> tuple[float, float]:
     """The seconds lost beside the iterations before and long after, and what loading had taken the victim."""
-    job = start(
-        "run", "-i", rows, "-o", output, f"--workers={WORKERS}", f"-Diterations={2 * KILLED_AFTER + WATCHED}"
-    )
+    settings = [
+        f"-Diterations={2 * KILLED_AFTER + WATCHED}",
+        f"-Dcache.dir={output}-cache",
+        f"-Dcache.enabled={cache}",
+    ]
+    job = start("run", "-i", rows, "-o", output, f"--workers={WORKERS}", *settings)
     while len(iteration_seconds(output)) < KILLED_AFTER:
         time.sleep(0.05)
     victim = json.loads((output / "status.json").read_text())["workers"][1]
@@ -48,6 +51,7 @@ def lose_one(rows: Path, output: Path) -> tuple[float, float]:
 def rationed(rows: Path, output: Path, iterations: int, slower: int, balance: bool = True) -> float:
     """The job's seconds. Workers take turns in pairs, so none can use the time that a slow one leaves."""
     settings = [f"-Diterations={iterations}", f"-Dcluster.balance={balance}", "-Dcluster.threads=1"]
+    settings.append("-Dcache.enabled=false")  # as where each worker has its own host
     workers = [start("worker", "--join", output / "join.json") for _ in range(WORKERS)]
     time.sleep(4)  # they have started, as on a cluster that is up
     master = start("master", "-i", rows, "-o", output, f"--workers={WORKERS}", *settings)
@@ -79,11 +83,12 @@ def main() -> None:
         write_table(rows := Path(scratch, "rows.csv"), arguments.rows, 100)
         outputs = (Path(scratch, f"out-{n}") for n in itertools.count())
         for turn in range(arguments.turns):
-            lost, reload = lose_one(rows, next(outputs))
-            print(
-                f"losing a worker cost {lost:.1f} s; loading its shards had taken it {reload:.1f} s",
-                flush=True,
-            )
+            for cache in (False, True):
+                lost, reload = lose_one(rows, next(outputs), cache)
+                print(
+                    f"cache {cache}: losing a worker cost {lost:.1f} s; its loading had taken {reload:.1f} s",
+                    flush=True,
+                )
             healthy, slowed = (
                 rationed(rows, next(outputs), arguments.iterations, slower) for slower in (1, SLOWER)
             )

@@ -42,6 +42,7 @@ def main() -> int:
             "-o",
             output,
             "-Diterations=20",
+            f"-Dcache.dir={scratch}/cache",
         ]
         job = subprocess.Popen([*command, f"-Dmemory.limit={arguments.limit}", *passed_on])
         peaks: dict[int, tuple[str, int]] = {}

@@ -39,7 +39,7 @@ def main() -> None:
         write_table(Path(scratch) / "rows.csv", arguments.rows, arguments.features)
         ratios: dict[str, list[float]] = {name: [] for name in arguments.only}
         for seed in range(arguments.seeds):
-            common = {"input.paths": scratch, "seed": seed}
+            common = {"input.paths": scratch, "seed": seed, "cache.dir": f"{scratch}/_cache"}
             peer = gg.run(**common, iterations=PEER_ITERATIONS)
             goal, peer_seconds = peer.summary["test_error"], sum(line["seconds"] for line in peer.metrics)
             print(

@@ -95,6 +95,7 @@ class ShardCache:
             folder.mkdir(0o700, parents=True, exist_ok=True)
             found = folder.lstat()
             if stat.S_ISDIR(found.st_mode) and found.st_uid == os.getuid() and not found.st_mode & 0o077:
+                self._make_room(folder)  # the limit may have been lowered
                 return folder
             self._give_up(folder, "it is a link, or other users can reach it")
         except OSError as error:

@@ -93,6 +93,8 @@ def read_chunks(split: Split, skip_to: int = 0, chunk_bytes: int = CHUNK_BYTES) 
             stream.read(skip_to)
         rest = b""
         while data := stream.read(int(max(0, min(max(chunk_bytes, len(rest)), end - offset - len(rest))))):
+            if b"\n" not in data:  # the last CR may then be in what was left over
+                data, rest = rest + data, b""
             if len(rest) + len(data) > MAX_LINE_BYTES and not _LINE_END.search(
                 rest + data, 0, MAX_LINE_BYTES
             ):

@@ -1,7 +1,6 @@
 """What one core of this machine can do, and how near the kernel comes to it."""
 
 import itertools
-import mmap
 import os
 import statistics
 import tempfile
@@ -15,7 +14,7 @@ from guagua_py.learn import kernels
 from guagua_py.learn.network import Activation, Head, Network, to_tiles
 
 _STREAMED_BYTES, _KERNEL_FLOP = 400 << 20, 8e9
-_READ_BYTES = 8 << 20
+_READ_BYTES = 2 << 20
 
 
 def _seconds(work):
@@ -76,18 +75,21 @@ def kernel_beside_memory(inputs):
 
 
 def disk_seconds(folder, size, readers):
-    """To read that much, newly written as a spill file is, past the page cache."""
+    """To read that much, newly written as a spill file is, once the page cache has let it go."""
     with tempfile.NamedTemporaryFile(dir=folder) as file, ThreadPoolExecutor(readers) as pool:
         pieces = range(0, size, _READ_BYTES)
         file.writelines(os.urandom(_READ_BYTES) for _ in pieces)
         os.fsync(file.fileno())
 
         def read(starts):
-            with open(os.open(file.name, os.O_RDONLY | os.O_DIRECT), "rb", buffering=0) as direct:
-                buffer = mmap.mmap(-1, _READ_BYTES)
-                return [os.preadv(direct.fileno(), [buffer], start) for start in starts]
+            with open(file.name, "rb", buffering=0) as own:
+                buffer = bytearray(_READ_BYTES)
+                return [os.preadv(own.fileno(), [buffer], start) for start in starts]
 
-        (seconds,) = _in_turns(lambda: list(pool.map(read, np.array_split(pieces, readers))))
+        _, seconds = _in_turns(
+            lambda: os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED),
+            lambda: list(pool.map(read, np.array_split(pieces, readers))),
+        )
     return seconds * size / (len(pieces) * _READ_BYTES)
 
 

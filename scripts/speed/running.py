@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -33,7 +34,10 @@ def together(*commands, **environment):
         outputs = []
         for process, log in zip(started, logs, strict=True):
             outputs.append(process.communicate()[0].strip().rpartition("\n")[2])
-            if process.returncode:
+            # gloo sometimes aborts while its process exits, after the answer.
+            if process.returncode and not (
+                process.returncode == -signal.SIGABRT and outputs[-1].startswith("{")
+            ):
                 log.seek(0)
                 sys.exit(f"{' '.join(process.args)} failed:\n{log.read()[-4000:]}")
         return time.perf_counter() - began, outputs

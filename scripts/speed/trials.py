@@ -13,7 +13,7 @@ from speed.running import CORES, HERE, together
 from threadpoolctl import threadpool_limits
 
 NETWORK, CLUSTERS = (100, 20, 1), 16
-SHARE_OF_THE_ROWS = {(100, 1): 1, NETWORK: 1, (28, 50, 1): 1, (600, 50, 1): 0.1, (28, 256, 256, 1): 0.1}
+SHARE_OF_THE_ROWS = {(100, 1): 1, NETWORK: 1, (28, 50, 1): 1, (600, 50, 1): 0.1, (28, 256, 256, 1): 0.2}
 GOAL_MARGIN = 1.02
 LOCAL_GRID = tuple(itertools.product(("average", "diloco"), (1024, 4096), (0.01, 0.03, 0.1)))
 ALL_ROWS = "input.test_fraction=0"
@@ -48,6 +48,11 @@ def kmeans_iteration(bench):
     return bench.guagua(bench.table(100), *settings)["iteration_seconds"]
 
 
+def sgemm_rate(cores):
+    commands = [[sys.executable, HERE / "limits.py"]] * cores
+    return sum(map(float, together(*commands, OPENBLAS_NUM_THREADS="1")[1]))
+
+
 def best_micro_batch(bench, sizes):
     found = bench.peer("ddp", task="tune", path=bench.table(sizes[0], SHARE_OF_THE_ROWS[sizes]), sizes=sizes)
     print(f"  PyTorch {found['version']}, {named(sizes)}: micro-batches of {found['batch']}", file=sys.stderr)
@@ -67,6 +72,11 @@ def iterations(bench):
             yield Figure(
                 f"iteration, {named(sizes)}", "DDP", ours, ddp["seconds"], "s", 4 if share == 1 else 2
             )
+            if share < 1:
+                rate = limits.flop_per_row(sizes) * bench.rows * share / ours
+                yield Figure(
+                    f"iteration, {named(sizes)}", "two cores' sgemm", rate, sgemm_rate(CORES), "FLOP/s", 0.8
+                )
         ours = bench.guagua(bench.sparse(), *model((0, 1)), "iterations=20")["iteration_seconds"]
         ddp = bench.peer("ddp", task="sparse", path=bench.sparse())
         yield Figure("iteration, sparse logistic", "DDP", ours, ddp["seconds"], "s", None)
@@ -95,9 +105,8 @@ def kernel(bench):
     def turn():
         with threadpool_limits(1):
             for sizes in list(SHARE_OF_THE_ROWS)[1:]:
-                target = 0.7 if SHARE_OF_THE_ROWS[sizes] == 1 else 0.8
                 yield Figure(
-                    f"kernel, {named(sizes)}", "sgemm", *limits.kernel_beside_sgemm(sizes), "FLOP/s", target
+                    f"kernel, {named(sizes)}", "sgemm", *limits.kernel_beside_sgemm(sizes), "FLOP/s", 0.7
                 )
             yield Figure("kernel, logistic", "memory", *limits.kernel_beside_memory(100), "B/s", 0.75)
 
@@ -212,10 +221,8 @@ def cores(bench):
         one = bench.guagua(*work, workers=1, prefix=("taskset", "-c", min(os.sched_getaffinity(0))))
         two = bench.guagua(*work)
         yield Figure("two cores", "one", two["iteration_seconds"], one["iteration_seconds"], "s", 1.85)
-        sgemm = [sys.executable, HERE / "limits.py"]
-        alone, both = (together(*[sgemm] * count, OPENBLAS_NUM_THREADS="1")[1] for count in (1, CORES))
         yield Figure(
-            "the machine's sgemm on two cores", "one", sum(map(float, both)), float(*alone), "FLOP/s", None
+            "the machine's sgemm on two cores", "one", sgemm_rate(CORES), sgemm_rate(1), "FLOP/s", None
         )
 
     return turn

@@ -154,6 +154,13 @@ def test_an_input_beyond_the_limit_keeps_its_first_shards(rows, parsed, cache_ho
     assert 0 < len(parsed) == shards - len(entries(cache_home)) < shards
 
 
+def test_a_lowered_limit_holds_from_the_next_job(rows, parsed, cache_home):
+    outcome(rows)
+    time.sleep(0.02)
+    outcome(rows, cache__limit=0)
+    assert not entries(cache_home)
+
+
 def test_it_is_private_and_shuns_a_folder_that_is_not(rows, parsed, cache_home, caplog):
     expected = outcome(rows)
     folder = entries(cache_home)[0].parent

@@ -93,8 +93,9 @@ def test_a_place_knows_its_line_number_in_any_chunk(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("shard_bytes", [1 << 20, 1 << 30])
-def test_an_endless_line_is_refused(tmp_path, shard_bytes):
-    (tmp_path / "blob").write_bytes(b"short\n" + b"x" * (40 << 20))
+@pytest.mark.parametrize("end", [b"\n", b"\r"])
+def test_an_endless_line_is_refused(tmp_path, shard_bytes, end):
+    (tmp_path / "blob").write_bytes(b"short" + end + b"x" * (40 << 20))
     with pytest.raises(DataError, match="blob:2: the line is longer than 16 MiB"):
         read_lines(tmp_path / "blob", shard_bytes)
 
