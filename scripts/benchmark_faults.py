@@ -16,7 +16,7 @@ from synthetic import write_table
 
 GUAGUA = [sys.executable, "-m", "guagua_py"]
 WORKERS, SLOT_S, SLOWER = 4, 0.004, 5
-KILLED_AFTER, WATCHED = 40, 80
+KILLED_AFTER, WATCHED = 15, 15
 
 
 def start(*arguments: object) -> subprocess.Popen:
@@ -31,9 +31,9 @@ def iteration_seconds(output: Path) -> list[float]:
 
 
 def lose_one(rows: Path, output: Path, cache: bool) -> tuple[float, float]:
-    """The seconds lost beside the iterations before and long after, and what loading had taken the victim."""
+    """The seconds that the job stands still, and what loading had taken the victim."""
     settings = [
-        f"-Diterations={2 * KILLED_AFTER + WATCHED}",
+        f"-Diterations={KILLED_AFTER + WATCHED}",
         f"-Dcache.dir={output}-cache",
         f"-Dcache.enabled={cache}",
     ]
@@ -44,8 +44,7 @@ def lose_one(rows: Path, output: Path, cache: bool) -> tuple[float, float]:
     os.kill(victim["pid"], signal.SIGKILL)
     assert job.wait() == 0
     seconds = iteration_seconds(output)
-    usual = statistics.mean(seconds[:KILLED_AFTER] + seconds[-KILLED_AFTER:])
-    return sum(seconds[KILLED_AFTER:-KILLED_AFTER]) - WATCHED * usual, victim["load_seconds"]
+    return max(seconds[KILLED_AFTER:]) - statistics.median(seconds), victim["load_seconds"]
 
 
 def rationed(rows: Path, output: Path, iterations: int, slower: int, balance: bool = True) -> float:
@@ -86,7 +85,7 @@ def main() -> None:
             for cache in (False, True):
                 lost, reload = lose_one(rows, next(outputs), cache)
                 print(
-                    f"cache {cache}: losing a worker cost {lost:.1f} s; its loading had taken {reload:.1f} s",
+                    f"cache {cache}: losing a worker paused the job for {lost:.1f} s; its loading had taken {reload:.1f} s",
                     flush=True,
                 )
             healthy, slowed = (
