@@ -85,7 +85,7 @@ def main() -> None:
             for cache in (False, True):
                 lost, reload = lose_one(rows, next(outputs), cache)
                 print(
-                    f"cache {cache}: a loss paused the job {lost:.2f} s; the victim's load took {reload:.1f} s",
+                    f"cache {cache}: a loss paused the job {lost:.2f} s; its load took {reload:.1f} s",
                     flush=True,
                 )
             healthy, slowed = (

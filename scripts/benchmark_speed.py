@@ -20,7 +20,7 @@ def main():
     parser.add_argument(
         "trials", nargs="*", metavar="TRIAL", help=f"any of {', '.join(TRIALS)}; all by default"
     )
-    parser.add_argument("--turns", type=int, default=3, help="how often each comparison runs")
+    parser.add_argument("--turns", type=int, default=3, help="runs of each comparison; start makes three")
     parser.add_argument("--rows", type=int, default=1_000_000, help="from 200,000")
     parser.add_argument(
         "--keep", type=Path, metavar="DIR", help="keep the input and the figures, to add to later"

@@ -59,5 +59,7 @@ def draw(figures, path):
         axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
         axes.axvline(1, color=_WITHOUT_TARGET, linewidth=1)
         axes.grid(alpha=0.2)
-        axes.set_xlabel("ratio: median, range and | target; orange misses it")
+        drawing.supxlabel(
+            "median ratio and range; a black mark is the target: blue meets it, orange misses, grey has none"
+        )
         drawing.savefig(path, metadata={"Date": None, "Creator": None} if path.suffix == ".svg" else None)

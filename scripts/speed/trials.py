@@ -162,7 +162,8 @@ def goal(bench):
                 theirs = bench.peer(name, task="adam", **work, **ways[name])["wall"]
                 yield Figure("command to a test loss, cold", shown, ours, theirs, "s", 2)
         theirs = bench.peer("spark", task="fit", solver="l-bfgs", iterations=steps, **work)["wall"]
-        yield Figure("command to a test loss, cold", "Spark", ours, theirs, "s", 2)
+        shown = "Spark" if steps < len(losses) else "Spark, stopped short"
+        yield Figure("command to a test loss, cold", shown, ours, theirs, "s", 2)
 
     return turn
 
