@@ -52,6 +52,10 @@ class Layout:
         """The needed columns that are in the files, and not in the folders' names."""
         return [column for column in self.needed if column.position is not None]
 
+    def rows_in(self, text_bytes: int) -> int:
+        """About as many as that much text holds, as a power of two."""
+        return 1 << int(text_bytes / self.row_bytes).bit_length()
+
     def with_role(self, role: str) -> Column | None:
         return next((column for column in self.columns if column.role == role), None)
 

@@ -62,9 +62,10 @@ def plan_shards(
     shard_bytes: int | None = None,
     replicas: int | None = None,
     combine_files: bool = True,
+    usual_shards: int = Program.usual_shards,
 ) -> list[ShardPlan]:
     """With `replicas`, the training files are cut small and dealt out, so each shard spans the input."""
-    limit = shard_bytes or default_shard_bytes(sum(file.size for file in files))
+    limit = shard_bytes or default_shard_bytes(sum(file.size for file in files), usual_shards)
     numbers, groups = itertools.count(), []
     if replicas:
         training = [file for file in files if file.side == TRAIN]

@@ -119,7 +119,7 @@ class RawTable:
 
 def _block_rows(layout: Layout) -> int:
     if layout.format == "libsvm":
-        return min(1 << 14, 1 << int(_SPARSE_BLOCK_TEXT_BYTES / layout.row_bytes).bit_length())
+        return min(1 << 14, layout.rows_in(_SPARSE_BLOCK_TEXT_BYTES))
     return max(1, _BLOCK_CELLS // (len(layout.numeric_features) + 8 * len(layout.other_features)))
 
 

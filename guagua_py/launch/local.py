@@ -25,9 +25,9 @@ def worker_count(job: Job) -> int:
     """Beyond a few workers, more threads in each cost less memory and fewer messages."""
     if job.cluster.workers:
         return job.cluster.workers
-    cores = host.cores()
     if _is_one_shard(job):
         return 1
+    cores = host.cores()
     if job.cluster.threads:
         return max(1, cores // job.cluster.threads)
     return max((n for n in range(2, _MAX_DEFAULT_WORKERS + 1) if cores % n == 0), default=1)

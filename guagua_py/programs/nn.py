@@ -97,8 +97,7 @@ class NeuralNetwork(TableProgram, Judging):
     def engine(self) -> Engine:
         engine = engine_for(self.columns, self.network, self.job.model.dtype)
         if self.columns.is_sparse:  # a block's gradient can be as large as the model, so blocks are large too
-            rows = _SPARSE_BLOCK_TEXT_BYTES / self.layout.row_bytes
-            engine.block_rows = min(_MOST_SPARSE_BLOCK_ROWS, 1 << int(rows).bit_length())
+            engine.block_rows = min(_MOST_SPARSE_BLOCK_ROWS, self.layout.rows_in(_SPARSE_BLOCK_TEXT_BYTES))
         return engine
 
     @cached_property

@@ -101,7 +101,7 @@ class ShardHolder:
                     continue
                 with held.lock:
                     # Checked again: a survey's round must not meet data that was prepared meanwhile.
-                    if (held.is_prepared or self._make_ready(held)) and not answers.is_unwanted:
+                    if self._make_ready(held) and not answers.is_unwanted:
                         began = time.monotonic()
                         result, effects = self._answer(held, request)
                         answers.add(shard, result, effects, began)

@@ -15,7 +15,7 @@ from guagua_py.config.job import Job
 from guagua_py.data.listing import input_files
 from guagua_py.data.locality import bytes_by_host
 from guagua_py.data.sides import TRAIN
-from guagua_py.data.splits import ShardPlan, default_shard_bytes, plan_shards
+from guagua_py.data.splits import ShardPlan, plan_shards
 from guagua_py.errors import GuaguaError, JobError, explain
 from guagua_py.filenames import CLAIMED_LINK, IDENTITY_FILE, JOIN_FILE
 from guagua_py.program import Program
@@ -82,10 +82,7 @@ def plan_job(program: Program, job: Job) -> list[ShardPlan]:
         raise
     except Exception as error:
         raise JobError(f"configure failed: {explain(error)}") from error
-    size = job.input.shard_bytes or default_shard_bytes(
-        sum(file.size for file in files), program.usual_shards
-    )
-    return plan_shards(files, size, replicas, job.input.combine_files)
+    return plan_shards(files, job.input.shard_bytes, replicas, job.input.combine_files, program.usual_shards)
 
 
 def run_master(program: Program, shards: Sequence[ShardPlan], hosting: Hosting) -> Finished:

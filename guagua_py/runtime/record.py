@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from guagua_py.config.job import Job
+from guagua_py.config.job import DEFAULTS, Job
 from guagua_py.config.keys import KEYS
 from guagua_py.data.splits import ShardPlan
 from guagua_py.errors import listing
@@ -49,7 +49,7 @@ def stamp_of(record: Record) -> str:
 def changes(before: Record, now: Record) -> str:
     """In words; empty where a resume is sound."""
     # A key that a later release added was at its default.
-    old, new = settings_of(Job()) | before["settings"], now["settings"]
+    old, new = settings_of(DEFAULTS) | before["settings"], now["settings"]
     found = [
         f"{key} was {json.dumps(old.get(key))} and is now {json.dumps(new.get(key))}"
         for key in dict.fromkeys([*new, *before["settings"]])
