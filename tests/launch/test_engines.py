@@ -41,7 +41,9 @@ def check_dies_with_its_client(spawn, table, out, how, *flags):
     wait_until(lambda: recorded_status(out).get("iteration") or client.poll() is not None, 150)
     assert client.poll() is None, client.stderr.read()
     workers = [psutil.Process(worker["pid"]) for worker in recorded_status(out)["workers"]]
-    started = [*workers, *psutil.Process(client.pid).children(recursive=True)]
+    # An engine's start-up can leave a zombie, which has ended and has no command line to read.
+    children = [each for each in psutil.Process(client.pid).children(recursive=True) if not is_gone(each)]
+    started = [*workers, *children]
     token = json.loads((out / "join.json").read_text())["token"]
     assert not [each for each in started if token in f"{each.cmdline()}{each.environ()}"]
     client.send_signal(how)
