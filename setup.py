@@ -15,8 +15,8 @@ fused = Extension(
 )
 
 scanner = Extension(
-    "guagua_py.data._scanner",
-    sources=["guagua_py/data/scanner.c"],
+    "guagua_py.data.formats.delimited._scanner",
+    sources=["guagua_py/data/formats/delimited/scanner.c"],
     extra_compile_args=fused.extra_compile_args,
     py_limited_api=True,
     optional=True,  # or reads with Arrow alone

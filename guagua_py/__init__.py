@@ -6,13 +6,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from guagua_py import testing
     from guagua_py.api import Result, run
-    from guagua_py.data.shard import Shard
     from guagua_py.errors import ConfigError, DataError, GuaguaError, JobError
-    from guagua_py.learn.chain import Rule, RuleContext
-    from guagua_py.model.model import Model
-    from guagua_py.program import Interceptor, MasterContext, Program, RecordProgram, WorkerContext
-    from guagua_py.programs.saved import ProgramModel, load_model
-    from guagua_py.programs.tabular import Dataset, TableProgram
+    from guagua_py.learn.optimizers.chain import Rule, RuleContext
+    from guagua_py.models.loading import ProgramModel, load_model
+    from guagua_py.models.network import Model
+    from guagua_py.program import Interceptor, MasterContext, Program, RecordProgram, Shard, WorkerContext
+    from guagua_py.tabular.table_program import Dataset, TableProgram
 
 __all__ = [
     "ConfigError",
@@ -38,7 +37,15 @@ __all__ = [
 ]
 
 # Imported on first use: every process of every job pays for what this module loads.
-_MODULES = ("errors", "program", "learn.chain", "data.shard", "programs.tabular", "programs.saved", "api")
+_MODULES = (
+    "errors",
+    "program",
+    "learn.optimizers.chain",
+    "data.files.shard",
+    "tabular.table_program",
+    "models.loading",
+    "api",
+)
 
 
 def __getattr__(name: str) -> Any:

@@ -13,17 +13,17 @@ from guagua_py.config.job import Job
 from guagua_py.config.keys import KEYS
 from guagua_py.config.resolve import resolve
 from guagua_py.config.sources import Setting, from_file, from_mapping
-from guagua_py.data.frames import naming_the_table, to_arrow, write_parquet
-from guagua_py.data.spark_frames import is_spark_frame, staged
+from guagua_py.data.rows.dataframes import naming_the_table, to_arrow, write_parquet
+from guagua_py.data.rows.spark_dataframes import is_spark_frame, staged
 from guagua_py.errors import ConfigError
-from guagua_py.jobs import run_on_workers
 from guagua_py.launch.base import private_folder
-from guagua_py.model.report import write_report
+from guagua_py.launch.start import run_on_workers
+from guagua_py.models.loading import load_model
+from guagua_py.models.report.page import write_report
 from guagua_py.program import Program
-from guagua_py.programs.lookup import assemble, name_of
-from guagua_py.programs.saved import load_model
-from guagua_py.runtime.master import Finished, plan_job
-from guagua_py.stores import remote
+from guagua_py.registry import create_program, name_of
+from guagua_py.runtime.master.lifecycle import Finished, plan_job
+from guagua_py.storage import remote
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class Call:
     private_dir: Path
 
     def program(self) -> Program:
-        return assemble(self.job, self.code)
+        return create_program(self.job, self.code)
 
     def result(self, finished: Finished, program: Program) -> Result:
         metrics = [json.loads(line) for line in finished.metrics.splitlines()]

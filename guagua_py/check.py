@@ -8,21 +8,22 @@ from typing import Any
 import numpy as np
 
 from guagua_py.config.job import Job
-from guagua_py.data import labels, survey
-from guagua_py.data.layout import Layout
-from guagua_py.data.reader import Reader, rows_read
-from guagua_py.data.shard import Shard
-from guagua_py.data.sides import TRAIN
-from guagua_py.data.splits import ShardPlan, Split
-from guagua_py.data.store import Storage
+from guagua_py.data.columns.layout import Layout
+from guagua_py.data.files.shard import FileShard
+from guagua_py.data.files.splits import ShardPlan, Split
+from guagua_py.data.rows.reader import Reader, rows_read
+from guagua_py.data.stats import column_stats
+from guagua_py.data.table import labels
+from guagua_py.data.table.blocks import BlockStorage
+from guagua_py.data.table.train_test_split import TRAIN
 from guagua_py.errors import DataError
 from guagua_py.launch.local import worker_count
 from guagua_py.learn import kernels
-from guagua_py.programs.lookup import assemble
-from guagua_py.programs.nn import NeuralNetwork
-from guagua_py.programs.tabular import TableProgram
-from guagua_py.runtime.holder import budget_bytes
-from guagua_py.runtime.master import plan_job
+from guagua_py.programs.nn.program import NeuralNetwork
+from guagua_py.registry import create_program
+from guagua_py.runtime.master.lifecycle import plan_job
+from guagua_py.runtime.worker.shard_store import budget_bytes
+from guagua_py.tabular.table_program import TableProgram
 
 _USUAL_COMPRESSION = 3
 _SAMPLED_SPLITS, _BATCHES_PER_SPLIT = 12, 3
@@ -50,7 +51,7 @@ class Forecast:
 
 
 def forecast(job: Job) -> Forecast:
-    program = assemble(job)
+    program = create_program(job)
     shards, workers = plan_job(program, job), worker_count(job)
     splits = sorted((split for shard in shards for split in shard.splits), key=lambda split: split.number)
     table = _table_forecast(program.layout, splits, job) if isinstance(program, TableProgram) else None
@@ -61,19 +62,21 @@ def forecast(job: Job) -> Forecast:
 def _table_forecast(layout: Layout, splits: Sequence[Split], job: Job) -> TableForecast:
     label = layout.with_role("label")
     measures, census, kept, read = None, labels.empty_census(), 0, 0
-    for split in _spread([split for split in splits if split.file.side == TRAIN], layout):
+    for split in _spread([split for split in splits if split.file.subset == TRAIN], layout):
         seen = label and labels.ShardLabels(label, layout.notation)
-        reader = Reader(Shard(ShardPlan(0, (split,)), Storage(0)), layout, job.input, job.model.dtype)
+        reader = Reader(
+            FileShard(ShardPlan(0, (split,)), BlockStorage(0)), layout, job.input, job.model.dtype
+        )
         for batch in islice(reader, _BATCHES_PER_SPLIT):
             if seen:
                 seen.read(batch)
-            measures = survey.merge(measures, survey.measure(batch.features, layout), job.input)
+            measures = column_stats.merge(measures, column_stats.measure(batch.features, layout), job.input)
         census = labels.merge_census(census, seen.census) if seen else census
         kept += reader.tally["kept"]
         read += rows_read(reader.tally)
     if measures is None:
         raise DataError("the sample has no rows; check input.where, and that there are rows below the header")
-    findings = survey.conclude(measures, layout, job.input)
+    findings = column_stats.conclude(measures, layout, job.input)
     if label:
         findings.descriptions[layout.columns.index(label)]["values"] = labels.describe(census)
 

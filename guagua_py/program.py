@@ -1,62 +1,95 @@
-"""The contract between the framework and an algorithm. See docs/programs.md."""
-
-from __future__ import annotations
+"""This is the contract between the framework and an algorithm. It imports nothing else of the package."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import IO, TYPE_CHECKING, Any, Protocol
+from typing import IO, Any, Protocol
 
 import numpy as np
 
-if TYPE_CHECKING:
-    from guagua_py.config.job import Job
-    from guagua_py.data.files import InputFile
-    from guagua_py.data.shard import Shard
+DEFAULT_SHARD_COUNT = 128
+
+
+class Blocks(Protocol):
+    """This append-only list of array tuples stays in memory within the worker's budget, and spills beyond."""
+
+    def append(self, *arrays: Any) -> None: ...
+
+    def __iter__(self) -> Iterator[tuple[Any, ...]]: ...
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, index: int) -> tuple[Any, ...]: ...
+
+    def drain(self) -> Iterator[tuple[Any, ...]]:
+        """Yield each block for the last time, and free its room."""
+
+
+class Shard(ABC):
+    """A shard is the part of the input that one call of `load` reads."""
+
+    index: int
+
+    @property
+    @abstractmethod
+    def place(self) -> object:
+        """While `lines` runs, this is the last line that it gave. It prints as file:line."""
+
+    @abstractmethod
+    def lines(self, keep_blank: bool = False) -> Iterator[str]:
+        """Yield every line that starts in this shard, without its line end."""
+
+    @abstractmethod
+    def blocks(self) -> Blocks:
+        """Return a new, empty list that shares the worker's memory budget."""
+
+    @abstractmethod
+    def count(self, name: str, amount: int = 1) -> None:
+        """Add to a named counter. A shard that is loaded twice counts once."""
 
 
 class Context(Protocol):
-    """What hooks have on both sides."""
+    """Hooks get these members on the master and on the workers."""
 
     @property
     def iteration(self) -> int:
-        """From 1; 0 before the first, and the last one's number afterwards."""
+        """Iterations count from 1. This is 0 before the first, and the last one's number afterwards."""
 
     @property
-    def settings(self) -> Job:
-        """The resolved job; a program's own settings are in `settings.params`."""
+    def settings(self) -> Any:
+        """This is the resolved job. A program's own settings are in `settings.params`."""
 
     @property
     def random(self) -> np.random.Generator:
-        """Seeded by the job's seed, the round and the shard, so a repeat draws the same numbers."""
+        """The generator is seeded by the job's seed, the round and the shard, so a repeat draws the same."""
 
     def count(self, name: str, amount: int = 1) -> None:
         """Add to a named counter. Work that is done twice counts once."""
 
 
 class WorkerContext(Context, Protocol):
-    """What a shard knows and can do in a round."""
+    """A worker hook gets this for one shard and one round."""
 
     @property
     def shard(self) -> int: ...
 
     @property
     def cache(self) -> dict[str, Any]:
-        """The shard's own, from round to round. It may be empty at any time."""
+        """The shard keeps this dict from round to round. It may be empty at any time."""
 
     def vote_to_halt(self) -> None:
         """The job ends after an iteration in which every shard with rows votes."""
 
     def open(self, name: str, mode: str = "w") -> AbstractContextManager[IO[Any]]:
-        """This shard's part of an output: `tags.csv` appears as `tags/part-00003.csv` with its round."""
+        """Open this shard's part of an output: `tags.csv` appears as `tags/part-00003.csv`."""
 
 
 class MasterContext(Context, Protocol):
-    """What the master's hooks can do."""
+    """The master's hooks get this."""
 
     @property
     def counters(self) -> Mapping[str, int]:
-        """The totals so far, over the master and all shards."""
+        """These are the totals so far, over the master and all shards."""
 
     def round(
         self,
@@ -80,7 +113,7 @@ class MasterContext(Context, Protocol):
 
 
 class Interceptor:
-    """Hooks around the job and each iteration: before-hooks run in order, and after-hooks reversed.
+    """An interceptor runs around the job and each iteration: before-hooks in order, after-hooks reversed.
 
     On the master, `value` is the state. On workers the hooks run per shard, and `value` is the broadcast
     state, or after an iteration the shard's result. `context` is that side's.
@@ -100,92 +133,109 @@ class Interceptor:
 
 
 class Program(ABC):
-    """An iterative algorithm. The hooks stand in the order in which they run.
+    """A program is an iterative algorithm. Its hooks stand in the order in which they run.
 
     States, messages, results and the schema are nested string-keyed dicts and lists of arrays, numbers,
     strings, bytes and None. A worker runs its hooks on several shards at once, so they must not change
     `self`.
     """
 
-    job: Job
-    """The resolved settings; a program's own are in `job.params`."""
+    job: Any
+    """These are the resolved settings. A program's own are in `job.params`."""
+
+    declared_keys: Sequence[str] | None = None
+    """The program reads these keys or sections of `model`, `update` and `local`. Any other is refused."""
+
+    declared_params: Any = None
+    """This dataclass types the program's `params`. `self.params` is its instance; others are refused."""
+
+    params: Any
 
     schema: Any = None
-    """What `survey` returned, on the master and the workers, from `prepare` and `start` onwards."""
+    """This is what `survey` returned, on the master and the workers, from `prepare` and `start` onwards."""
 
     master_interceptors: Sequence[Interceptor] = ()
     worker_interceptors: Sequence[Interceptor] = ()
 
     reads_tables = False
-    """Then `schema["columns"]` says how the rows for `predict` are encoded."""
+    """If this is true, `schema["columns"]` says how the rows for `predict` are encoded."""
 
-    usual_shards = 128
-    """About how many shards the input makes by default. Large results want fewer; `configure` may set it."""
+    usual_shards = DEFAULT_SHARD_COUNT
+    """The input makes about this many shards. Large results want fewer; `configure` may set it."""
 
     named_code: Mapping[str, Any] = {}
-    """The classes and functions that the job's keys name."""
+    """These are the classes and functions that the job's keys name."""
 
-    def configure(self, files: Sequence[InputFile]) -> None:  # noqa: B027
-        """Master, before any worker has work. What it stores on `self` travels to the workers."""
+    def configure(self, files: Sequence[Any]) -> None:  # noqa: B027
+        """Look at the input on the master. What this stores on `self` travels to the workers."""
 
     def replicas(self, input_bytes: int) -> int | None:
-        """Master: ask for this many shards, each a cross-section of the input, in place of the usual ones."""
+        """Return a number of shards that are each a cross-section of the input, or None for the usual."""
         return None
 
     def fingerprint(self) -> str:
-        """Worker: names whatever on this host could change the results' last bits."""
+        """Name whatever on this worker's host could change the results' last bits."""
         return ""
 
     @abstractmethod
     def load(self, shard: Shard) -> Any:
-        """Worker, once per shard: read it, and return its data."""
+        """Read a shard on its worker, and return its data."""
 
     def survey(self, context: MasterContext) -> Any:
-        """Master: run rounds over the loaded data, and return the schema that all shards must share."""
+        """Run rounds over the loaded data, and return the schema that all shards must share."""
         return None
 
     def prepare(self, data: Any, schema: Any) -> Any:
-        """Worker, once per shard: return the data that replaces what `load` returned."""
+        """Return, once per shard, the data that replaces what `load` returned."""
         return data
 
     @abstractmethod
     def start(self, *args: Any, **kwargs: Any) -> Any:
-        """Master: the first state. Write `start(self)`, or `start(self, context)` to run rounds."""
+        """Return the first state. Write `start(self)`, or `start(self, context)` to run rounds."""
 
     def broadcast(self, state: Any) -> Any:
-        """Master: the part of the state that `compute` needs."""
+        """Return the part of the state that `compute` needs."""
         return state
 
     @abstractmethod
     def compute(self, data: Any, state: Any, context: WorkerContext) -> Any:
-        """Worker, per shard and iteration. The result must follow from the arguments alone."""
+        """Return one shard's result for one iteration. It must follow from the arguments alone."""
 
     def combine(self, left: Any, right: Any) -> Any:
-        """Anywhere: merge the results of neighbouring shards. It may reuse the arguments' memory."""
+        """Merge the results of neighbouring shards, on a worker or the master.
+
+        This may reuse the arguments' memory.
+        """
         return add_up(left, right)
 
     @abstractmethod
     def update(self, state: Any, total: Any, context: MasterContext) -> Any:
-        """Master, per iteration: the next state."""
+        """Return the next state, on the master."""
 
     def finish(self, state: Any, context: MasterContext) -> dict[str, Any] | None:
-        """Master, after the last iteration: save files, and return entries for `summary.json`."""
+        """Save files after the last iteration, and return entries for `summary.json`."""
         return None
 
-    def input_facts(self) -> dict[str, Any]:
-        """Master: entries for `summary.json` from a base class, which stay when `finish` is overridden."""
-        return {}
-
     def predict(self, state: Any, rows: Any) -> Any:
-        """With a saved model: a value per row, or a dict of such columns. `rows` is a list of lines."""
+        """Return a value per row, or a dict of such columns, from a saved model's state."""
         raise NotImplementedError
+
+    # The framework's base classes use these two. They are private, so that they clash with no user's
+    # method, and they still run when `update` and `finish` are overridden.
+
+    def _before_update(self, state: Any, total: Any, context: MasterContext) -> None:  # noqa: B027
+        """Report figures on the state that went into this iteration."""
+
+    def _before_finish(self, state: Any, context: MasterContext) -> dict[str, Any]:
+        """Save files, and return entries for `summary.json`."""
+        return {}
 
 
 class RecordProgram(Program):
-    """A program that loads one line at a time."""
+    """This kind of program loads one line at a time."""
 
     def before_load(self, shard: Shard) -> Any:
-        """What the records are gathered in."""
+        """Return what the records are gathered in."""
         return []
 
     @abstractmethod
@@ -193,7 +243,7 @@ class RecordProgram(Program):
         """Add one line to `data`."""
 
     def after_load(self, data: Any, shard: Shard) -> Any:
-        """The shard's data, from what was gathered."""
+        """Return the shard's data, from what was gathered."""
         return data
 
     def load(self, shard: Shard) -> Any:
@@ -204,11 +254,13 @@ class RecordProgram(Program):
 
 
 def add_up(left: Any, right: Any, path: tuple[str | int, ...] = ()) -> Any:
-    """Add numbers and arrays, lists item by item, and dicts key by key. Reuses `left`."""
+    """Add numbers and arrays, lists item by item, and dicts key by key. This reuses `left`."""
     if _are_numbers(left) and _are_numbers(right) and left.shape == right.shape:
         if left.dtype.kind in "biu" and left.itemsize < 8:
             left = left.astype(np.int64)  # NumPy would or bools, and let small integers wrap around
-        return np.add(left, right, out=left) if left.dtype == right.dtype else np.asarray(left + right)
+        if left.dtype == right.dtype:
+            return np.add(left, right, out=left)
+        return np.asarray(left + right)
     if isinstance(left, (int, float)) and isinstance(right, (int, float)):
         return left + right
     if isinstance(left, dict) and isinstance(right, dict):

@@ -12,14 +12,14 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 from guagua_py.arrays import Array
 from guagua_py.config.resolve import resolve
 from guagua_py.config.sources import from_mapping
-from guagua_py.data.frames import naming_the_table, to_arrow, write_parquet
+from guagua_py.data.rows.dataframes import naming_the_table, to_arrow, write_parquet
 from guagua_py.errors import ConfigError, DataError
-from guagua_py.jobs import run_anywhere
 from guagua_py.launch.base import private_folder
-from guagua_py.model.model import Model
-from guagua_py.programs.lookup import assemble
-from guagua_py.programs.saved import load_model
-from guagua_py.runtime.master import plan_job
+from guagua_py.launch.start import run_anywhere
+from guagua_py.models.loading import load_model
+from guagua_py.models.network import Model
+from guagua_py.registry import create_program
+from guagua_py.runtime.master.lifecycle import plan_job
 
 __all__ = ["GuaguaClassifier", "GuaguaRegressor"]
 
@@ -94,7 +94,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             keys["input.paths"] = write_parquet(table.append_column("__target__", pa.array(targets)), folder)
             try:
                 job = resolve(from_mapping(keys, type(self).__name__))
-                program = assemble(job)
+                program = create_program(job)
                 with naming_the_table(folder):
                     finished = run_anywhere(program, plan_job(program, job), folder)
             except (ConfigError, DataError) as error:

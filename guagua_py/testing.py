@@ -10,19 +10,19 @@ from itertools import zip_longest
 from typing import Any
 
 from guagua_py.api import Call, Result, read_call
-from guagua_py.data import values
-from guagua_py.data.splits import ShardPlan
+from guagua_py.data.files.splits import ShardPlan
 from guagua_py.errors import GuaguaError, explain
-from guagua_py.jobs import run_here
+from guagua_py.launch.start import run_here
 from guagua_py.program import Program
-from guagua_py.runtime.checkpoints import Progress
-from guagua_py.runtime.driver import Driver
-from guagua_py.runtime.inprocess import OwnShards
-from guagua_py.runtime.master import plan_job
-from guagua_py.runtime.observer import Observer
-from guagua_py.runtime.output import OutputFolder
-from guagua_py.runtime.rounds import Effects, Request
-from guagua_py.runtime.shipping import ship
+from guagua_py.runtime.in_process import InProcessRounds
+from guagua_py.runtime.master.driver import Driver
+from guagua_py.runtime.master.lifecycle import plan_job
+from guagua_py.runtime.master.progress_listener import ProgressListener
+from guagua_py.runtime.output.checkpoints import JobProgress
+from guagua_py.runtime.output.folder import OutputFolder
+from guagua_py.runtime.protocol.pickling import ship
+from guagua_py.runtime.protocol.rounds import Effects, Request
+from guagua_py.serialization import values
 
 __all__ = ["check_program", "run"]
 
@@ -51,32 +51,34 @@ def check_program(program: Any, job: Any = None, /, *, data: Any = None, **setti
                 call,
                 job=replace(call.job, input=replace(call.job.input, shard_bytes=-(-size // _WANTED_SHARDS))),
             )
-        history: list[Progress] = []
-        expected = _states(call, OwnShards, keep=lambda progress: history.append(copy.deepcopy(progress)))
+        history: list[JobProgress] = []
+        expected = _states(
+            call, InProcessRounds, keep=lambda progress: history.append(copy.deepcopy(progress))
+        )
         for shards, trial, cause in _TRIALS:
             _compare(expected, lambda shards=shards: _states(call, shards), trial, cause)  # type: ignore[misc]
         for progress in history[:_CHECKED_ITERATIONS]:
             _compare(
                 expected,
-                lambda at=progress: expected[: at.iteration] + _states(call, OwnShards, at),  # type: ignore[misc]
+                lambda at=progress: expected[: at.iteration] + _states(call, InProcessRounds, at),  # type: ignore[misc]
                 f"resumed after iteration {progress.iteration}",
                 "keep all that the master remembers in the state or the schema, not on self",
             )
 
 
-class _Repeating(OwnShards):
+class _Repeating(InProcessRounds):
     def round(self, request: Request) -> tuple[Any, Effects]:
         super().round(request)
         return super().round(request)
 
 
-class _Forgetting(OwnShards):
+class _Forgetting(InProcessRounds):
     def round(self, request: Request) -> tuple[Any, Effects]:
         self.holder.drop_caches()
         return super().round(request)
 
 
-class _Moving(OwnShards):
+class _Moving(InProcessRounds):
     """Each round finds the shards on a new worker, which takes them in the opposite order."""
 
     def __init__(self, program: Program, shards: Sequence[ShardPlan]) -> None:
@@ -88,15 +90,15 @@ class _Moving(OwnShards):
         self._schemas = [schema]
 
     def round(self, request: Request) -> tuple[Any, Effects]:
-        worker = OwnShards(pickle.loads(self._shipped), self._shards[::-1])
+        worker = InProcessRounds(pickle.loads(self._shipped), self._shards[::-1])
         for schema in self._schemas:
             worker.share_schema(schema)
         return worker.round(request)
 
 
-_TRIALS: list[tuple[type[OwnShards], str, str]] = [
+_TRIALS: list[tuple[type[InProcessRounds], str, str]] = [
     (
-        OwnShards,
+        InProcessRounds,
         "run a second time",
         "draw random numbers from context.random, and keep clocks out of the state",
     ),
@@ -112,9 +114,9 @@ _TRIALS: list[tuple[type[OwnShards], str, str]] = [
 
 def _states(
     call: Call,
-    shards: type[OwnShards],
-    resumed: Progress | None = None,
-    keep: Callable[[Progress], None] = lambda _: None,
+    shards: type[InProcessRounds],
+    resumed: JobProgress | None = None,
+    keep: Callable[[JobProgress], None] = lambda _: None,
 ) -> list[str]:
     """A digest of the state at the start, and after each iteration."""
     program, digests = call.program(), []
@@ -122,12 +124,14 @@ def _states(
         program = copy.deepcopy(program)
     plans = plan_job(program, replace(call.job, output=str(call.private_dir)))
 
-    def note(progress: Progress) -> None:
+    def note(progress: JobProgress) -> None:
         keep(progress)
         digests.append(hashlib.sha256(b"".join(values.encode(progress.state))).hexdigest())
 
     rounds = shards(pickle.loads(ship(program)), plans)
-    Driver(program, rounds, OutputFolder(call.private_dir), Observer(), time.time()).run(resumed, note)
+    Driver(program, rounds, OutputFolder(call.private_dir), ProgressListener(), time.time()).run(
+        resumed, note
+    )
     return digests
 
 

@@ -18,7 +18,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import guagua_py as gg
-from guagua_py.data.sides import draws
+from guagua_py.data.table.train_test_split import draws
 
 SEEDS = range(5)
 AUC_MARGIN, RMSE_MARGIN = 0.01, 0.03

@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 
 import guagua_py as gg
-from guagua_py.runtime import events as ev
-from guagua_py.runtime.coordinator import Coordinator, Policy
-from guagua_py.runtime.tree import MergeTree, Span
+from guagua_py.runtime.protocol.merge_tree import MergeTree, Span
+from guagua_py.runtime.scheduler import events as ev
+from guagua_py.runtime.scheduler.coordinator import Coordinator, Policy
 
 ROUNDS, ROUND_S, TICK_S = 30, 1.0, 0.03
 

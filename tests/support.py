@@ -15,7 +15,7 @@ import pytest
 import guagua_py as gg
 from guagua_py.config.resolve import resolve
 from guagua_py.config.sources import from_mapping
-from guagua_py.data.sides import draws
+from guagua_py.data.table.train_test_split import draws
 
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = ROOT.parent / "shared"

@@ -86,9 +86,8 @@ def test_the_manuals_program_runs_as_a_script(tmp_path):
 
 
 def test_a_worker_imports_no_library_that_only_the_master_needs():
-    code = (
-        "import sys, guagua_py.cli.main, guagua_py.runtime.worker, guagua_py.programs.nn; print(*sys.modules)"
-    )
+    modules = "guagua_py.cli.main, guagua_py.runtime.worker.connection, guagua_py.programs.nn.program"
+    code = f"import sys, {modules}; print(*sys.modules)"
     loaded = subprocess.run(
         [sys.executable, "-c", code], stdout=subprocess.PIPE, text=True, check=True
     ).stdout.split()

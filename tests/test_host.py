@@ -2,7 +2,7 @@ import psutil
 import pytest
 
 from guagua_py import host
-from guagua_py.runtime.holder import budget_bytes
+from guagua_py.runtime.worker.shard_store import budget_bytes
 from tests.support import make_job
 
 

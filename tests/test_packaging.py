@@ -36,5 +36,5 @@ def test_a_wheel_trains(tmp_path, compiler):
     assert finished.returncode == 0, finished.stderr
     kernel = json.loads((tmp_path / "out/summary.json").read_text())["kernel"]
     assert kernel == ("numpy" if compiler else kernels.available()[0])
-    assert any(tmp_path.glob("installed/guagua_py/data/_scanner*.so")) != bool(compiler)
+    assert any(tmp_path.glob("installed/guagua_py.data.formats.delimited._scanner*.so")) != bool(compiler)
     assert finished.stderr.count("running on NumPy") == (kernel == "numpy")

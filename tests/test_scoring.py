@@ -7,8 +7,8 @@ import pytest
 from sklearn import metrics as oracle
 
 import guagua_py as gg
-from guagua_py import scoring
-from guagua_py.learn import ranking
+from guagua_py.learn import score_histogram
+from guagua_py.scoring import commands
 from tests.support import customers, guagua, make_job, train, write_frame
 
 NEW = customers(3000, seed=1)
@@ -39,7 +39,7 @@ def test_workers_write_parts_that_hold_the_single_files_lines(saved, tmp_path):
 
 def test_carried_cells_and_names_that_look_like_formulas_stay_text(saved, tmp_path):
     path = write_frame(tmp_path / "a.csv", NEW[:4].assign(**{"@note": ["=1+1", "-5", 'a,"b"', "<script>"]}))
-    scoring.predict(gg.load_model(saved), make_job(input__paths=path), str(tmp_path / "out.csv"), ["@note"])
+    commands.predict(gg.load_model(saved), make_job(input__paths=path), str(tmp_path / "out.csv"), ["@note"])
     assert pd.read_csv(tmp_path / "out.csv")["'@note"].tolist() == ["'=1+1", "-5", 'a,"b"', "<script>"]
 
 
@@ -61,7 +61,7 @@ def test_evaluate_names_an_absent_label_column_and_an_unknown_label(saved, tmp_p
         (NEW.replace("yes", "y"), "'y' was never seen"),
     ):
         with pytest.raises(gg.DataError, match=message):
-            scoring.evaluate(
+            commands.evaluate(
                 gg.load_model(saved), make_job(input__paths=write_frame(tmp_path / "a.csv", frame))
             )
 
@@ -75,13 +75,13 @@ def test_scores_that_crowd_near_zero_are_looked_into_in_more_rounds(tmp_path):
     model = train(tmp_path, model__hidden=[], iterations=0)[1]
     identity = gg.Model(replace(model.schema, standardized=False), model.network, np.float32([1, 0]))
     exact = oracle.roc_auc_score(y, x)
-    assert abs(ranking.auc(ranking.rank(x, y == 1, np.ones(400_000))) - exact) > 0.01
-    found = scoring.evaluate(identity, make_job(input__paths=tmp_path, input__shard_bytes="300KB"))
+    assert abs(score_histogram.auc(score_histogram.rank(x, y == 1, np.ones(400_000))) - exact) > 0.01
+    found = commands.evaluate(identity, make_job(input__paths=tmp_path, input__shard_bytes="300KB"))
     assert found["auc"] == pytest.approx(exact, abs=1e-6)
 
 
 def test_an_emptied_or_recoded_column_is_pointed_out(saved, tmp_path, caplog):
     path = write_frame(tmp_path / "a.csv", NEW.assign(spend=np.nan, region=NEW.region.str[0]))
-    scoring.evaluate(gg.load_model(saved), make_job(input__paths=path, input__shard_bytes="20KB"))
+    commands.evaluate(gg.load_model(saved), make_job(input__paths=path, input__shard_bytes="20KB"))
     assert "missing values were filled in: 3,000 (100%) in 'spend'" in caplog.text
     assert "values are rare or new: 3,000 (100%) in 'region'" in caplog.text

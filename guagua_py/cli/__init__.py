@@ -1,1 +1,1 @@
-"""The `guagua` command and its terminal display. No logic."""
+"""This package is the `guagua` command and its terminal display."""

@@ -12,17 +12,16 @@ import click
 
 from guagua_py import startup
 from guagua_py.cli import exits
+from guagua_py.cli.check_command import check
 from guagua_py.cli.options import (
     job_options,
     output_options,
     read_guaguas_job,
     read_job,
-    read_model_and_job,
-    refuse_overwriting,
     refuse_resuming_nowhere,
-    scoring_options,
     workers_option,
 )
+from guagua_py.cli.scoring_commands import evaluate, export, predict
 
 _STARTED_AT = time.time()
 
@@ -33,6 +32,10 @@ _attached_option = click.option("--attached", is_flag=True, hidden=True)
 @click.version_option(package_name="guagua-py", prog_name="guagua")
 def guagua() -> None:
     """Train models on files too big for one process, with a master and workers."""
+
+
+for _command in (check, predict, evaluate, export):
+    guagua.add_command(_command)
 
 
 @guagua.command()
@@ -81,10 +84,10 @@ def master(
             from guagua_py.cli.reports import outcome_text
             from guagua_py.launch.base import private_folder
             from guagua_py.launch.local import worker_count
-            from guagua_py.model.report import write_report
-            from guagua_py.programs.lookup import assemble
-            from guagua_py.runtime.certificates import own_credentials
-            from guagua_py.runtime.master import Hosting, plan_job, run_master
+            from guagua_py.models.report.page import write_report
+            from guagua_py.registry import create_program
+            from guagua_py.runtime.master.lifecycle import Hosting, plan_job, run_master
+            from guagua_py.runtime.protocol.certificates import own_credentials
 
         how = {name: options.pop(name) for name in ("listen", "overwrite", "resume", "started_at")}
         refuse_resuming_nowhere(how["resume"], job := read_job(**options))
@@ -106,7 +109,7 @@ def master(
                 conclude=write_report,
                 **how,
             )
-            program = assemble(job)
+            program = create_program(job)
             finished = run_master(program, plan_job(program, job), hosting)
         click.echo(outcome_text(finished.summary, finished.output))
 
@@ -129,10 +132,10 @@ def worker(join_file: Path, threads: int | None, timeout: float, attached: bool)
     with exits.worker_exit(attached):
         with startup.importing():
             from guagua_py.errors import JobError
-            from guagua_py.runtime.worker import run_worker
+            from guagua_py.runtime.worker.connection import run_worker
 
             if not join_file.exists():  # the master is still starting, and most jobs need this next
-                import guagua_py.programs.nn  # noqa: F401
+                import guagua_py.programs.nn.program  # noqa: F401
 
         stop = run_worker(join_file, threads, timeout)
         if stop.drained and attached:
@@ -147,91 +150,17 @@ def worker(join_file: Path, threads: int | None, timeout: float, attached: bool)
 def status(folder: str, as_json: bool) -> None:
     """Show where the job in DIR stands, and what it waits for."""
     from guagua_py.cli.status import status_text
-    from guagua_py.runtime.watching import read_status
+    from guagua_py.runtime.output.status_reader import read_status
 
     found = read_status(folder)
     click.echo(json.dumps(found, indent=2) if as_json else status_text(found, folder))
 
 
 @guagua.command()
-@job_options
-@workers_option
-def check(**options: Any) -> None:
-    """Show the resolved job, its columns, shards and memory need, without training.
-
-    `guagua check jar …` prints the native job that one of Guagua's command lines means.
-    """
-    from guagua_py.check import forecast
-    from guagua_py.cli.reports import forecast_text
-
-    exits.show_logs()
-    job = read_job(**options)
-    click.echo(forecast_text(job, forecast(job)))
-
-
-@guagua.command()
-@scoring_options
-@click.option(
-    "-o",
-    "--output",
-    default="-",
-    metavar="FILE",
-    help="A CSV file, or DIR/ for part files; by default, stdout.",
-)
-@click.option("--id", "ids", multiple=True, metavar="COLUMN", help="A column to carry through; repeatable.")
-@click.option("--program", metavar="FILE.py:CLASS", help="The code that made MODEL, if it is your own.")
-def predict(model: str, output: str, ids: tuple[str, ...], **options: Any) -> None:
-    """Score files with MODEL, an output folder or its model file: one line per row, in order."""
-    from guagua_py import scoring
-
-    refuse_overwriting(model, output)
-    carried = [int(name) if name.removeprefix("-").isdecimal() else name for name in ids]
-    rows = scoring.predict(*read_model_and_job(model, **options), output, carried)
-    click.echo(
-        ", ".join(f"{kind} {count:,} rows" for kind, count in rows.items() if count or kind == "scored"),
-        err=True,
-    )
-
-
-@guagua.command()
-@scoring_options
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-def evaluate(model: str, as_json: bool, **options: Any) -> None:
-    """Measure MODEL on labelled rows."""
-    from guagua_py import scoring
-    from guagua_py.cli.reports import evaluation_text
-
-    evaluation = scoring.evaluate(*read_model_and_job(model, **options))
-    click.echo(json.dumps(evaluation, indent=2) if as_json else evaluation_text(evaluation))
-
-
-@guagua.command()
-@click.argument("model")
-@click.option(
-    "--format", "form", required=True, type=click.Choice(["onnx", "pmml", "encog"], case_sensitive=False)
-)
-@click.option("-o", "--output", required=True, metavar="FILE", help="The file to write.")
-def export(model: str, form: str, output: str) -> None:
-    """Write MODEL for other runtimes, preprocessing included."""
-    from guagua_py.data.atomic import write_anywhere
-    from guagua_py.programs.saved import as_network, load_model
-
-    if form == "onnx":
-        from guagua_py.model.onnx_export import to_onnx as convert
-    elif form == "encog":
-        from guagua_py.model.encog import to_encog as convert
-    else:
-        from guagua_py.model.pmml_export import to_pmml as convert
-    exits.show_logs()
-    refuse_overwriting(model, output)
-    write_anywhere(output, convert(as_network(load_model(model), "exported")))
-
-
-@guagua.command()
 @click.argument("folder", metavar="DIR", type=Path)
 def report(folder: Path) -> None:
     """Draw DIR/report.html again, also while its job runs."""
-    from guagua_py.model.report import write_report
+    from guagua_py.models.report.page import write_report
 
     click.echo(write_report(folder))
 

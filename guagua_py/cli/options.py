@@ -3,19 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from guagua_py.cli.exits import show_logs
 from guagua_py.errors import ConfigError
-from guagua_py.filenames import MODEL_FILE
 
 if TYPE_CHECKING:
     from guagua_py.config.job import Job
-    from guagua_py.model.model import Model
-    from guagua_py.programs.saved import ProgramModel
 
 Command = Callable[..., None]
 
@@ -45,43 +40,9 @@ def output_options(command: Command) -> Command:
     )(command)
 
 
-def scoring_options(command: Command) -> Command:
-    command = workers_option(definitions_option(command))
-    command = click.option(
-        "-i",
-        "--input",
-        "paths",
-        multiple=True,
-        required=True,
-        metavar="PATH",
-        help="A file, folder or glob; repeatable.",
-    )(command)
-    return click.argument("model")(command)
-
-
-def read_model_and_job(
-    path: str, program: str | None = None, **options: Any
-) -> tuple[Model | ProgramModel, Job]:
-    from guagua_py.model.model import Model
-    from guagua_py.programs.saved import load_model
-
-    show_logs()
-    job = read_job(**options)
-    model = load_model(path, program or (job.program if job.changed("program") else None))
-    if not (isinstance(model, Model) or model.is_of_table):
-        return model, job
-    learned = {"input.missing": model.schema.missing_words, "input.label_map": model.schema.label_map}
-    return model, read_job(**options, defaults=learned | {"input.gaps": model.schema.gaps})
-
-
 def refuse_resuming_nowhere(resume: bool, job: Job) -> None:
     if resume and not job.output:
         raise ConfigError("--resume needs the job's folder: pass -o DIR, or set output")
-
-
-def refuse_overwriting(model: str, output: str) -> None:
-    if Path(output).resolve() in (Path(model).resolve(), Path(model, MODEL_FILE).resolve()):
-        raise ConfigError(f"-o {output} is the model itself; name another")
 
 
 def read_job(
@@ -113,8 +74,8 @@ def read_job(
 
 
 def read_guaguas_job(arguments: Sequence[str], on_yarn: bool) -> Job:
+    from guagua_py.compat.command_line import read_command_line
     from guagua_py.compat.keys import translated
-    from guagua_py.compat.launcher import read_command_line
     from guagua_py.config.resolve import resolve
 
     return resolve(translated(read_command_line(arguments, on_yarn), keeps_any_key=True))

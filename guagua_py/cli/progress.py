@@ -12,13 +12,13 @@ from typing import Any
 from guagua_py.cli.exits import show_logs
 from guagua_py.cli.text import figures
 from guagua_py.config.sizes import format_size
-from guagua_py.runtime.observer import Observer
+from guagua_py.runtime.master.progress_listener import ProgressListener
 
 _LINE_EVERY_S = 2.0
 
 
 @contextmanager
-def display(invite_workers: bool) -> Iterator[Observer]:
+def display(invite_workers: bool) -> Iterator[ProgressListener]:
     if not sys.stderr.isatty():
         show_logs()
         yield _Lines(invite_workers)
@@ -29,7 +29,7 @@ def display(invite_workers: bool) -> Iterator[Observer]:
         yield bars
 
 
-class _Lines(Observer):
+class _Lines(ProgressListener):
     def __init__(self, invite_workers: bool) -> None:
         self._invite_workers = invite_workers
         self._last_line_s = time.monotonic()

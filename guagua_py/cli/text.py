@@ -16,3 +16,7 @@ def figures(metrics: Mapping[str, Any]) -> str:
         for name, value in metrics.items()
         if name != "iteration" and not name.endswith("seconds") and isinstance(value, int | float)
     )
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

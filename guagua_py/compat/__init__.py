@@ -1,1 +1,1 @@
-"""Guagua's flags, keys and output files, translated at the edge. See docs/guagua.md."""
+"""This package translates Guagua's flags, keys and output files."""

@@ -13,7 +13,7 @@ from guagua_py.config.keys import KEYS, SECTIONS
 from guagua_py.config.resolve import resolve
 from guagua_py.config.sources import Setting
 from guagua_py.errors import ConfigError, listing, quoted, suggestion
-from guagua_py.stores import hadoop_conf
+from guagua_py.storage import hadoop_conf
 
 _GUAGUAS = re.compile(r"(guagua|nn|lr|kmeans|mapred|mapreduce|yarn|io|dfs|fs)\.")
 _OF_AN_EXAMPLE = ("nn.", "lr.", "kmeans.", "guagua.nn.", "guagua.sum.")
@@ -208,8 +208,8 @@ def _direct(keys: _Keys, example: Example | None) -> dict[str, dict[str, Any]]:
 
 
 def _shard_count(settings: Sequence[Setting]) -> int:
-    from guagua_py.data.listing import input_files
-    from guagua_py.data.splits import plan_shards
+    from guagua_py.data.files.job_files import input_files
+    from guagua_py.data.files.splits import plan_shards
 
     wanted = resolve(settings).input
     return len(plan_shards(input_files(wanted), wanted.shard_bytes, combine_files=wanted.combine_files))

@@ -11,18 +11,18 @@ from typing import Any
 import numpy as np
 
 from guagua_py.config.job import Job
-from guagua_py.data.atomic import write_anywhere
-from guagua_py.data.listing import input_files
-from guagua_py.data.matching import matching_layout
-from guagua_py.data.reader import Reader
-from guagua_py.data.shard import Shard
-from guagua_py.data.splits import plan_shards
-from guagua_py.data.store import Storage
-from guagua_py.model.encog import java_number, to_encog
+from guagua_py.data.columns.matching import matching_layout
+from guagua_py.data.files.job_files import input_files
+from guagua_py.data.files.shard import FileShard
+from guagua_py.data.files.splits import plan_shards
+from guagua_py.data.rows.reader import Reader
+from guagua_py.data.table.blocks import BlockStorage
+from guagua_py.models.exports.encog import java_number, to_encog
+from guagua_py.models.loading import load_model
 from guagua_py.program import Interceptor, MasterContext
-from guagua_py.programs.saved import load_model
-from guagua_py.runtime.mirror import local_copy
-from guagua_py.stores import remote
+from guagua_py.runtime.output.remote_mirror import local_copy
+from guagua_py.storage import remote
+from guagua_py.storage.atomic import write_anywhere
 
 
 def _saved_model(job: Job) -> Any:
@@ -64,7 +64,7 @@ class TaggedRows(Interceptor):
         _remove_tagged_rows(folder)
         for plan in plan_shards(files, settings.shard_bytes, combine_files=settings.combine_files):
             with tempfile.NamedTemporaryFile("w") as file:
-                for batch in Reader(Shard(plan, Storage(0)), layout, settings, "float64"):
+                for batch in Reader(FileShard(plan, BlockStorage(0)), layout, settings, "float64"):
                     features = batch.features.as_type(model.dtype)
                     clusters = model.prediction_columns(features)["prediction"].tolist()
                     for row, cluster in zip(batch.features.numbers.T.tolist(), clusters, strict=True):

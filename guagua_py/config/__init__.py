@@ -1,1 +1,1 @@
-"""One typed job, filled from YAML, properties, `-D`, flags and keyword arguments."""
+"""This package builds one typed job from YAML, properties, `-D`, flags and keyword arguments."""

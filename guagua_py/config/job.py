@@ -47,7 +47,7 @@ MISSING_WORDS = ("NA", "N/A", "#N/A", "NaN", "null", "None", "\\N", "?")
 
 
 @dataclass(frozen=True)
-class Input:
+class InputSettings:
     paths: Annotated[tuple[str, ...], Spelling.PATH] = ()
     test_paths: Annotated[tuple[str, ...], Spelling.PATH] = ()
     validation_paths: Annotated[tuple[str, ...], Spelling.PATH] = ()
@@ -83,7 +83,7 @@ class Input:
 
 
 @dataclass(frozen=True)
-class Model:
+class ModelSettings:
     hidden: Annotated[tuple[Annotated[int, Ge(1), Le(1 << 20)], ...], MaxLen(255)] = (32,)
     activation: Literal["sigmoid", "tanh", "relu"] = "relu"
     task: Literal["auto", "binary", "multiclass", "regression"] = "auto"
@@ -99,7 +99,7 @@ class Model:
 
 
 @dataclass(frozen=True)
-class Update:
+class UpdateSettings:
     strategy: Literal["gradient", "average", "diloco"] = "gradient"
     rule: Annotated[str, Spelling.CODE] = "auto"
     rate: Positive | None = None
@@ -113,7 +113,7 @@ class Update:
 
 
 @dataclass(frozen=True)
-class Local:
+class LocalSettings:
     replicas: Annotated[int, Ge(1), Le(10_000)] | None = None
     epochs: Count | None = None
     steps: Count | None = None
@@ -123,7 +123,7 @@ class Local:
 
 
 @dataclass(frozen=True)
-class Stop:
+class StopSettings:
     patience: Count | None = None
     tolerance: Amount | None = None
     metric: str | None = None
@@ -135,27 +135,27 @@ class Stop:
 
 
 @dataclass(frozen=True)
-class Interceptors:
+class InterceptorSettings:
     master: CodeNames = ()
     worker: CodeNames = ()
 
 
 @dataclass(frozen=True)
-class Memory:
+class MemorySettings:
     fraction: Annotated[float, Ge(0), Le(1)] = 0.5
     limit: Annotated[Annotated[int, Ge(0), Lt(1 << 63)] | None, Spelling.SIZE] = None
     spill_dir: Annotated[str | None, Spelling.PATH] = None
 
 
 @dataclass(frozen=True)
-class Cache:
+class CacheSettings:
     enabled: bool = True
     dir: Annotated[str | None, Spelling.PATH] = None
     limit: Annotated[Annotated[int, Ge(0), Lt(1 << 63)], Spelling.SIZE] = 10 << 30
 
 
 @dataclass(frozen=True)
-class Cluster:
+class ClusterSettings:
     workers: Annotated[int, Ge(1), Le(4000)] | None = None
     threads: Annotated[int, Ge(1), Le(1024)] | None = None
     launcher: Literal["local", "ray", "spark"] = "local"
@@ -174,7 +174,7 @@ class Cluster:
 
 
 @dataclass(frozen=True)
-class Checkpoint:
+class CheckpointSettings:
     every: Annotated[int, Ge(0)] | None = None
 
 
@@ -185,16 +185,16 @@ class Job:
     iterations: Annotated[int, Ge(0)] = 100
     seed: Annotated[int, Ge(0), Lt(1 << 63)] = 42
     output: Annotated[str | None, Spelling.PATH] = None
-    input: Input = field(default_factory=Input)
-    model: Model = field(default_factory=Model)
-    update: Update = field(default_factory=Update)
-    local: Local = field(default_factory=Local)
-    stop: Stop = field(default_factory=Stop)
-    interceptors: Interceptors = field(default_factory=Interceptors)
-    memory: Memory = field(default_factory=Memory)
-    cache: Cache = field(default_factory=Cache)
-    cluster: Cluster = field(default_factory=Cluster)
-    checkpoint: Checkpoint = field(default_factory=Checkpoint)
+    input: InputSettings = field(default_factory=InputSettings)
+    model: ModelSettings = field(default_factory=ModelSettings)
+    update: UpdateSettings = field(default_factory=UpdateSettings)
+    local: LocalSettings = field(default_factory=LocalSettings)
+    stop: StopSettings = field(default_factory=StopSettings)
+    interceptors: InterceptorSettings = field(default_factory=InterceptorSettings)
+    memory: MemorySettings = field(default_factory=MemorySettings)
+    cache: CacheSettings = field(default_factory=CacheSettings)
+    cluster: ClusterSettings = field(default_factory=ClusterSettings)
+    checkpoint: CheckpointSettings = field(default_factory=CheckpointSettings)
     params: dict[str, Any] = field(default_factory=dict)
 
     def held_out_shares(self) -> tuple[float, float]:

@@ -15,7 +15,7 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from guagua_py.config.keys import SECTIONS
 from guagua_py.errors import ConfigError
 from guagua_py.filenames import JOB_FILE, STATUS_FILE
-from guagua_py.stores import remote
+from guagua_py.storage import remote
 
 MAX_JOB_FILE_BYTES = 4 << 20
 MAX_YAML_VALUES = 200_000  # aliases count each time, since they can multiply a small file

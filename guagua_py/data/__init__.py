@@ -1,1 +1,1 @@
-"""From files to shards of typed rows. No transport, no models."""
+"""This package turns files into shards of typed rows. It knows no transport and no model."""

@@ -1,1 +1,1 @@
-"""Starts and ends processes. Knows nothing of training."""
+"""This package starts and ends the processes of a job. It knows nothing of training."""

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from guagua_py.errors import GuaguaError
 from guagua_py.filenames import CLAIMED_LINK
-from guagua_py.runtime.status import recorded_status
+from guagua_py.runtime.output.status import recorded_status
 
 FUTILE_DEATHS = 8
 
@@ -28,7 +28,7 @@ class Launcher(ABC):
         pass
 
 
-class Patience:
+class RestartLimit:
     """Any number of deaths is fine while the job gets further between them."""
 
     def __init__(self, most: int, how_far: Callable[[], object]) -> None:

@@ -13,7 +13,7 @@ from guagua_py.config.sizes import SMALLEST_DEFAULT_SHARD_BYTES
 from guagua_py.errors import JobError
 from guagua_py.filenames import JOIN_FILE
 from guagua_py.launch import processes
-from guagua_py.launch.base import FUTILE_DEATHS, Fail, Launcher, Patience, how_far
+from guagua_py.launch.base import FUTILE_DEATHS, Fail, Launcher, RestartLimit, how_far
 
 _MAX_DEFAULT_WORKERS = 8
 _FUTILE_DEATHS_PER_WORKER = 3
@@ -44,7 +44,7 @@ def _is_one_shard(job: Job) -> bool:
     )
 
 
-class Local(Launcher):
+class LocalLauncher(Launcher):
     def __init__(self, job: Job) -> None:
         self.workers, self._timeout_s = worker_count(job), job.cluster.timeout
 
@@ -57,7 +57,7 @@ class _Processes:
 
     def __init__(self, count: int, timeout_s: float, private_dir: Path, fail: Fail) -> None:
         self._count, self._timeout_s, self._private_dir, self._fail = count, timeout_s, private_dir, fail
-        self._patience = Patience(
+        self._patience = RestartLimit(
             FUTILE_DEATHS + count * _FUTILE_DEATHS_PER_WORKER, partial(how_far, private_dir)
         )
         self._processes: set[processes.Process] = set()

@@ -7,13 +7,13 @@ from typing import Any
 
 from guagua_py.config.job import Job
 from guagua_py.errors import ConfigError
-from guagua_py.launch.engine import Engine, Task
-from guagua_py.stores.base import needing
+from guagua_py.launch.cluster_launcher import ClusterLauncher, Task
+from guagua_py.storage.store import needing
 
 _RETRIES, _ANSWER_S = 8, 8
 
 
-class Ray(Engine):
+class RayLauncher(ClusterLauncher):
     name = "Ray"
 
     def __init__(self, job: Job) -> None:

@@ -8,18 +8,18 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from guagua_py.config.job import Cluster, Job
+from guagua_py.config.job import ClusterSettings, Job
 from guagua_py.errors import ConfigError, JobError
-from guagua_py.launch.engine import Engine, Task
+from guagua_py.launch.cluster_launcher import ClusterLauncher, Task
 from guagua_py.launch.packing import pack_environment
-from guagua_py.stores.base import needing
+from guagua_py.storage.store import needing
 
 _PACKAGES = "guagua-packages"
 
 log = logging.getLogger(__name__)
 
 
-def session_settings(cluster: Cluster) -> dict[str, str]:
+def session_settings(cluster: ClusterSettings) -> dict[str, str]:
     """A worker lives beside the executor's JVM, so its memory is the container's overhead."""
     settings = {
         "spark.master": cluster.address,
@@ -32,7 +32,7 @@ def session_settings(cluster: Cluster) -> dict[str, str]:
     return {name: str(value) for name, value in settings.items() if value}
 
 
-class Spark(Engine):
+class SparkLauncher(ClusterLauncher):
     name = "Spark"
 
     def __init__(self, job: Job) -> None:

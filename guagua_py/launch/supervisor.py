@@ -8,9 +8,9 @@ from guagua_py.config.resolve import brief_yaml
 from guagua_py.errors import GuaguaError, JobError
 from guagua_py.filenames import CLAIMED_LINK, checkpoint_files
 from guagua_py.launch import processes
-from guagua_py.launch.base import FUTILE_DEATHS, Patience, private_folder
-from guagua_py.launch.choice import open_launcher
-from guagua_py.runtime.status import recorded_status
+from guagua_py.launch.base import FUTILE_DEATHS, RestartLimit, private_folder
+from guagua_py.launch.registry import open_launcher
+from guagua_py.runtime.output.status import recorded_status
 
 _MASTERS_GRACE_S = 120.0
 
@@ -41,7 +41,7 @@ def supervise(job: Job, master_flags: list[str], started_at: float) -> int:
         running.enter_context(launcher.running(private_dir, fail))
         # The master goes first, so that it can checkpoint and does not report the workers as lost.
         running.callback(stop_master)
-        patience = Patience(FUTILE_DEATHS, lambda: checkpoint_files(output))
+        patience = RestartLimit(FUTILE_DEATHS, lambda: checkpoint_files(output))
         while (status := processes.wait_unless_frozen(masters[-1], job.cluster.timeout)) < 0 and not failures:
             if error := recorded_status(output).get("error"):  # it was on its way out
                 raise JobError(error)

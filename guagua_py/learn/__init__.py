@@ -1,1 +1,1 @@
-"""Pure maths: networks, kernels, update rules and metrics. No I/O."""
+"""This package is pure maths: networks, optimizers, losses and metrics. It does no I/O."""

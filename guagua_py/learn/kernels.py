@@ -8,9 +8,9 @@ import numpy as np
 
 from guagua_py.arrays import Array, aligned_empty
 from guagua_py.errors import ConfigError
-from guagua_py.learn import blocked
-from guagua_py.learn.dropout import Dropout
-from guagua_py.learn.network import TILE_ROWS, Network, from_tiles
+from guagua_py.learn.network import numpy_pass
+from guagua_py.learn.network.architecture import TILE_ROWS, Network, from_tiles
+from guagua_py.learn.network.dropout import Dropout
 
 try:
     from guagua_py.learn import _fused
@@ -37,7 +37,7 @@ class Kernel:
     ) -> float:
         """The weighted sum of the rows' losses. Adds its gradient to `gradient`, which is float64."""
         if self.name == "numpy":
-            return blocked.run(network, weights, tiles, gradient, logits, dropout)
+            return numpy_pass.run(network, weights, tiles, gradient, logits, dropout)
         if weights.dtype != np.float32 or tiles.dtype != np.float32:
             raise TypeError("the C kernel computes in float32")
         return _fused.run(

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from guagua_py.arrays import Array
-from guagua_py.learn import ranking
+from guagua_py.learn import score_histogram
 
 Summary: TypeAlias = dict[str, Any]
 
@@ -39,7 +39,9 @@ def summarise(task: str, logits: Array, outputs: Array, targets: Array, weights:
         if classes <= MAX_RANKED_CLASSES:
             confusion = np.bincount(actual * classes + chosen, weights, classes**2).reshape(classes, classes)
             scores = {1: logits[0]} if task == "binary" else dict(enumerate(_log_odds(shares)))
-            rankings = [ranking.rank(each, actual == n, weights, len(scores)) for n, each in scores.items()]
+            rankings = [
+                score_histogram.rank(each, actual == n, weights, len(scores)) for n, each in scores.items()
+            ]
     return {
         "sums": {name: float(each.sum()) for name, each in sums.items()},
         "confusion": confusion,
@@ -53,7 +55,9 @@ def merge(left: Summary | None, right: Summary | None) -> Summary | None:
     return {
         "sums": {name: value + right["sums"][name] for name, value in left["sums"].items()},
         "confusion": None if left["confusion"] is None else left["confusion"] + right["confusion"],
-        "rankings": [ranking.merge(*pair) for pair in zip(left["rankings"], right["rankings"], strict=True)],
+        "rankings": [
+            score_histogram.merge(*pair) for pair in zip(left["rankings"], right["rankings"], strict=True)
+        ],
     }
 
 
@@ -78,14 +82,17 @@ def metrics(summary: Summary | None, target_scale: float = 1.0) -> dict[str, Any
         }
     found: dict[str, Any] = {}
     if rankings := summary["rankings"]:
-        areas = [area for each in rankings if (area := ranking.auc(each)) is not None]
+        areas = [area for each in rankings if (area := score_histogram.auc(each)) is not None]
         found["auc"] = math.fsum(areas) / len(areas) if areas else None
     if len(rankings) == 1:
-        found |= {"pr_auc": ranking.average_precision(rankings[0]), "ks": ranking.ks(rankings[0])}
+        found |= {
+            "pr_auc": score_histogram.average_precision(rankings[0]),
+            "ks": score_histogram.ks(rankings[0]),
+        }
     found |= {"accuracy": mean["right"], "log_loss": mean["log_loss"]}
     if summary["confusion"] is not None:
         found["confusion"] = summary["confusion"].tolist()
-    return found | ({"gains": ranking.gains(rankings[0])} if len(rankings) == 1 else {})
+    return found | ({"gains": score_histogram.gains(rankings[0])} if len(rankings) == 1 else {})
 
 
 def _log_odds(shares: Array) -> Array:

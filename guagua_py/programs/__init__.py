@@ -1,1 +1,1 @@
-"""The built-in algorithms, written on the public contract alone."""
+"""This package has the built-in programs, which use the public contract alone."""

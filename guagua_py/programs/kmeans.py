@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 
 from guagua_py.arrays import Array
-from guagua_py.data import sides
-from guagua_py.data.files import InputFile
-from guagua_py.data.table import RawTable
+from guagua_py.data.files.input_files import InputFile
+from guagua_py.data.table import train_test_split
+from guagua_py.data.table.raw_table import RawTable
 from guagua_py.errors import ConfigError, DataError
 from guagua_py.filenames import DETAILS_FILE
-from guagua_py.learn import clusters, kernels
+from guagua_py.learn import clustering, kernels
+from guagua_py.models.loading import ProgramModel, load_model
 from guagua_py.program import MasterContext, WorkerContext
-from guagua_py.programs.recipe import refuse
-from guagua_py.programs.saved import ProgramModel, load_model
-from guagua_py.programs.tabular import Dataset, TableProgram
+from guagua_py.programs.nn.optimizer import refuse
+from guagua_py.tabular.table_program import Dataset, TableProgram
 
 _SEEDING_ROUNDS, _FEWEST_PER_ROUND = 5, 64
 _SETTLED = 1e-7
@@ -29,7 +29,7 @@ Picks = dict[str, Any]
 
 class KMeans(TableProgram):
     labelled = False
-    _last_centres: tuple[Array, clusters.Centres] | None = None
+    _last_centres: tuple[Array, clustering.Centres] | None = None
 
     def configure(self, files: Sequence[InputFile]) -> None:
         unused = ("hidden", "activation", "task", "loss", "flat_spot", "l1", "l2", "dropout", "initializer")
@@ -82,7 +82,7 @@ class KMeans(TableProgram):
             )
         weights = context.round(self.weigh_candidates, rounds)
         candidates, firsts = np.unique(np.concatenate(rounds), axis=0, return_index=True)
-        centres = clusters.cluster(
+        centres = clustering.cluster(
             candidates.astype(float), weights[firsts] + 1e-9 * weights.mean(), k, context.random
         )
         return {"centres": centres.astype(self.job.model.dtype)}
@@ -91,12 +91,16 @@ class KMeans(TableProgram):
         context.cache.clear()  # seeding is over
         centres = state["centres"]
         ready = self._ready(centres)
-        sums, sizes, losses = np.zeros(centres.shape), np.zeros(len(centres)), np.zeros(len(sides.NAMES))
+        sums, sizes, losses = (
+            np.zeros(centres.shape),
+            np.zeros(len(centres)),
+            np.zeros(len(train_test_split.NAMES)),
+        )
         for side, blocks in enumerate(data.stored):
             for points, _, weights in blocks:
                 own_sums, totals = ready.sum_up(points, weights)
                 losses[side] += totals[-1]
-                if side == sides.TRAIN:
+                if side == train_test_split.TRAIN:
                     sums += own_sums
                     sizes += totals[:-1]
         return {"sums": sums, "sizes": sizes, "losses": losses, "row_weights": data.weights}
@@ -117,7 +121,7 @@ class KMeans(TableProgram):
                 return {"centres": centres}
             raise DataError(f"model.k is {len(before)}, but the training rows hold fewer distinct points")
         if (np.square(centres - before, dtype=float) * sizes).sum() <= _SETTLED * total["losses"][
-            sides.TRAIN
+            train_test_split.TRAIN
         ]:
             context.halt("converged")
         return {"centres": centres}
@@ -128,7 +132,7 @@ class KMeans(TableProgram):
         context.save(DETAILS_FILE, json.dumps(details).encode())
         return {
             **self._errors(total),
-            "inertia": total["losses"][sides.TRAIN],
+            "inertia": total["losses"][train_test_split.TRAIN],
             "sizes": total["sizes"],
             "inputs": columns.input_names,
             "centres": self.in_own_units(state["centres"]),
@@ -177,11 +181,14 @@ class KMeans(TableProgram):
             np.append(left["keys"], right["keys"]), np.vstack([left["points"], right["points"]]), left["room"]
         )
 
-    def _ready(self, centres: Array) -> clusters.Centres:
+    def _ready(self, centres: Array) -> clustering.Centres:
         """A round's shards all get the same read-only array, so they share this too."""
         last = self._last_centres
         if last is None or last[0] is not centres or centres.flags.writeable:
-            last = self._last_centres = centres, clusters.Centres(centres, kernels.choose(centres.dtype.name))
+            last = self._last_centres = (
+                centres,
+                clustering.Centres(centres, kernels.choose(centres.dtype.name)),
+            )
         return last[1]
 
     def _closest(
@@ -210,12 +217,12 @@ class KMeans(TableProgram):
         yield from found
 
     def _errors(self, total: dict[str, Array]) -> dict[str, float | None]:
-        if not np.isfinite(total["losses"][sides.TRAIN]):
+        if not np.isfinite(total["losses"][train_test_split.TRAIN]):
             raise DataError("the distances overflow; turn input.standardize on, or set model.dtype=float64")
         return {
             f"{name}_error": loss / weight if weight else None
             for name, loss, weight in zip(
-                sides.NAMES, total["losses"].tolist(), total["row_weights"].tolist(), strict=True
+                train_test_split.NAMES, total["losses"].tolist(), total["row_weights"].tolist(), strict=True
             )
             if name in self.schema["_facts"]["rows"]
         }

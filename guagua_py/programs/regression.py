@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from guagua_py.data.files import InputFile
+from guagua_py.data.files.input_files import InputFile
 from guagua_py.errors import ConfigError
-from guagua_py.programs.nn import NeuralNetwork
+from guagua_py.programs.nn.program import NeuralNetwork
 
 
 class _Regression(NeuralNetwork):

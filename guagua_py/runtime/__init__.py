@@ -1,1 +1,1 @@
-"""Master, workers and the wire between them. Knows no algorithm."""
+"""This package has the master, the workers and the protocol between them. It knows no algorithm."""

@@ -12,16 +12,16 @@ from typing import IO, TYPE_CHECKING, Any
 import numpy as np
 
 from guagua_py.config.job import Job
-from guagua_py.data.atomic import writing
-from guagua_py.data.values import plain
 from guagua_py.errors import JobError
 from guagua_py.filenames import ATTEMPTS_FOLDER
 from guagua_py.program import Program, WorkerContext, add_up
-from guagua_py.runtime.rounds import Effects, Request, Rounds
-from guagua_py.stores import remote
+from guagua_py.runtime.protocol.rounds import Effects, Request, Rounds
+from guagua_py.serialization.values import plain
+from guagua_py.storage import remote
+from guagua_py.storage.atomic import writing
 
 if TYPE_CHECKING:  # a worker has no use for the libraries behind it
-    from guagua_py.runtime.output import OutputFolder
+    from guagua_py.runtime.output.folder import OutputFolder
 
 _MASTER = (1 << 32) - 1  # stands in for a shard's number
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from guagua_py.arrays import aligned_empty
 from guagua_py.learn import kernels
-from guagua_py.learn.network import Activation, Head, Network, to_tiles
+from guagua_py.learn.network.architecture import Activation, Head, Network, to_tiles
 
 _STREAMED_BYTES, _KERNEL_FLOP = 400 << 20, 8e9
 _READ_BYTES = 2 << 20

@@ -12,9 +12,9 @@ from guagua_py.cli.options import read_guaguas_job
 from guagua_py.compat.examples import PACKAGE
 from guagua_py.config.resolve import job_yaml, resolve
 from guagua_py.config.sources import from_file
-from guagua_py.learn.network import Activation, Head, Network
-from guagua_py.model.encog import to_encog
-from guagua_py.stores import remote
+from guagua_py.learn.network.architecture import Activation, Head, Network
+from guagua_py.models.exports.encog import to_encog
+from guagua_py.storage import remote
 from tests.learn.golden import reorder
 from tests.support import ROOT, guagua, needs_services, run_here, write_rows
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import guagua_py as gg
-from guagua_py.data import cache_key, table
+from guagua_py.data.table import cache_key, raw_table
 from guagua_py.errors import DataError
 from tests.support import customers, defined, guagua, made_rows, sparse_rows, train, write_frame, write_rows
 
@@ -16,9 +16,9 @@ from tests.support import customers, defined, guagua, made_rows, sparse_rows, tr
 @pytest.fixture
 def parsed(monkeypatch):
     """The shards that were parsed, and not taken from the cache."""
-    shards, reader = [], table.Reader
+    shards, reader = [], raw_table.Reader
     monkeypatch.setattr(
-        table, "Reader", lambda shard, *rest: shards.append(shard.index) or reader(shard, *rest)
+        raw_table, "Reader", lambda shard, *rest: shards.append(shard.index) or reader(shard, *rest)
     )
     monkeypatch.setattr(cache_key, "_FINE_CLOCK_NS", 0)
     return shards
@@ -99,8 +99,10 @@ def test_a_file_that_was_just_written_is_not_kept(rows, cache_home, monkeypatch)
 
 
 def test_a_file_that_changes_while_it_is_read_is_not_kept(rows, parsed, cache_home, monkeypatch):
-    reader = table.Reader
-    monkeypatch.setattr(table, "Reader", lambda *given: time.sleep(0.02) or rows.touch() or reader(*given))
+    reader = raw_table.Reader
+    monkeypatch.setattr(
+        raw_table, "Reader", lambda *given: time.sleep(0.02) or rows.touch() or reader(*given)
+    )
     outcome(rows)
     assert not entries(cache_home)
 

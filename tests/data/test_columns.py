@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from guagua_py.data import categories
-from guagua_py.data.dates import parse_date
+from guagua_py.data.cells.dates import parse_date
+from guagua_py.data.stats import categories
 from guagua_py.errors import DataError
 from tests.support import customers, train, write_frame, write_rows
 

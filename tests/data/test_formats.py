@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.datasets import dump_svmlight_file
 from sklearn.metrics import log_loss
 
-from guagua_py.data import multiline
+from guagua_py.data.files import multiline
 from guagua_py.errors import DataError, GuaguaError
 from tests.support import customers, held_out, train, write_frame
 

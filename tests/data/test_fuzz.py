@@ -7,8 +7,8 @@ import random
 
 import pytest
 
-from guagua_py import scoring
 from guagua_py.errors import ConfigError, DataError
+from guagua_py.scoring import commands
 from tests.support import customers, make_job, train
 
 FRAME = customers(40)[["churn", "spend", "plan", "joined"]]
@@ -61,7 +61,7 @@ def test_no_crash(tmp_path, name):
         settings["input__shard_bytes"] = draw.choice([None, None, 400])
         try:
             if draw.random() < 0.2:
-                scoring.evaluate(model, make_job(input__paths=path, **settings))
+                commands.evaluate(model, make_job(input__paths=path, **settings))
             else:
                 counts = train(path, **quick, **settings)[0]["rows"]
                 assert counts["read"] == counts["train"] + counts["test"] + counts["skipped"]

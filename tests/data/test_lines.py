@@ -6,13 +6,13 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from guagua_py.data import lines
-from guagua_py.data.files import list_files
-from guagua_py.data.layout import training_layout
-from guagua_py.data.shard import Shard
-from guagua_py.data.splits import plan_shards, whole
-from guagua_py.data.store import Storage
-from guagua_py.data.table import RawTable
+from guagua_py.data.columns.layout import training_layout
+from guagua_py.data.files import lines
+from guagua_py.data.files.input_files import list_files
+from guagua_py.data.files.shard import FileShard
+from guagua_py.data.files.splits import plan_shards, whole
+from guagua_py.data.table.blocks import BlockStorage
+from guagua_py.data.table.raw_table import RawTable
 from guagua_py.errors import DataError
 from tests.support import make_job
 
@@ -24,7 +24,9 @@ COMPRESSORS = {
 
 
 def shards_of(path, shard_bytes=None):
-    return [Shard(plan, Storage(1 << 30)) for plan in plan_shards(list_files([str(path)]), shard_bytes)]
+    return [
+        FileShard(plan, BlockStorage(1 << 30)) for plan in plan_shards(list_files([str(path)]), shard_bytes)
+    ]
 
 
 def read_lines(path, shard_bytes=None):

@@ -13,17 +13,17 @@ import numpy as np
 import pytest
 
 from guagua_py.config.job import MISSING_WORDS
-from guagua_py.data import plain
-from guagua_py.data.cells import Notation
-from guagua_py.data.columns import Column
-from guagua_py.data.delimited import DelimitedParser
-from guagua_py.data.dialect import Dialect
-from guagua_py.data.files import InputFile
-from guagua_py.data.lines import Chunk
-from guagua_py.data.separator import Separator
+from guagua_py.data.cells.text import Notation
+from guagua_py.data.columns.column import Column
+from guagua_py.data.files.input_files import InputFile
+from guagua_py.data.files.lines import Chunk
+from guagua_py.data.formats.delimited import scanner
+from guagua_py.data.formats.delimited.dialect import Dialect
+from guagua_py.data.formats.delimited.parser import DelimitedParser
+from guagua_py.data.formats.delimited.separator import Separator
 from tests.support import ROOT, customers, train, write_frame
 
-pytestmark = pytest.mark.skipif(not plain.COMPILED, reason="the scanner is not built")
+pytestmark = pytest.mark.skipif(not scanner.COMPILED, reason="the scanner is not built")
 
 
 def parts(roles, separator=",", point=".", missing=MISSING_WORDS):
@@ -31,7 +31,7 @@ def parts(roles, separator=",", point=".", missing=MISSING_WORDS):
     dialect = Dialect(Separator(separator), Notation(point, missing), len(roles), None, False)
     columns = [Column(f"{role}{n}", n, "feature") for n, role in enumerate(roles) if role != "-"]
     rows = {name: n for n, name in enumerate(each.name for each in columns if each.name[0] == "n")}
-    return dialect, columns, plain.NumberRows(rows, len(rows), "float32")
+    return dialect, columns, scanner.NumberRows(rows, len(rows), "float32")
 
 
 def nearest_float32(text):
@@ -41,7 +41,7 @@ def nearest_float32(text):
 
 
 def test_a_number_becomes_the_nearest_float32():
-    chance, scanner, read = random.Random(0), plain.PlainScanner(*parts("nnn")), 0
+    chance, plain, read = random.Random(0), scanner.PlainScanner(*parts("nnn")), 0
     for _ in range(2500):
         low = np.float32(chance.gauss(0, 1) * 10 ** chance.randint(-12, 12))
         halfway = (Decimal(float(low)) + Decimal(float(np.nextafter(low, np.float32(np.inf))))) / 2
@@ -50,14 +50,14 @@ def test_a_number_becomes_the_nearest_float32():
             repr(float(low) * 1.1),
             f"{halfway:.{chance.randint(6, 18)}e}",
         ):
-            if scanned := scanner.scan(f"{text},{text},{text}\n".encode()):
+            if scanned := plain.scan(f"{text},{text},{text}\n".encode()):
                 assert scanned[1].ravel().tolist() == [nearest_float32(text)] * 3, text
                 read += 1
     assert read > 6000  # the rest lie too near halfway to tell
 
 
 def test_a_number_exactly_halfway_goes_to_the_even_neighbour():
-    scanned = plain.PlainScanner(*parts("nnn")).scan(b"16777217,16777219.00,4194304.25\n")
+    scanned = scanner.PlainScanner(*parts("nnn")).scan(b"16777217,16777219.00,4194304.25\n")
     assert scanned[1].ravel().tolist() == [16777216, 16777220, 4194304]
 
 
@@ -117,7 +117,7 @@ def mangled_tables(count):
 def test_what_it_reads_is_what_arrow_reads():
     read = 0
     for text, described in mangled_tables(6000):
-        if scanned := plain.PlainScanner(*described).scan(text):
+        if scanned := scanner.PlainScanner(*described).scan(text):
             cells = DelimitedParser(*described)._parse_carefully(text, Chunk(InputFile("f", 0), 0, text, 0))
             (texts, numbers), notation, read = scanned, described[0].notation, read + 1
             assert (cells.rows, cells.broken, cells.blank) == (numbers.shape[1], [], 0), text
@@ -143,7 +143,10 @@ def test_it_stays_within_its_buffers(tmp_path):
         "-fsanitize=address,undefined",
         "-fno-sanitize-recover=all",
     ]
-    source, include = ROOT / "guagua_py/data/scanner.c", f"-I{sysconfig.get_paths()['include']}"
+    source, include = (
+        ROOT / "guagua_py/data/formats/delimited/scanner.c",
+        f"-I{sysconfig.get_paths()['include']}",
+    )
     subprocess.run(["gcc", *flags, include, source, "-o", tmp_path / "_scanner.so"], check=True)
     sanitizer = subprocess.check_output(["gcc", "-print-file-name=libasan.so"], text=True).strip()
     script = """if True:
@@ -152,7 +155,7 @@ def test_it_stays_within_its_buffers(tmp_path):
             for slots in (b"\\0\\0\\0\\0" * 3, b"\\0\\0\\0\\0\\xfe\\xff\\xff\\xff\\xff\\xff\\xff\\xff"):
                 room = _scanner.count_lines(text)
                 results = bytearray(4 * room), bytearray(8 * room)
-                print(_scanner.scan(text, b",", b".", b"\\nNA\\n", slots, room, *results))
+                print(_plain.scan(text, b",", b".", b"\\nNA\\n", slots, room, *results))
     """
     scanned = subprocess.run(
         [sys.executable, "-c", script],
@@ -172,6 +175,6 @@ def test_a_host_without_it_trains_the_same_model(tmp_path, monkeypatch):
     )
     models = []
     for compiled in (True, False):
-        monkeypatch.setattr(plain, "COMPILED", compiled)
+        monkeypatch.setattr(scanner, "COMPILED", compiled)
         models.append(train(path, input__label="churn", cache__enabled=False)[1].to_bytes())
     assert models[0] == models[1]

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import log_loss
 
-from guagua_py.data.where import Condition
+from guagua_py.data.rows.where_filter import Condition
 from guagua_py.errors import ConfigError, DataError
 from tests.support import customers, held_out, train, write_frame, write_rows
 

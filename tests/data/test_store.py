@@ -2,7 +2,7 @@ import numpy as np
 import psutil
 import pytest
 
-from guagua_py.data.store import BlockList, Storage
+from guagua_py.data.table.blocks import BlockList, BlockStorage
 from guagua_py.errors import JobError
 
 
@@ -14,7 +14,7 @@ def open_spill_files(folder):
 
 @pytest.mark.parametrize("budget", [0, 2500, 1 << 20])
 def test_blocks_come_back_equal_and_read_only_under_any_budget(tmp_path, budget):
-    storage = Storage(budget, str(tmp_path))
+    storage = BlockStorage(budget, str(tmp_path))
     blocks = BlockList(storage)
     given = [(np.full((5, 20), n, np.float32).T, np.arange(75) + n, np.empty((0, 3))) for n in range(10)]
     for block in given:
@@ -28,7 +28,7 @@ def test_blocks_come_back_equal_and_read_only_under_any_budget(tmp_path, budget)
 
 def test_draining_gives_back_the_budget_and_closes_the_nameless_spill_file(tmp_path):
     before = open_spill_files(tmp_path)
-    storage = Storage(800, str(tmp_path))
+    storage = BlockStorage(800, str(tmp_path))
     blocks = BlockList(storage)
     for n in range(3):
         blocks.append(np.full(100, n))
@@ -40,4 +40,4 @@ def test_draining_gives_back_the_budget_and_closes_the_nameless_spill_file(tmp_p
 def test_an_unusable_spill_folder_is_named(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(JobError, match=r"cannot spill rows to .*file/below.*memory\.spill_dir"):
-        BlockList(Storage(0, str(tmp_path / "file/below"))).append(np.zeros(1))
+        BlockList(BlockStorage(0, str(tmp_path / "file/below"))).append(np.zeros(1))

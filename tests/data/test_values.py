@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from guagua_py.data import values
 from guagua_py.errors import JobError
 from guagua_py.program import add_up
-from guagua_py.runtime import wire
-from guagua_py.runtime.guagua_pb2 import Ready, ToMaster, ToWorker
+from guagua_py.runtime.protocol import wire
+from guagua_py.runtime.protocol.guagua_pb2 import Ready, ToMaster, ToWorker
+from guagua_py.serialization import values
 
 
 def frames_of(value):

@@ -13,8 +13,8 @@ import pytest
 
 import guagua_py as gg
 from guagua_py.launch.spark import session_settings
-from guagua_py.runtime.status import recorded_status
-from guagua_py.stores import remote
+from guagua_py.runtime.output.status import recorded_status
+from guagua_py.storage import remote
 from tests.support import PROGRAMS, guagua, is_gone, make_job, needs_services, run_here, wait_until
 
 JOB = {"input.shard_bytes": "100KB", "iterations": 8}

@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 
-from guagua_py.learn.network import Activation, Head, Network, to_tiles
+from guagua_py.learn.network.architecture import Activation, Head, Network, to_tiles
 
 ROW_COUNTS = (1, 63, 64, 65, 255, 257, 700)
 

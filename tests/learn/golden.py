@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from guagua_py.learn.network import Activation, Head, Network, to_tiles
+from guagua_py.learn.network.architecture import Activation, Head, Network, to_tiles
 
 
 def reorder(flat, network):

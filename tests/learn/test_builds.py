@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 from guagua_py.learn import kernels
-from guagua_py.learn.clusters import Centres
-from guagua_py.learn.dropout import Dropout
+from guagua_py.learn.clustering import Centres
 from guagua_py.learn.kernels import Kernel
+from guagua_py.learn.network.dropout import Dropout
 from tests.learn.cases import evaluate, odd_cases, odd_clusterings
 from tests.support import ROOT
 

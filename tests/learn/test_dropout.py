@@ -3,10 +3,10 @@ import pytest
 import torch
 
 from guagua_py.learn import kernels
-from guagua_py.learn.dropout import Dropout
 from guagua_py.learn.kernels import Kernel
-from guagua_py.learn.network import Activation, Head, Network
-from guagua_py.model.engines import DenseEngine
+from guagua_py.learn.network.architecture import Activation, Head, Network
+from guagua_py.learn.network.dropout import Dropout
+from guagua_py.learn.network.engines import DenseEngine
 from tests.learn.cases import evaluate, odd_cases
 
 NETWORK = Network((3, 40, 30, 1), Activation.TANH, Head.SIGMOID_LOG)

@@ -7,7 +7,7 @@ import pytest
 from guagua_py.errors import ConfigError
 from guagua_py.learn import kernels
 from guagua_py.learn.kernels import Kernel
-from guagua_py.learn.network import Activation, Head, Network, from_tiles, to_tiles
+from guagua_py.learn.network.architecture import Activation, Head, Network, from_tiles, to_tiles
 from tests.learn.cases import evaluate, odd_cases
 from tests.learn.golden import golden_network, reorder
 

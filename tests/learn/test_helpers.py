@@ -6,8 +6,8 @@ from scipy.sparse import random_array
 from scipy.spatial.distance import cdist
 
 from guagua_py.learn import kernels
-from guagua_py.learn.clusters import Centres
-from guagua_py.learn.network import to_tiles
+from guagua_py.learn.clustering import Centres
+from guagua_py.learn.network.architecture import to_tiles
 from tests.learn.cases import odd_clusterings
 
 compiled = pytest.mark.skipif(not kernels.COMPILED, reason="the C kernel is not built")

@@ -6,7 +6,7 @@ from scipy.special import expit, softmax
 from scipy.stats import ks_2samp
 from sklearn import metrics as oracle
 
-from guagua_py.learn import metrics, ranking
+from guagua_py.learn import metrics, score_histogram
 
 
 def sharded(task, logits, outputs, targets, weights, shards):
@@ -55,10 +55,12 @@ def test_rankings_do_not_depend_on_the_sharding():
     random = np.random.default_rng(2)
     scores, positive = random.normal(size=150_000), random.random(150_000) < 0.5
     parts = [
-        ranking.rank(scores[at], positive[at], np.ones(len(at)))
+        score_histogram.rank(scores[at], positive[at], np.ones(len(at)))
         for at in np.array_split(np.arange(150_000), 9)
     ]
-    np.testing.assert_equal(reduce(ranking.merge, parts), ranking.rank(scores, positive, np.ones(150_000)))
+    np.testing.assert_equal(
+        reduce(score_histogram.merge, parts), score_histogram.rank(scores, positive, np.ones(150_000))
+    )
 
 
 def test_one_label_leaves_the_ranking_metrics_undefined():

@@ -7,13 +7,13 @@ import pytest
 import torch
 
 from guagua_py.config.job import RULE_NAMES
-from guagua_py.data import values
-from guagua_py.data.stored import Stored
-from guagua_py.learn import chain
-from guagua_py.learn.chain import Converged, Penalty, RuleContext
 from guagua_py.learn.kernels import Kernel
-from guagua_py.learn.rules import RULES
-from guagua_py.programs import recipe
+from guagua_py.learn.optimizers import chain
+from guagua_py.learn.optimizers.chain import Converged, Penalty, RuleContext
+from guagua_py.learn.optimizers.rules import RULES
+from guagua_py.programs.nn import optimizer
+from guagua_py.serialization import values
+from guagua_py.serialization.tensor_file import FileKind, TensorFile
 from tests.learn.cases import evaluate
 from tests.learn.golden import golden_network, reorder
 from tests.support import make_job
@@ -63,7 +63,7 @@ def bowl(weights):
 
 
 def built(name, l1=0.0, l2=0.0, exempt=BIAS, **settings):
-    return recipe.build(make_job(**settings), name, {}, Penalty(l1, exempt), Penalty(l2, exempt))
+    return optimizer.build(make_job(**settings), name, {}, Penalty(l1, exempt), Penalty(l2, exempt))
 
 
 def descend(rule, rates, dtype=np.float64, carry=lambda state: state):
@@ -191,7 +191,7 @@ class TestEveryRule:
 
     def test_goes_on_exactly_from_a_stored_read_only_state(self, name):
         def stored(state):
-            return values.sent(Stored.of_value("test", values.plain(state, "state")).value())
+            return values.sent(TensorFile.of_value(FileKind("test", 1), values.plain(state, "state")).value())
 
         rates = rates_for(name)[:20]
         expected = descend(built(name, 0.01, 0.1), rates, np.float32)

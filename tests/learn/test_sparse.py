@@ -3,9 +3,9 @@ from functools import reduce
 import numpy as np
 from scipy.sparse import csr_array
 
-from guagua_py.learn import sparse
 from guagua_py.learn.kernels import Kernel
-from guagua_py.learn.network import from_tiles
+from guagua_py.learn.network import sparse
+from guagua_py.learn.network.architecture import from_tiles
 from tests.learn.cases import evaluate, odd_cases
 
 

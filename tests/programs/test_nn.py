@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import log_loss, mean_squared_error, roc_auc_score
 
-from guagua_py.data.sides import SAMPLE, draws
+from guagua_py.data.table.train_test_split import SAMPLE, draws
 from guagua_py.errors import JobError
 from tests.support import held_out, made_rows, train, write_rows
 

@@ -7,12 +7,12 @@ import pytest
 import torch
 
 import guagua_py as gg
-from guagua_py.data.store import BlockList, Storage
+from guagua_py.data.table.blocks import BlockList, BlockStorage
 from guagua_py.learn import kernels
-from guagua_py.learn.network import Activation, Head, Network
-from guagua_py.model import batches
-from guagua_py.model.engines import DenseEngine
-from guagua_py.programs.averaging import default_replicas
+from guagua_py.learn.network import mini_batches
+from guagua_py.learn.network.architecture import Activation, Head, Network
+from guagua_py.learn.network.engines import DenseEngine
+from guagua_py.programs.nn.averaging_strategy import default_replicas
 from tests.programs.public_sets import training_rows
 from tests.support import ROOT, customers, made_rows, run_here, sparse_rows, write_frame, write_rows
 
@@ -30,7 +30,7 @@ def weighted(tmp_path_factory):
 
 def numbered_blocks(rows, block_rows):
     engine = DenseEngine(None, Network((1, 1), Activation.RELU, Head.LINEAR_SQUARED), "float64")
-    engine.block_rows, blocks = block_rows, BlockList(Storage(1000))
+    engine.block_rows, blocks = block_rows, BlockList(BlockStorage(1000))
     for start in range(0, rows, block_rows):
         blocks.append(np.arange(start, min(rows, start + block_rows), dtype=float)[:, None])
     return engine, blocks
@@ -58,7 +58,7 @@ def test_every_row_has_the_same_chance_to_be_sampled_once(fraction):
     for _ in range(4000):
         rows = [
             int(row)
-            for (block,) in batches.sample(engine, blocks, 50, fraction, random)
+            for (block,) in mini_batches.sample(engine, blocks, 50, fraction, random)
             for row in block[:, 0]
         ]
         assert len(set(rows)) == len(rows)
@@ -91,7 +91,7 @@ def test_an_empty_sample_skips_the_step(table):
 def test_an_epoch_holds_every_row_once_in_mixed_batches(rows, block_rows, size):
     epoch = [
         block[:, 0]
-        for (block,) in batches.mini_batches(
+        for (block,) in mini_batches.mini_batches(
             *numbered_blocks(rows, block_rows), size, np.random.default_rng(0)
         )
     ]

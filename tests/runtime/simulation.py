@@ -8,9 +8,9 @@ import operator
 import random
 from collections import Counter, deque
 
-from guagua_py.runtime import events as ev
-from guagua_py.runtime.coordinator import Coordinator, Policy
-from guagua_py.runtime.tree import MergeTree, Span
+from guagua_py.runtime.protocol.merge_tree import MergeTree, Span
+from guagua_py.runtime.scheduler import events as ev
+from guagua_py.runtime.scheduler.coordinator import Coordinator, Policy
 
 STEP_S = 0.1
 FAULTS = ("kill", "kill all", "hang", "cut off", "drain", "join", "slow", "master", "repeat")

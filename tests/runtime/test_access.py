@@ -12,11 +12,11 @@ import pytest
 from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 from grpc_health.v1.health_pb2_grpc import HealthStub
 
-from guagua_py.runtime import access, wire
-from guagua_py.runtime.certificates import new_credentials
-from guagua_py.runtime.guagua_pb2 import Hello, Result, ToMaster
-from guagua_py.runtime.guagua_pb2_grpc import MasterStub
-from guagua_py.runtime.worker import open_channel
+from guagua_py.runtime.protocol import join_file, wire
+from guagua_py.runtime.protocol.certificates import new_credentials
+from guagua_py.runtime.protocol.guagua_pb2 import Hello, Result, ToMaster
+from guagua_py.runtime.protocol.guagua_pb2_grpc import MasterStub
+from guagua_py.runtime.worker.connection import open_channel
 from tests.support import guagua, wait_until
 
 HELLO = ToMaster(hello=Hello(host="test"))
@@ -35,7 +35,7 @@ def call(channel, token=None, protocol=wire.PROTOCOL, frames=(HELLO,)):
 def test_strangers_are_refused_and_the_job_goes_on(tmp_path, table, spawn, listen):
     out = tmp_path / "out"
     master = spawn("master", "-i", table, "-o", out, "--workers", 2, "-Diterations=3", *listen)
-    ticket = wait_until(lambda: access.Ticket.read(out / "join.json"))
+    ticket = wait_until(lambda: join_file.JoinFile.read(out / "join.json"))
     assert stat.S_IMODE((out / "join.json").stat().st_mode) == 0o600
 
     assert call(open_channel(ticket)) == grpc.StatusCode.UNAUTHENTICATED
@@ -113,7 +113,7 @@ def test_own_certificates(tmp_path, table, spawn):
         (tmp_path / "host.pem").read_text() + (tmp_path / "host.key").read_text()
     )
     master = spawn(*job, "--tls-cert", "both.pem", "--tls-ca", "authority.pem", cwd=tmp_path)
-    ticket = wait_until(lambda: access.Ticket.read(tmp_path / "out/join.json"))
+    ticket = wait_until(lambda: join_file.JoinFile.read(tmp_path / "out/join.json"))
     assert ticket.certificate == (tmp_path / "authority.pem").read_text()
     assert not any(b"PRIVATE KEY" in path.read_bytes() for path in tmp_path.glob("out/*.*"))
     guagua("worker", "--join", tmp_path / "out/join.json")
@@ -128,7 +128,7 @@ def test_a_worker_may_start_before_its_master(tmp_path, table, spawn):
 
 
 def test_a_worker_without_a_master_gives_up(tmp_path):
-    access.Ticket(f"unix:{tmp_path}/gone", "token", None).write(tmp_path / "join.json")
+    join_file.JoinFile(f"unix:{tmp_path}/gone", "token", None).write(tmp_path / "join.json")
     assert (
         "does not answer"
         in guagua("worker", "--join", tmp_path / "join.json", "--timeout", 0.1, status=1).stderr

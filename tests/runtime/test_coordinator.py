@@ -3,9 +3,9 @@ from collections import Counter
 
 import pytest
 
-from guagua_py.runtime import events as ev
-from guagua_py.runtime.coordinator import Coordinator, Policy
-from guagua_py.runtime.tree import Span
+from guagua_py.runtime.protocol.merge_tree import Span
+from guagua_py.runtime.scheduler import events as ev
+from guagua_py.runtime.scheduler.coordinator import Coordinator, Policy
 from tests.runtime import simulation
 
 SCHEDULES = int(os.environ.get("FAULT_SCHEDULES", 500))

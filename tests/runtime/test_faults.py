@@ -10,7 +10,7 @@ from collections import Counter
 
 import pytest
 
-from guagua_py.runtime.status import recorded_status
+from guagua_py.runtime.output.status import recorded_status
 from tests.support import PROGRAMS, guagua, run_here, wait_until, write_rows
 
 SHARDS = 8

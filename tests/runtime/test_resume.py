@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 
 import guagua_py as gg
-from guagua_py.data.stored import Stored
 from guagua_py.filenames import checkpoint_files
+from guagua_py.runtime.output.checkpoints import CHECKPOINT
+from guagua_py.serialization.tensor_file import TensorFile
 from tests.support import GUAGUA, dotted, guagua, made_rows, needs_namespaces, run_here, write_rows
 
 
@@ -138,11 +139,11 @@ def test_any_plain_value_is_stored_whole_and_a_newer_format_is_refused(tmp_path)
         "z": arrays,
         "a": {"z": b"\xff", "__metadata__": arrays[1], "\ud800": [None, 10**30, float("inf")]},
     }
-    (file := tmp_path / "stored").write_bytes(Stored.of_value("checkpoint", value).to_bytes())
-    assert repr(Stored.read(file).value()) == repr(value)
-    file.write_bytes(Stored({"version": 2}, {}).to_bytes())
+    (file := tmp_path / "stored").write_bytes(TensorFile.of_value(CHECKPOINT, value).to_bytes())
+    assert repr(TensorFile.read(file, [CHECKPOINT], "checkpoint").value()) == repr(value)
+    file.write_bytes(TensorFile(CHECKPOINT._replace(version=2), {}, {}).to_bytes())
     with pytest.raises(gg.DataError, match="format version 2; upgrade"):
-        Stored.read(file)
+        TensorFile.read(file, [CHECKPOINT], "checkpoint")
 
 
 @needs_namespaces

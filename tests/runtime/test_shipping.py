@@ -4,27 +4,27 @@ import threading
 import pytest
 
 from guagua_py.errors import ConfigError, JobError
-from guagua_py.programs.lookup import assemble
-from guagua_py.runtime import shipping
+from guagua_py.registry import create_program
+from guagua_py.runtime.protocol import pickling
 from tests.support import PROGRAMS, make_job
 
 
 def test_code_for_another_python_is_refused_before_it_runs(monkeypatch):
-    packed = shipping.ship(assemble(make_job(program=f"{PROGRAMS}:Mean")))
+    packed = pickling.ship(create_program(make_job(program=f"{PROGRAMS}:Mean")))
     assert pickle.loads(packed).start() == {"guess": 0.0}
-    monkeypatch.setattr(shipping, "_PYTHON", "3.99")
+    monkeypatch.setattr(pickling, "_PYTHON", "3.99")
     with pytest.raises(JobError, match=r"this worker runs 3\.99"):
         pickle.loads(packed)
 
 
 def test_a_program_that_cannot_travel_says_so():
-    program = assemble(make_job(program=f"{PROGRAMS}:Mean"))
+    program = create_program(make_job(program=f"{PROGRAMS}:Mean"))
     program.lock = threading.Lock()
     with pytest.raises(ConfigError, match="Mean cannot be sent to the workers"):
-        shipping.ship(program)
+        pickling.ship(program)
 
 
 def test_a_file_that_runs_a_job_when_loaded_is_told_to_guard_it(tmp_path):
     (tmp_path / "mean.py").write_text(PROGRAMS.read_text() + "\ngg.run(program=Mean)\n")
     with pytest.raises(ConfigError, match='if __name__ == "__main__"'):
-        assemble(make_job(program=f"{tmp_path}/mean.py:Mean"))
+        create_program(make_job(program=f"{tmp_path}/mean.py:Mean"))

@@ -1,7 +1,7 @@
 import random
 
-from guagua_py.runtime.placement import contiguous_ranges
-from guagua_py.runtime.tree import MergeTree, Span
+from guagua_py.runtime.protocol.merge_tree import MergeTree, Span
+from guagua_py.runtime.scheduler.placement import contiguous_ranges
 
 
 def bracket(left, right):

@@ -13,8 +13,9 @@ import pytest
 import guagua_py as gg
 from guagua_py.config.resolve import resolve
 from guagua_py.config.sources import from_file
-from guagua_py.data.stored import Stored
 from guagua_py.filenames import checkpoint_file
+from guagua_py.runtime.output.checkpoints import CHECKPOINT
+from guagua_py.serialization.tensor_file import TensorFile
 from tests.support import guagua
 
 STORED = Path(__file__).with_name("v1")
@@ -38,13 +39,13 @@ def test_a_checkpoint_goes_on_as_a_whole_job_would(tmp_path):
     folder = shutil.copytree(STORED, tmp_path / "v1")
     job, content = (
         resolve(from_file(folder / "job.yaml")),
-        Stored.read(STORED / "checkpoint.safetensors").value(),
+        TensorFile.read(STORED / "checkpoint.safetensors", [CHECKPOINT], "checkpoint").value(),
     )
     # A checkpoint names its input by path and time, which no checkout keeps.
     os.utime(*job.input.paths, ns=(content["record"]["files"]["customers.csv"][1],) * 2)
     content["record"] = json.loads(json.dumps(content["record"]).replace("customers.csv", *job.input.paths))
     (file := checkpoint_file(folder / "output", 5)).parent.mkdir(parents=True)
-    file.write_bytes(Stored.of_value("checkpoint", content).to_bytes())
+    file.write_bytes(TensorFile.of_value(CHECKPOINT, content).to_bytes())
 
     resumed = gg.run(folder / "job.yaml", iterations=8, resume=True)
     whole = gg.testing.run(folder / "job.yaml", iterations=8, output=tmp_path / "whole")

@@ -1,0 +1,1 @@
+"""This package lists the input files, cuts them into splits and shards, and reads their lines."""

@@ -1,0 +1,1 @@
+"""This package has one reader for each file format."""

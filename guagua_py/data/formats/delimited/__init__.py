@@ -1,0 +1,1 @@
+"""This package reads delimited text, such as CSV and TSV."""

@@ -1,0 +1,1 @@
+"""This package computes statistics of columns, in forms that merge across shards."""

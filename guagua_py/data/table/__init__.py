@@ -1,0 +1,1 @@
+"""This package holds a shard's parsed rows, and the schema that encodes them for a model."""

@@ -1,0 +1,1 @@
+"""This package computes the forward and backward passes of a dense network."""

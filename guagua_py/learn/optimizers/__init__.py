@@ -1,0 +1,1 @@
+"""This package has the optimizers, which turn a gradient into a step."""

@@ -1,0 +1,1 @@
+"""This package has the saved models, their exports and the report."""

@@ -1,0 +1,1 @@
+"""This package writes models in the formats of other runtimes."""

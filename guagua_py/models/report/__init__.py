@@ -1,0 +1,1 @@
+"""This package draws report.html."""

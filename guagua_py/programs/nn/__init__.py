@@ -1,0 +1,1 @@
+"""This package is the program `nn`, which trains a dense network."""

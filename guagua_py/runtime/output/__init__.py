@@ -1,0 +1,1 @@
+"""This package manages a job's output folder, with its checkpoints, status and logs."""

@@ -1,0 +1,1 @@
+"""This package defines what a master and its workers send each other, and who may connect."""

@@ -1,0 +1,1 @@
+"""This package is the worker process: it loads shards and computes on them."""

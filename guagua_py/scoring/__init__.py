@@ -1,0 +1,1 @@
+"""This package scores and evaluates files with a saved model."""

@@ -1,0 +1,43 @@
+"""A program without a model class of its own is saved as its last state, its schema and its name."""
+
+import json
+from typing import Any, TypedDict
+
+from guagua_py.program import Program
+from guagua_py.serialization.tensor_file import FileKind
+
+PROGRAM_STATE = FileKind("program", 1)
+
+
+class ProgramState(TypedDict):
+    """This is the content of such a model file. It never holds code."""
+
+    program: str
+    built_in: bool
+    table: bool
+    dtype: str
+    params: dict[str, Any]
+    schema: Any
+    state: Any
+
+
+def program_state(program: Program, state: Any) -> ProgramState:
+    job = program.job
+    is_built_in = ":" not in job.program
+    can_predict = type(program).predict is not Program.predict
+    return {
+        "program": job.program if is_built_in else type(program).__name__,
+        "built_in": is_built_in,
+        "table": program.reads_tables,
+        "dtype": job.model.dtype,
+        "params": json.loads(json.dumps(job.params, default=str)) if can_predict else {},
+        "schema": without_private_keys(program.schema),
+        "state": without_private_keys(state),
+    }
+
+
+def without_private_keys(value: Any) -> Any:
+    """Leave out a dict's top-level keys that start with an underscore."""
+    if not isinstance(value, dict):
+        return value
+    return {key: item for key, item in value.items() if not key.startswith("_")}

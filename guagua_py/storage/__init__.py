@@ -1,0 +1,1 @@
+"""This package reads and writes files by address: on the local disk, HDFS, WebHDFS or S3."""

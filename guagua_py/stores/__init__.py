@@ -1,1 +1,0 @@
-"""Files by their address: local, or on HDFS, WebHDFS or S3."""

@@ -1,0 +1,1 @@
+"""This package has the base classes of programs that train on tables."""

@@ -1,0 +1,248 @@
+"""Real HDFS, WebHDFS and S3, from scripts/services.py."""
+
+import gzip
+import json
+import os
+import secrets
+import signal
+import socket
+import sys
+import time
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from pyarrow import fs
+
+import guagua_py as gg
+from guagua_py.config.resolve import resolve
+from guagua_py.config.sources import from_file
+from guagua_py.data.files.input_files import list_files
+from guagua_py.data.files.locality import bytes_by_host
+from guagua_py.data.files.splits import plan_shards
+from guagua_py.runtime.output.remote_mirror import local_copy
+from guagua_py.runtime.output.status_reader import read_status
+from guagua_py.scoring import commands
+from guagua_py.storage import remote
+from tests.sample_programs import Mean
+from tests.support import (
+    PROGRAMS,
+    ROOT,
+    guagua,
+    made_rows,
+    make_job,
+    needs_services,
+    run_here,
+    wait_until,
+    write_rows,
+)
+
+# One group, because a test here kills a DataNode.
+pytestmark = [needs_services, pytest.mark.xdist_group("stores")]
+
+ROOTS = {"hdfs": "hdfs://127.0.0.1:8020", "webhdfs": "webhdfs://127.0.0.1:9870", "s3": "s3://bucket"}
+SHARDS = {"input__shard_bytes": "700KB"}
+
+
+def fresh_folder(scheme):
+    if scheme == "s3":
+        fs.S3FileSystem(
+            endpoint_override=os.environ["AWS_ENDPOINT_URL"], allow_bucket_creation=True
+        ).create_dir("bucket")
+    return f"{ROOTS[scheme]}/{secrets.token_hex(4)}"
+
+
+@pytest.fixture(params=ROOTS)
+def folder(request):
+    return fresh_folder(request.param)
+
+
+@pytest.fixture(scope="module")
+def rows(tmp_path_factory):
+    """Five blocks."""
+    return write_rows(tmp_path_factory.mktemp("rows") / "rows.csv", made_rows(34_000, 20))
+
+
+def names_in(folder):
+    return {entry.path.rpartition("/")[2] for entry in remote.children(folder)}
+
+
+def test_text_archives_and_parquet_give_the_bytes_of_their_local_copies(tmp_path, rows, folder):
+    local = {
+        "text/deep/a=b.csv": rows,
+        "zip/a.csv.gz": tmp_path / "a.csv.gz",
+        "parquet/a.parquet": tmp_path / "a.parquet",
+    }
+    local["zip/a.csv.gz"].write_bytes(gzip.compress(rows.read_bytes(), 1))
+    pd.read_csv(rows).to_parquet(local["parquet/a.parquet"], row_group_size=5000)
+    remote.write(f"{folder}/text/_SUCCESS", b"not data")
+    for name, path in local.items():
+        remote.write(f"{folder}/{name}", path)
+        found, expected = (run_here(each, iterations=2, **SHARDS) for each in (f"{folder}/{name[:3]}*", path))
+        assert (found.summary["shards"], found.model.to_bytes()) == (
+            expected.summary["shards"],
+            expected.model.to_bytes(),
+        )
+
+
+def test_the_cache_serves_a_file_until_it_is_written_again(rows, folder, cache_home):
+    def settled_run(content):
+        if content:
+            remote.write(f"{folder}/rows.csv", content)
+            time.sleep(2.1)  # these stores' clocks may count whole seconds
+        model = run_here(folder, iterations=2, **SHARDS).model.to_bytes()
+        return model, {entry.stat().st_ino for entry in cache_home.glob("guagua-py/*/*")}
+
+    text = b"".join(rows.read_bytes().splitlines(True)[:300])
+    first = settled_run(text)
+    assert first[1]
+    assert settled_run(None) == first
+    assert settled_run(text[:9000] + text[9000:].replace(b"\n0,", b"\n1,"))[0] != first[0]
+
+
+def test_a_bad_line_is_named_by_its_address(rows, folder):
+    remote.write(f"{folder}/rows.csv", rows.read_bytes() + b"1,2\n")
+    with pytest.raises(gg.DataError, match=f"{folder}/rows.csv:34002"):
+        run_here(folder, **SHARDS)
+
+
+def test_output_parts_models_and_predictions_live_there(tmp_path, table, folder):
+    class Tags(Mean):
+        def compute(self, data, state, context):
+            with context.open("tags.txt") as file:
+                file.write(f"{context.iteration}")
+            return super().compute(data, state, context)
+
+    out, numbers = f"{folder}/out", write_rows(tmp_path / "numbers", [[1], [2]])
+    assert run_here(numbers, program=Tags, iterations=2, input__shard_bytes=2, output=out).output == out
+    assert remote.read_small(f"{out}/tags/part-00001.txt") == b"2"
+    with pytest.raises(gg.ConfigError, match=f"{out} holds another job's files"):
+        run_here(table, output=out)
+    model = run_here(table, iterations=3, output=out, overwrite=True).model
+    assert not names_in(f"{out}/tags")
+    assert names_in(out) - {"tags"} == {
+        "_SUCCESS",
+        "details.json",
+        "job.yaml",
+        "metrics.jsonl",
+        "model.safetensors",
+        "summary.json",
+    }
+    assert model.to_bytes() == run_here(table, iterations=3).model.to_bytes()
+    assert resolve(from_file(f"{out}/job.yaml")).iterations == 3
+
+    for target in (str(tmp_path / "scores.csv"), f"{folder}/scores.csv", f"{folder}/parts/"):
+        commands.predict(model, make_job(input__paths=table), target)
+    for uri in (f"{folder}/scores.csv", f"{folder}/parts/part-000000.csv"):
+        assert remote.read_small(uri) == (tmp_path / "scores.csv").read_bytes()
+
+
+@pytest.mark.parametrize("scheme", ["hdfs", "s3"])
+def test_a_job_resumes_from_remote_checkpoints_on_another_host(tmp_path, table, spawn, scheme, monkeypatch):
+    out = fresh_folder(scheme)
+    job = ["-i", table, "-o", out, "--workers=1", "--resume", "-Dcluster.timeout=2"]
+    master = spawn("master", *job, "-Diterations=1000000", "-Dcheckpoint.every=20")
+    worker = spawn("worker", "--join", local_copy(out) / "join.json")
+    wait_until(lambda: max(names_in(f"{out}/checkpoints") | {""}) >= "iteration-00000040.safetensors")
+    assert not names_in(out) & {"join.json", ".master.json"}
+
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+    assert read_status(out)["status"] == "running"
+    assert "another job is running" in guagua("master", *job, status=2).stderr
+    master.send_signal(signal.SIGSTOP)
+    reached = read_status(out)["checkpoint"]
+    assert out in guagua("run", *job, f"-Diterations={reached + 45}").stdout
+    master.send_signal(signal.SIGCONT)
+    assert "another master has taken" in master.communicate(timeout=60)[1]
+    worker.kill()
+
+    assert json.loads(remote.read_small(f"{out}/summary.json"))["resumed_from"] == reached
+    assert gg.load_model(out).to_bytes() == run_here(table, iterations=reached + 45).model.to_bytes()
+    lines = remote.read_small(f"{out}/metrics.jsonl").splitlines()
+    assert [json.loads(line)["iteration"] for line in lines] == list(range(1, reached + 46))
+    assert (read_status(out)["status"], len(names_in(f"{out}/checkpoints"))) == ("done", 2)
+    assert {"_SUCCESS", "report.html", "logs"} <= names_in(out)
+
+
+@pytest.mark.parametrize("scheme", ["hdfs", "webhdfs"])
+def test_the_default_file_system_a_name_service_and_block_locations(tmp_path, rows, scheme, monkeypatch):
+    remote.write(uri := f"{fresh_folder(scheme)}/rows.csv", rows)
+    path = uri.removeprefix(ROOTS[scheme])
+    assert list_files([f"hdfs://{path}"])[0].uri == ROOTS["hdfs"] + path
+    shards = plan_shards(list_files([uri]), 700_000)
+    assert bytes_by_host(shards) == [{"localhost": shard.size} for shard in shards]
+
+    settings = {"dfs.nameservices": "pair", "dfs.ha.namenodes.pair": "down,up"}
+    settings |= {
+        "dfs.namenode.rpc-address.pair.down": "127.0.0.1:1",
+        "dfs.namenode.rpc-address.pair.up": "127.0.0.1:8020",
+    }
+    settings |= {
+        "dfs.namenode.http-address.pair.down": "127.0.0.1:1",
+        "dfs.namenode.http-address.pair.up": "127.0.0.1:9870",
+    }
+    items = "".join(
+        f"<property><name>{name}</name><value>{value}</value></property>" for name, value in settings.items()
+    )
+    (tmp_path / "hdfs-site.xml").write_text(f"<configuration>{items}</configuration>")
+    monkeypatch.setenv("HADOOP_CONF_DIR", str(tmp_path))
+    assert remote.read_small(f"{scheme}://pair{path}") == rows.read_bytes()
+    assert len(remote.blocks(f"{scheme}://pair{path}")) == 5
+    with pytest.raises(gg.ConfigError, match="names no NameNode"):
+        list_files([f"hdfs://{path}"])
+
+
+def test_each_mistake_gets_one_line(folder, monkeypatch):
+    def refusal(path, status=1, **environment):
+        lines = guagua("check", "-i", path, status=status, env=os.environ | environment).stderr.splitlines()
+        assert len(lines) == 1
+        return lines[0]
+
+    scheme = folder.partition(":")[0]
+    remote.write(f"{folder}/rows.csv", b"0,1\n1,2\n")
+    with pytest.raises(gg.ConfigError, match=f"no file matches {folder}/absent"):
+        list_files([f"{folder}/absent"])
+    with pytest.raises(gg.ConfigError, match="holds other files"):
+        run_here(ROOT / "conf/data/spirals.txt", output=folder)
+    if scheme == "s3":
+        with pytest.raises(gg.ConfigError, match="has no bucket absent"):
+            list_files(["s3://absent/rows"])
+        assert "permission denied" in refusal(folder, AWS_SECRET_ACCESS_KEY="wrong")
+        assert "check its address" in refusal(folder, AWS_ENDPOINT_URL="http://127.0.0.1:1")
+        with pytest.raises(
+            gg.ConfigError, match=r"^test: output: an address cannot hold a name or key; [\w ]*$"
+        ):
+            make_job(output="s3://name:secret@bucket/out")
+        return
+    import hdfs_native
+
+    hdfs_native.Client(ROOTS["hdfs"]).set_permission(f"{folder.removeprefix(ROOTS[scheme])}/rows.csv", 0o600)
+    assert "permission denied (user=guest, access=READ); you are guest" in refusal(
+        folder, HADOOP_USER_NAME="guest"
+    )
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        address = f"127.0.0.1:{silent.getsockname()[1]}"
+        assert f"at {address}: no answer in 8 s; check its address" in refusal(f"{scheme}://{address}/rows")
+    for module in ("hdfs_native", "requests"):
+        monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(gg.ConfigError, match=r"pip install 'guagua-py\[hdfs\]'"):
+        list_files([f"{scheme}://127.0.0.1:2/rows"])
+
+
+def test_a_data_node_that_dies_during_the_load_changes_nothing(tmp_path, rows):
+    folders = [fresh_folder(scheme) for scheme in ("hdfs", "webhdfs")]
+    for each in folders:
+        remote.write(f"{each}/rows.csv", rows)
+    services = Path(os.environ["GUAGUA_SERVICES"])
+    victim = int((services / "datanode0.pid").read_text())
+    assert any(services.glob("data0/**/blk_*"))
+    settings = {
+        "input.shard_bytes": "700KB",
+        "iterations": 2,
+        "params": {"pid": victim, "marks": str(tmp_path)},
+    }
+    killing = {"interceptors.worker": f"{PROGRAMS}:KillsWhileLoading"}
+    found = gg.run(input={"paths": folders[0]}, cluster={"workers": 2}, **settings, **killing)
+    assert (tmp_path / "fired-kill").exists()
+    expected = run_here(rows, **settings).model.to_bytes()
+    assert found.model.to_bytes() == run_here(folders[1], **settings).model.to_bytes() == expected
