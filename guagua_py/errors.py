@@ -1,10 +1,12 @@
-"""Errors whose message is written for the user, so they are shown without a traceback."""
+"""These errors have messages that are written for the user, so they are shown without a traceback."""
 
 import difflib
+import importlib
 import sysconfig
 import traceback
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 _LIBRARIES = (
     str(Path(__file__).parent),
@@ -15,7 +17,7 @@ _LIBRARIES = (
 
 
 class GuaguaError(Exception):
-    """The base of every error that this package raises on purpose."""
+    """Every error that this package raises on purpose derives from this one."""
 
 
 class ConfigError(GuaguaError):
@@ -30,30 +32,54 @@ class JobError(GuaguaError):
     """A job started and could not finish."""
 
 
+def import_extra(module: str, extra: str, purpose: str) -> Any:
+    """Import an optional library, or tell the user which extra installs it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        raise ConfigError(f"{purpose} needs an extra: pip install 'guagua-py[{extra}]'") from None
+
+
 def suggestion(wrong: str, known: Iterable[str]) -> str:
-    """`; did you mean …?`, or nothing where no known word is near."""
-    spelling = {word.casefold(): word for word in known}
-    near = difflib.get_close_matches(wrong.casefold(), spelling, n=1)
-    return f"; did you mean {spelling[near[0]]}?" if near else ""
+    """Return `; did you mean …?`, or nothing where no known word is near."""
+    by_lower_case = {word.casefold(): word for word in known}
+    near = difflib.get_close_matches(wrong.casefold(), by_lower_case, n=1)
+    return f"; did you mean {by_lower_case[near[0]]}?" if near else ""
 
 
 def listing(items: Iterable[object], most: int = 8) -> str:
+    """Join the first `most` items with commas, and count the rest."""
     words = [str(item) for item in items]
-    return ", ".join(words[:most]) + (f" and {len(words) - most} more" if len(words) > most else "")
+    shown = ", ".join(words[:most])
+    if len(words) <= most:
+        return shown
+    return f"{shown} and {len(words) - most} more"
 
 
 def quoted(text: str, most: int = 60) -> str:
-    """Text from a user's file, safe to print: short, and with control characters escaped."""
-    return repr(text if len(text) <= most else text[:most] + "…")
+    """Make text from a user's file safe to print: cut it short, and escape its control characters."""
+    if len(text) > most:
+        text = text[:most] + "…"
+    return repr(text)
 
 
 def explain(error: BaseException) -> str:
-    """One line on any exception. A foreign one gets its type, and the place that raised it."""
+    """Describe any exception in one line. One that is not ours gets its type and the place that raised it."""
     if isinstance(error, GuaguaError):
         return str(error)
+    description = f"{type(error).__name__}: {error}"
+    frame = _frame_to_blame(error)
+    if frame is None:
+        return description
+    return f"{description} ({frame.filename}:{frame.lineno}, in {frame.name})"
+
+
+def _frame_to_blame(error: BaseException) -> traceback.FrameSummary | None:
+    """Prefer the user's own line, which says more than one deep in a library."""
     frames = traceback.extract_tb(error.__traceback__)
-    # The user's own line says more than one deep in a library; a wrong signature has no line at all.
-    own = [frame for frame in frames if not frame.filename.startswith(_LIBRARIES)]
-    frames[:] = own or ([] if isinstance(error, TypeError) else frames)
-    place = f" ({frames[-1].filename}:{frames[-1].lineno}, in {frames[-1].name})" if frames else ""
-    return f"{type(error).__name__}: {error}{place}"
+    user_frames = [frame for frame in frames if not frame.filename.startswith(_LIBRARIES)]
+    if user_frames:
+        return user_frames[-1]
+    if isinstance(error, TypeError) or not frames:
+        return None  # a wrong signature in the user's code has no line at all
+    return frames[-1]

@@ -1,23 +1,26 @@
-"""HDFS by its own protocol, through hdfs-native: no JVM."""
+"""This client speaks HDFS's own protocol through hdfs-native, which needs no JVM."""
 
 import posixpath
-import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, BinaryIO
 
-from guagua_py.errors import ConfigError
+from guagua_py.errors import ConfigError, import_extra
 from guagua_py.storage import hadoop_conf
-from guagua_py.storage.store import COPY_BYTES, BlockLocation, Entry, ReadRange, Store, needing
-from guagua_py.storage.webhdfs import WebHdfs, java_error
+from guagua_py.storage.client import COPY_BYTES, ReadRange, RemoteClient, temporary_path_beside
+from guagua_py.storage.store import BlockLocation, Entry
+from guagua_py.storage.webhdfs import WebHdfsClient, java_error
 
 _DEFAULT_PORT = 8020
 
 
-class Hdfs(Store):
+class HdfsClient(RemoteClient):
+    """The authority is a NameNode's host and port, or a name service."""
+
     def __init__(self, authority: str) -> None:
-        self._native, self._authority = needing("hdfs_native", "hdfs", "hdfs://"), authority
+        self._native = import_extra("hdfs_native", "hdfs", "hdfs://")
+        self._authority = authority
         if ":" not in authority and not hadoop_conf.is_name_service(authority):
             authority += f":{_DEFAULT_PORT}"
         self.server = f"the NameNode at {authority}"
@@ -46,25 +49,25 @@ class Hdfs(Store):
         return read_range
 
     def write(self, path: str, content: BinaryIO) -> None:
-        scratch = posixpath.join(posixpath.dirname(path), f".{secrets.token_hex(8)}.partial")
+        temporary = temporary_path_beside(path)
         with _as_os_errors():
-            with self._client.create(scratch, self._native.WriteOptions(permission=0o644)) as file:
+            with self._client.create(temporary, self._native.WriteOptions(permission=0o644)) as file:
                 shutil.copyfileobj(content, file, COPY_BYTES)
-            self._client.rename(scratch, path, True)
+            self._client.rename(temporary, path, overwrite=True)
 
     def rename(self, path: str, new_path: str) -> None:
         with _as_os_errors():
             self._client.mkdirs(posixpath.dirname(new_path), create_parent=True)
-            self._client.rename(path, new_path, True)
+            self._client.rename(path, new_path, overwrite=True)
 
     def delete(self, path: str) -> None:
         with _as_os_errors():
-            self._client.delete(path, True)
+            self._client.delete(path, recursive=True)
 
     def blocks(self, path: str) -> list[BlockLocation]:
-        """hdfs-native does not tell them, so they come from the NameNode's web address."""
+        """Ask the NameNode's web address, because hdfs-native does not tell where blocks are."""
         addresses = hadoop_conf.web_addresses(self._authority)
-        return WebHdfs(*addresses).blocks(path) if addresses else []
+        return WebHdfsClient(*addresses).blocks(path) if addresses else []
 
 
 def _entry(status: Any) -> Entry:

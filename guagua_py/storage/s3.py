@@ -1,4 +1,4 @@
-"""S3 and its kin, through Arrow. Keys, region and endpoint come from the usual AWS_* variables."""
+"""This client reaches S3 and stores like it, through Arrow."""
 
 import os
 import shutil
@@ -9,21 +9,27 @@ from typing import BinaryIO
 from pyarrow import fs
 
 from guagua_py.errors import ConfigError
-from guagua_py.storage.store import COPY_BYTES, Entry, ReadRange, Store
+from guagua_py.storage.client import COPY_BYTES, ReadRange, RemoteClient
+from guagua_py.storage.store import Entry
 
-_LARGEST_COPY_BYTES = 5 * 10**9  # of S3's own copy, which a move is
+_LARGEST_COPY_BYTES = 5 * 10**9  # a move is a copy, and S3 copies no larger object itself
 
 
-class S3(Store):
+class S3Client(RemoteClient):
+    """The keys, the region and the endpoint come from the usual AWS_* variables."""
+
     identity_advice = "see AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
 
     def __init__(self, bucket: str) -> None:
         endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
         region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
-        self._bucket, self.server = bucket, f"S3 at {endpoint}" if endpoint else "S3"
+        if not region:
+            region = "us-east-1" if endpoint else fs.resolve_s3_region(bucket)
+        self._bucket = bucket
+        self.server = f"S3 at {endpoint}" if endpoint else "S3"
         self._files = fs.S3FileSystem(
             endpoint_override=endpoint,
-            region=region or ("us-east-1" if endpoint else fs.resolve_s3_region(bucket)),
+            region=region,
             connect_timeout=5,
             request_timeout=60,
             retry_strategy=fs.AwsStandardS3RetryStrategy(max_attempts=1),
@@ -32,17 +38,19 @@ class S3(Store):
     def info(self, path: str) -> Entry:
         with _as_os_errors():
             found = self._files.get_file_info(self._bucket + path.rstrip("/"))
-            if found.type == fs.FileType.NotFound == self._files.get_file_info(self._bucket).type:
+            is_absent = found.type == fs.FileType.NotFound
+            if is_absent and self._files.get_file_info(self._bucket).type == fs.FileType.NotFound:
                 raise ConfigError(
                     f"{self.server} has no bucket {self._bucket}; create it, or correct the name"
                 )
-        if found.type == fs.FileType.NotFound:
+        if is_absent:
             raise FileNotFoundError(path)
         return self._entry(found)
 
     def children(self, path: str) -> list[Entry]:
         with _as_os_errors():
-            return list(map(self._entry, self._files.get_file_info(fs.FileSelector(self._bucket + path))))
+            listed = self._files.get_file_info(fs.FileSelector(self._bucket + path))
+        return [self._entry(found) for found in listed]
 
     def reader(self, path: str) -> ReadRange:
         with _as_os_errors():
@@ -75,9 +83,8 @@ class S3(Store):
     def _entry(self, found: fs.FileInfo) -> Entry:
         # A listing gives milliseconds, and a single look-up whole seconds.
         modified_ns = (found.mtime_ns or 0) // 10**9 * 10**9
-        return Entry(
-            found.path.removeprefix(self._bucket) or "/", found.size or 0, not found.is_file, modified_ns
-        )
+        path = found.path.removeprefix(self._bucket) or "/"
+        return Entry(path, found.size or 0, not found.is_file, modified_ns)
 
 
 @contextmanager

@@ -187,7 +187,7 @@ def test_the_default_file_system_a_name_service_and_block_locations(tmp_path, ro
     (tmp_path / "hdfs-site.xml").write_text(f"<configuration>{items}</configuration>")
     monkeypatch.setenv("HADOOP_CONF_DIR", str(tmp_path))
     assert remote.read_small(f"{scheme}://pair{path}") == rows.read_bytes()
-    assert len(remote.blocks(f"{scheme}://pair{path}")) == 5
+    assert len(remote.REMOTE_STORE.blocks(f"{scheme}://pair{path}")) == 5
     with pytest.raises(gg.ConfigError, match="names no NameNode"):
         list_files([f"hdfs://{path}"])
 

@@ -31,6 +31,11 @@ class Layout:
     notices: list[str] = field(default_factory=list)
     declared_categories: frozenset[str] = frozenset()
 
+    @property
+    def is_sparse(self) -> bool:
+        """The features are one column of index and value pairs, as in LIBSVM files."""
+        return self.format == "libsvm"
+
     @cached_property
     def numeric_features(self) -> list[Column]:
         return [each for each in self.columns if each.role == "feature" and each.kind in ("number", "date")]

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from guagua_py.data.table.train_test_split import TRAIN
 from guagua_py.errors import ConfigError, DataError
-from guagua_py.storage import remote
+from guagua_py.storage import remote, store_for
 from guagua_py.storage.store import Entry
 
 DEFAULT_OUTPUT = "guagua-out"
@@ -67,11 +67,7 @@ class InputFile:
 
     def open(self) -> pa.NativeFile:
         """The stored bytes, for random access."""
-        stream = (
-            pa.PythonFile(remote.open_file(self.uri), "r")
-            if remote.is_remote(self.uri)
-            else pa.OSFile(self.uri)
-        )
+        stream = store_for(self.uri).open_for_arrow(self.uri)
         if (size := stream.size()) != self.size:
             stream.close()
             raise DataError(

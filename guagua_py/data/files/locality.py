@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from guagua_py.data.files.splits import ShardPlan
-from guagua_py.storage import remote
+from guagua_py.storage import store_for
 from guagua_py.storage.store import BlockLocation
 
 _LOOKUPS_AT_ONCE, _BUDGET_S = 16, 5.0
@@ -24,7 +24,7 @@ def bytes_by_host(shards: Sequence[ShardPlan]) -> list[Counter[str]]:
     deadline = time.monotonic() + _BUDGET_S
 
     def look_up(uri: str) -> list[BlockLocation]:
-        return remote.blocks(uri) if time.monotonic() < deadline else []
+        return store_for(uri).blocks(uri) if time.monotonic() < deadline else []
 
     with ThreadPoolExecutor(_LOOKUPS_AT_ONCE) as pool:
         blocks = dict(zip(uris, pool.map(look_up, uris), strict=True))

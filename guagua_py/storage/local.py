@@ -1,0 +1,112 @@
+"""The local store holds this machine's files, which includes mounted network disks."""
+
+import os
+import shutil
+import stat
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO
+
+from guagua_py.storage.atomic import whole_file, writing
+from guagua_py.storage.store import Entry, FileVersion, Store, is_remote
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+class LocalStore(Store):
+    """An address in this store is a path."""
+
+    is_local = True
+
+    def canonical(self, address: str) -> str:
+        return address.rstrip("/") or "/"
+
+    def path_of(self, address: str) -> str:
+        return address
+
+    def hadoop_uri(self, address: str) -> str:
+        return f"file://{address}"
+
+    def info(self, address: str) -> Entry | None:
+        try:
+            status = os.stat(address)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        is_folder = stat.S_ISDIR(status.st_mode)
+        if not is_folder and not stat.S_ISREG(status.st_mode):
+            return None
+        return Entry(address, status.st_size, is_folder, status.st_mtime_ns)
+
+    def children(self, address: str, skip: Callable[[str], bool] | None = None) -> list[Entry]:
+        try:
+            names = os.listdir(address)
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+        if skip:
+            names = [name for name in names if not skip(name)]
+        entries = (self.info(os.path.join(address, name)) for name in names)
+        return [entry for entry in entries if entry]
+
+    def is_pipe_or_device(self, address: str) -> bool:
+        return os.path.exists(address) and self.info(address) is None
+
+    def same_file(self, address: str, other: str) -> bool:
+        if is_remote(other):
+            return False
+        try:
+            return os.path.samefile(address, other)
+        except (FileNotFoundError, NotADirectoryError):
+            return False
+
+    def version(self, address: str, listed_modified_ns: int) -> FileVersion:
+        # A tool can set a file's time of modification back, but not its time of change.
+        status = os.stat(address)
+        return FileVersion(status.st_ctime_ns, (status.st_mtime_ns, status.st_size, status.st_ino))
+
+    def open(self, address: str) -> BinaryIO:
+        return open(address, "rb")
+
+    def open_for_arrow(self, address: str) -> "pa.NativeFile":
+        import pyarrow as pa
+
+        return pa.OSFile(address)
+
+    def read_small(self, address: str) -> bytes | None:
+        try:
+            return Path(address).read_bytes()
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def download(self, address: str, target: Path) -> None:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(address, target)
+
+    def local_path(self, address: str) -> AbstractContextManager[Path]:
+        return nullcontext(Path(address))
+
+    def write(self, address: str, content: bytes | Path) -> None:
+        target = Path(address).resolve()  # so that a link stays, and its file is replaced
+        with whole_file(target) as file:
+            if isinstance(content, bytes):
+                file.write(content)
+            else:
+                with open(content, "rb") as source:
+                    shutil.copyfileobj(source, file)
+
+    def rename(self, address: str, new_address: str) -> None:
+        target = Path(new_address)
+        with writing(target):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            os.replace(address, target)
+
+    def delete(self, address: str) -> None:
+        path = Path(address)
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path)
+        else:
+            path.unlink(missing_ok=True)
+
+
+LOCAL_STORE = LocalStore()
