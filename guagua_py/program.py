@@ -63,6 +63,10 @@ class Context(Protocol):
     def random(self) -> np.random.Generator:
         """The generator is seeded by the job's seed, the round and the shard, so a repeat draws the same."""
 
+    @property
+    def shared(self) -> Mapping[str, Any]:
+        """This read-only mapping holds, by name, the values that the master has shared so far."""
+
     def count(self, name: str, amount: int = 1) -> None:
         """Add to a named counter. Work that is done twice counts once."""
 
@@ -100,6 +104,14 @@ class MasterContext(Context, Protocol):
         """Run one of the program's methods on every shard, and return the total.
 
         The round is not an iteration. Its results add up, unless `combine` names another method.
+        """
+
+    def share(self, name: str, value: Any) -> Any:
+        """Send a value to every worker once, checkpoint it once, and return a small reference to it.
+
+        The reference may stand anywhere in a state, a round's message or the schema. `broadcast` and
+        `update` see the reference. Workers' hooks, `finish` and the saved model get the value in its place,
+        and must not change it. A name keeps its first value for the whole job.
         """
 
     def report(self, **metrics: float | None) -> None:

@@ -22,6 +22,7 @@ from guagua_py.runtime.output.checkpoints import JobProgress
 from guagua_py.runtime.output.folder import OutputFolder
 from guagua_py.runtime.protocol.pickling import ship
 from guagua_py.runtime.protocol.rounds import Effects, Request
+from guagua_py.runtime.protocol.shared_values import SharedValue
 from guagua_py.serialization import values
 
 __all__ = ["check_program", "run"]
@@ -85,12 +86,18 @@ class _Moving(InProcessRounds):
         super().__init__(program, shards)
         self._shipped, self._shards = ship(program), shards
         self._schemas: list[Any] = []
+        self._shared: list[SharedValue] = []
+
+    def share_value(self, shared: SharedValue) -> None:
+        self._shared.append(shared)
 
     def share_schema(self, schema: Any) -> None:
         self._schemas = [schema]
 
     def round(self, request: Request) -> tuple[Any, Effects]:
         worker = InProcessRounds(pickle.loads(self._shipped), self._shards[::-1])
+        for shared in self._shared:
+            worker.share_value(shared)
         for schema in self._schemas:
             worker.share_schema(schema)
         return worker.round(request)
@@ -126,7 +133,8 @@ def _states(
 
     def note(progress: JobProgress) -> None:
         keep(progress)
-        digests.append(hashlib.sha256(b"".join(values.encode(progress.state))).hexdigest())
+        content = [progress.state, [shared.digest for shared in progress.shared]]
+        digests.append(hashlib.sha256(b"".join(values.encode(content))).hexdigest())
 
     rounds = shards(pickle.loads(ship(program)), plans)
     Driver(program, rounds, OutputFolder(call.private_dir), ProgressListener(), time.time()).run(

@@ -73,15 +73,16 @@ class Scripted(Mean):
 
     def strike(self, *place):
         name, params = "-".join(map(str, place)), self.job.params
-        if (fault := params["faults"].get(name)) and once(params["marks"], name):
+        if (fault := params.get("faults", {}).get(name)) and once(params["marks"], name):
             if fault == "hold the GIL":
                 ctypes.PyDLL(None).sleep(4)
             else:
                 os.kill(os.getpid(), getattr(signal, fault))
 
     def load(self, shard):
-        with open(Path(self.job.params["marks"], "loads"), "a") as file:
-            print(shard.index, file=file)
+        if "marks" in self.job.params:
+            with open(Path(self.job.params["marks"], "loads"), "a") as file:
+                print(shard.index, file=file)
         self.strike("load", shard.index)
         return super().load(shard)
 
@@ -111,6 +112,46 @@ class Scripted(Mean):
 
     def finish(self, state, context):
         self.strike("finish")
+
+
+STEP_BYTES = 80_000
+
+
+class Boosts(Scripted):
+    """This program shares a value in every hook of the master, and caches on them as boosted trees do."""
+
+    def survey(self, context):
+        return {"scale": context.share("scale", 2.0)}
+
+    def start(self, context):
+        first = context.share("first", 1.0)
+        assert context.round(self.rows_below, first) == 1
+        self.strike("start")
+        return {"first": first, "trees": []}
+
+    def rows_below(self, data, limit, context):
+        return int((data < limit).sum())
+
+    def compute(self, data, state, context):
+        self.strike("compute", context.iteration, context.shard)
+        assert len(context.shared) == 1 + context.iteration
+        steps = context.cache.setdefault("steps", {})
+        for number, tree in enumerate(state["trees"], 1):
+            assert tree is context.shared[f"tree{number}"]
+            steps.setdefault(number, tree["step"][0])
+        guess = state["first"] + sum(steps[number] for number in range(1, context.iteration))
+        return {"error": (data - guess).sum(), "rows": len(data)}
+
+    def update(self, state, total, context):
+        step = float(os.environ.get("BOOSTS_RATE", 0.5)) * total["error"] / total["rows"]
+        tree = context.share(f"tree{context.iteration}", {"step": np.full(STEP_BYTES // 8, step)})
+        self.strike("update", context.iteration)
+        return state | {"trees": [*state["trees"], tree]}
+
+    def finish(self, state, context):
+        guess = context.share("guess", state["first"] + sum(tree["step"][0] for tree in state["trees"]))
+        self.strike("finish")
+        return {"guess": guess, "rows_below": context.round(self.rows_below, guess)}
 
 
 class KillsWhileLoading(gg.Interceptor):

@@ -16,6 +16,7 @@ from guagua_py.errors import JobError
 from guagua_py.filenames import ATTEMPTS_FOLDER
 from guagua_py.program import Program, WorkerContext, add_up
 from guagua_py.runtime.protocol.rounds import Effects, Request, Rounds
+from guagua_py.runtime.protocol.shared_values import SharedValue, SharedValues, reference_to
 from guagua_py.serialization.values import plain
 from guagua_py.storage import remote
 from guagua_py.storage.atomic import writing
@@ -27,7 +28,10 @@ _MASTER = (1 << 32) - 1  # stands in for a shard's number
 
 
 class OnShard:
-    def __init__(self, job: Job, request: Request, shard: int, cache: dict[str, Any]) -> None:
+    def __init__(
+        self, job: Job, request: Request, shard: int, cache: dict[str, Any], shared: Mapping[str, Any]
+    ) -> None:
+        self.shared = shared
         self.settings, self.iteration, self.shard, self.cache = job, request.iteration, shard, cache
         self.effects: Effects = {}
         self._ordinal = request.ordinal
@@ -76,6 +80,8 @@ class OnMaster:
         self.settings = program.job
         self.totals: dict[str, int] = {}
         self.halted: str | None = None
+        self.shared = SharedValues()
+        self.shared_so_far: list[SharedValue] = []
         self.begin(0)
 
     def begin(self, iteration: int, ordinal: int = 0) -> None:
@@ -114,6 +120,21 @@ class OnMaster:
         for name, attempt in effects.get("files", {}).items():
             self._output.publish(name, attempt)
         return total, effects
+
+    def share(self, name: str, value: Any) -> Any:
+        if not (isinstance(name, str) and name.isprintable()):
+            raise JobError(f"share takes a name of printable text and a value, not the name {name!r}")
+        shared = SharedValue.of(name, plain(value, f"the shared value {name!r}"))
+        if name not in self.shared:
+            self.add_shared(shared)
+        elif self.shared.digest_of(name) != shared.digest:
+            raise JobError(f"{name!r} is already shared, with another value; give each value its own name")
+        return reference_to(name)
+
+    def add_shared(self, shared: SharedValue) -> None:
+        self.shared.add(shared.name, shared.decode(), shared.digest)
+        self.shared_so_far.append(shared)
+        self._rounds.share_value(shared)
 
     def report(self, **metrics: float | None) -> None:
         if taken := metrics.keys() & {"iteration", "seconds"}:

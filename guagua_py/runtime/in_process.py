@@ -14,6 +14,7 @@ from guagua_py.runtime.output.folder import OutputFolder
 from guagua_py.runtime.protocol.merge_tree import Span, combiner
 from guagua_py.runtime.protocol.pickling import for_workers
 from guagua_py.runtime.protocol.rounds import Effects, Request
+from guagua_py.runtime.protocol.shared_values import SharedValue, SharedValues
 from guagua_py.runtime.worker.results import ResultBuffer
 from guagua_py.runtime.worker.shard_store import ShardStore, budget_bytes
 from guagua_py.serialization import values
@@ -25,8 +26,13 @@ class InProcessRounds:
     def __init__(self, program: Program, shards: Sequence[ShardPlan]) -> None:
         memory = program.job.memory
         self.shard_count, self._order = len(shards), [shard.index for shard in shards]
-        self.holder = ShardStore(program, BlockStorage(budget_bytes(program.job, 1), memory.spill_dir), 1)
+        self.holder = ShardStore(
+            program, BlockStorage(budget_bytes(program.job, 1), memory.spill_dir), 1, SharedValues()
+        )
         self.holder.take(shards)
+
+    def share_value(self, shared: SharedValue) -> None:
+        self.holder.shared.add(shared.name, shared.decode(), shared.digest)
 
     def share_schema(self, schema: Any) -> None:
         self.holder.adopt_schema(values.sent(schema))

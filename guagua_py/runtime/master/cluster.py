@@ -19,6 +19,7 @@ from guagua_py.runtime.protocol import wire
 from guagua_py.runtime.protocol.merge_tree import MergeTree, Span, combiner
 from guagua_py.runtime.protocol.pickling import ship
 from guagua_py.runtime.protocol.rounds import ITERATE, Effects, Request
+from guagua_py.runtime.protocol.shared_values import SharedValue, count_in_common
 from guagua_py.runtime.scheduler import events as ev
 from guagua_py.runtime.scheduler.coordinator import Coordinator, Policy
 from guagua_py.serialization import values
@@ -53,9 +54,19 @@ class Cluster:
         self._coordinator = Coordinator([shard.size for shard in shards], policy)
         self._pickled_program = [memoryview(ship(program))]
         self._schema: wire.Payload | None = None
+        self._shared: list[SharedValue] = []
         self._enlisted: set[int] = set()
         self._round_number, self._could_work = 0, False
         self._tick_due_s = self._status_due_s = 0.0
+
+    def share_value(self, shared: SharedValue) -> None:
+        self._shared.append(shared)
+        for worker in self._enlisted:
+            self._send_shared(worker, shared)
+
+    def _send_shared(self, worker: int, shared: SharedValue) -> None:
+        message = pb.ShareValue(name=shared.name, digest=shared.digest)
+        self._server.send(worker, pb.ToWorker(share_value=message), [memoryview(shared.encoded)])
 
     def share_schema(self, schema: Any) -> None:
         self._schema = values.encode(schema)
@@ -117,6 +128,7 @@ class Cluster:
             if not message.HasField("hello"):
                 return None
             kept = self._roster.add(worker, message.hello, self._schema is not None)
+            self._roster.members[worker].shared_digests = received.value or ()
             return ev.WorkerJoined(worker, kept, short_name(message.hello.host))
         match message.WhichOneof("body"):
             case "result":
@@ -198,7 +210,12 @@ class Cluster:
     def _enlist(self, worker: int) -> None:
         self._enlisted.add(worker)
         setup = self._roster.setup_for(worker)
+        setup.keep_shared = count_in_common(self._shared, self._roster.members[worker].shared_digests)
+        if setup.keep_shared:
+            log.info(f"{self._roster.name(worker)} kept {setup.keep_shared} shared values")
         self._server.send(worker, pb.ToWorker(setup=setup), self._pickled_program)
+        for shared in self._shared[setup.keep_shared :]:
+            self._send_shared(worker, shared)
         if self._schema is not None:
             self._server.send(worker, pb.ToWorker(schema=pb.Schema()), self._schema)
 

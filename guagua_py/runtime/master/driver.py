@@ -70,15 +70,15 @@ class Driver:
                     on_progress(progress)
                     if progress.iteration >= self._job.iterations or progress.stopped:
                         break
-                    self._checkpoints.consider(progress)
+                    self._checkpoints.save_if_due(progress)
                     self._iterate(progress)
-                self._checkpoints.take(progress)
+                self._checkpoints.save(progress)
                 self._whole = None
                 outcome = self._finish(progress)
         except BaseException:
             with suppress(JobError):  # the first error is the one to tell
                 if self._whole:
-                    self._checkpoints.take(self._whole)
+                    self._checkpoints.save(self._whole)
                 self._checkpoints.wait()
             raise
         self._checkpoints.wait()
@@ -87,14 +87,19 @@ class Driver:
 
     def _begin(self, progress: JobProgress | None) -> JobProgress:
         program, context = self._program, self._context
+        self._checkpoints.begin(progress)
+        for shared in progress.shared if progress else ():
+            context.add_shared(shared)
         for interceptor in program.master_interceptors:
             interceptor.before_job(context)
         if not progress:
             self._count_voters(context.ask(READY)[1])
             schema = plain(program.survey(context), "the schema")
-            progress = JobProgress(schema, dict(context.totals), stopped=context.halted)
+            progress = JobProgress(
+                schema, dict(context.totals), stopped=context.halted, shared=tuple(context.shared_so_far)
+            )
             # Prepared shards cannot be surveyed again, so the next master must find the schema.
-            self._checkpoints.take(progress)
+            self._checkpoints.save(progress)
             self._checkpoints.wait()
         context.totals = dict(progress.counters)
         self._prepare(progress.schema)
@@ -103,10 +108,11 @@ class Driver:
             state = program.start(context) if inspect.signature(program.start).parameters else program.start()
             progress.state, progress.has_started = plain(state, "the state from start"), True
             progress.counters, progress.stopped = dict(context.totals), progress.stopped or context.halted
+            progress.shared = tuple(context.shared_so_far)
         return progress
 
     def _prepare(self, schema: Any) -> None:
-        self._program.schema = schema
+        self._program.schema = self._context.shared.resolve(schema)
         self._rounds.share_schema(schema)
         self._count_voters(self._rounds.round(Request(READY))[1])
 
@@ -154,6 +160,7 @@ class Driver:
             context.halt("stop.seconds")
         progress.iteration, progress.stopped = context.iteration, context.halted
         progress.counters = dict(context.totals)
+        progress.shared = tuple(context.shared_so_far)
         self._durations.append(time.perf_counter() - began)
         line = {"iteration": context.iteration, **context.metrics, "seconds": round(self._durations[-1], 6)}
         self._output.add_metrics(line)
@@ -161,14 +168,16 @@ class Driver:
 
     def _finish(self, progress: JobProgress) -> Outcome:
         program, context, best = self._program, self._context, progress.best
-        state = best["state"] if best else progress.state
+        state = context.shared.resolve(progress.chosen_state())
         context.begin(progress.iteration, _FINISHING)
         base_entries = plain(program._before_finish(state, context), "the summary")
         entries = plain(program.finish(state, context) or {}, "the summary from finish")
+        entries = context.shared.resolve(entries)
+        state = context.shared.resolve(state)
         if not self._output.has_model:
             model = TensorFile.of_value(PROGRAM_STATE, program_state(program, state))
             self._output.write(MODEL_FILE, model.to_bytes())
-        context.ask(END, program.broadcast(state) if program.worker_interceptors else None)
+        context.ask(END, program.broadcast(progress.chosen_state()) if program.worker_interceptors else None)
         for interceptor in reversed(program.master_interceptors):
             interceptor.after_job(state, context)
         for name in entries.keys() & RUN_ENTRIES:

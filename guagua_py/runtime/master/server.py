@@ -181,6 +181,8 @@ class Server:
             value = values.decode(wire.read_payload(message, frames)) if message.payload_bytes else None
             if message.HasField("result") and not _fits(value, len(message.result.spans)):
                 raise ValueError("a result does not match its spans")
+            if message.HasField("hello") and not isinstance(value, list | None):
+                raise ValueError("its shared values are not a list")
         except BaseException:
             if _is_large(message):
                 self._room.release()

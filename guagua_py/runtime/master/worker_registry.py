@@ -20,6 +20,7 @@ class Member:
     pid: int
     kept: tuple[int, ...]
     """The shards that it brought."""
+    shared_digests: Sequence[str] = ()
     memory_bytes: int = 0
     spilled_bytes: int = 0
     peak_bytes: int = 0

@@ -1,8 +1,14 @@
-"""A job's progress on disk: written whole and beside the job, checked when read, and pruned."""
+"""Checkpoints store a job's progress. They are written in the background, checked when read, and pruned.
 
+Shared values are stored once, in files of their own. A checkpoint names the newest such file that it needs,
+and each of those names the one before it. A file is named after its content, so no other job's can stand in.
+"""
+
+import hashlib
 import logging
 import shutil
 import time
+from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,25 +16,32 @@ from typing import Any, NamedTuple
 
 from guagua_py.config.sizes import format_size
 from guagua_py.errors import JobError
-from guagua_py.filenames import checkpoint_file, checkpoint_files
+from guagua_py.filenames import CHECKPOINTS_FOLDER, checkpoint_file, checkpoint_files
 from guagua_py.runtime.master.early_stopping import Best
 from guagua_py.runtime.output.folder import OutputFolder
 from guagua_py.runtime.output.job_digest import Record
+from guagua_py.runtime.protocol.shared_values import SharedValue, SharedValues
 from guagua_py.serialization.tensor_file import DamagedFile, FileKind, TensorFile
 from guagua_py.serialization.values import plain
 from guagua_py.storage.atomic import whole_file, writing
 
 CHECKPOINT = FileKind("checkpoint", 1)
+CHECKPOINT_WITH_SHARED_VALUES = FileKind("checkpoint", 2)
+"""Only a job that shares values needs version 2, so earlier releases can still read the others."""
+SHARED_VALUES = FileKind("shared values", 1)
 
-_KEPT = 2
-_LEAST_INTERVAL_S, _INTERVAL_PER_WRITE = 2.0, 50
+_KEPT_CHECKPOINTS = 2
+_MIN_INTERVAL_S = 2.0
+_INTERVAL_PER_WRITE_TIME = 50
+
+_STORED_FIELDS = ("schema", "counters", "has_started", "state", "iteration", "best", "stopped", "dropped")
 
 log = logging.getLogger(__name__)
 
 
 @dataclass
 class JobProgress:
-    """All that a job needs to go on, as plain values."""
+    """A job needs nothing but this to resume. The schema and the states hold references to shared values."""
 
     schema: Any
     counters: dict[str, int]
@@ -38,7 +51,18 @@ class JobProgress:
     best: Best | None = None
     stopped: str | None = None
     dropped: dict[str, int] = field(default_factory=dict)
-    """Per shard, the iterations that went on without it."""
+    """For each shard, this counts the iterations that went on without it."""
+    shared: tuple[SharedValue, ...] = ()
+    shared_files: tuple[str, ...] = ()
+    """If the progress was read from a checkpoint, `shared` came from these files."""
+
+    def chosen_state(self) -> Any:
+        """Return the best state under early stopping, and else the last one."""
+        return self.best["state"] if self.best else self.state
+
+    def final_state(self) -> Any:
+        """Return the state that the user gets, which has the shared values in place of references."""
+        return SharedValues(self.shared).resolve(self.chosen_state())
 
 
 class Checkpoint(NamedTuple):
@@ -48,28 +72,76 @@ class Checkpoint(NamedTuple):
 
 
 def latest(folder: Path) -> Checkpoint | None:
+    """Return the newest checkpoint of an output folder that is intact, with all its shared values."""
     for _, file in reversed(checkpoint_files(folder)):
         try:
-            content = TensorFile.read(file, [CHECKPOINT], "checkpoint").value()
+            return _read(file)
         except DamagedFile as error:
             log.warning(f"{error.fault}; it is passed over")
-        else:
-            return Checkpoint(JobProgress(**content["progress"]), content["record"], content["fingerprints"])
     return None
 
 
+def _read(file: Path) -> Checkpoint:
+    content = TensorFile.read(file, [CHECKPOINT_WITH_SHARED_VALUES], "checkpoint").value()
+    progress = JobProgress(**content["progress"])
+    progress.shared, progress.shared_files = _read_shared_values(file.parent, content.get("shared_file"))
+    return Checkpoint(progress, content["record"], content["fingerprints"])
+
+
+def _read_shared_values(folder: Path, name: str | None) -> tuple[tuple[SharedValue, ...], tuple[str, ...]]:
+    """Return the values in the named file and all before it, and those files' names, the oldest first."""
+    newest_first: list[SharedValue] = []
+    names = []
+    while name:
+        content = TensorFile.read(folder / name, [SHARED_VALUES], "file of shared values").value()
+        shared = [SharedValue.of(key, value) for key, value in content["values"].items()]
+        if name != _shared_file_name(content["previous"], shared):
+            raise DamagedFile(f"{folder / name} holds the shared values of another job")
+        newest_first.extend(reversed(shared))
+        names.append(name)
+        name = content["previous"]
+    return tuple(reversed(newest_first)), tuple(reversed(names))
+
+
+def _shared_file_name(previous: str | None, shared: Sequence[SharedValue]) -> str:
+    parts = [previous or "", *(each.digest for each in shared)]
+    digest = hashlib.sha256(" ".join(parts).encode())
+    return f"shared-{digest.hexdigest()[:32]}.safetensors"
+
+
 class Checkpoints:
+    """This class decides when a checkpoint is due, and writes it on a thread of its own.
+
+    `every` is a number of iterations. With None the interval goes by time, and with 0 nothing is written.
+    """
+
     def __init__(
         self, output: OutputFolder, every: int | None, record: Record, fingerprints: dict[str, str]
     ) -> None:
-        """With `every` at 0, nothing is written."""
-        self._output, self._every, self._record, self._fingerprints = output, every, record, fingerprints
+        self._output = output
+        self._every = every
+        self._record = record
+        self._fingerprints = fingerprints
         self._writer = ThreadPoolExecutor(1, "guagua-checkpoint")
         self._writing: Future[None] | None = None
-        self._taken: tuple[bool, int] | None = None
+        self._last_saved: tuple[bool, int] | None = None
         self._due_s = 0.0
+        self._stored_shared_count = 0
+        self._newest_shared_file: str | None = None
 
-    def consider(self, progress: JobProgress) -> None:
+    def begin(self, resumed: JobProgress | None) -> None:
+        """Carry on from the shared values that a resumed job has stored, and delete any others."""
+        needed = resumed.shared_files if resumed else ()
+        if resumed and needed:
+            self._stored_shared_count = len(resumed.shared)
+            self._newest_shared_file = needed[-1]
+        folder = self._output.path / CHECKPOINTS_FOLDER
+        with writing(folder):
+            found = {path.name for path in folder.glob("shared-*.safetensors")}
+            for name in found.difference(needed):
+                (folder / name).unlink(missing_ok=True)
+
+    def save_if_due(self, progress: JobProgress) -> None:
         if self._writing and self._writing.done():
             self.wait()
         if self._every:
@@ -77,46 +149,84 @@ class Checkpoints:
         else:
             is_due = not self._writing and time.monotonic() >= self._due_s
         if is_due:
-            self.take(progress)
+            self.save(progress)
 
-    def take(self, progress: JobProgress) -> None:
-        """Costs the job a copy of its state; the writing goes on beside it."""
-        if self._every != 0 and self._taken != (progress.has_started, progress.iteration):
-            self.wait()
-            content = {"progress": plain(vars(progress), "the state", copy=True), "record": self._record}
-            content["fingerprints"] = list(self._fingerprints)
-            self._writing = self._writer.submit(self._write, content)
-            self._taken = progress.has_started, progress.iteration
+    def save(self, progress: JobProgress) -> None:
+        """Copy the progress, and start to write it in the background."""
+        position = (progress.has_started, progress.iteration)
+        if self._every == 0 or position == self._last_saved:
+            return
+        self.wait()
+        fields = {name: getattr(progress, name) for name in _STORED_FIELDS}
+        snapshot = JobProgress(**plain(fields, "the state", copy=True), shared=progress.shared)
+        checkpoint = Checkpoint(snapshot, self._record, list(self._fingerprints))
+        self._writing = self._writer.submit(self._write, checkpoint)
+        self._last_saved = position
 
     def wait(self) -> None:
-        """Raises what the writing raised."""
-        if self._writing:
-            try:
-                self._writing.result()
-            finally:
-                self._writing = None if self._writing.done() else self._writing
+        """Wait until the last checkpoint is written, and raise any error that the writing met."""
+        if not self._writing:
+            return
+        try:
+            self._writing.result()
+        finally:
+            if self._writing.done():  # it is not, if a signal ended the wait
+                self._writing = None
 
-    def _write(self, content: dict[str, Any]) -> None:
-        began, progress, folder = time.monotonic(), content["progress"], self._output.path
-        stored = TensorFile.of_value(CHECKPOINT, content).to_bytes()
-        if progress["has_started"] and not progress["iteration"]:
-            _check_room(folder, (_KEPT + 2) * len(stored))
+    def _write(self, checkpoint: Checkpoint) -> None:
+        began_s = time.monotonic()
+        progress = checkpoint.progress
+        self._write_new_shared_values(progress.shared)
+        stored = self._to_bytes(checkpoint)
+        if progress.has_started and progress.iteration == 0:
+            _check_free_space(self._output.path, (_KEPT_CHECKPOINTS + 2) * len(stored))
         self._output.sync_metrics()
-        with whole_file(checkpoint_file(folder, progress["iteration"])) as file:
+        with whole_file(checkpoint_file(self._output.path, progress.iteration)) as file:
             file.write(stored)
-        with writing(folder):
-            found = checkpoint_files(folder)
-            kept = [iteration for iteration, _ in found if iteration <= progress["iteration"]][-_KEPT:]
+        self._prune(progress.iteration)
+        self._output.push()
+        if progress.has_started:
+            write_s = time.monotonic() - began_s
+            self._due_s = began_s + max(_MIN_INTERVAL_S, _INTERVAL_PER_WRITE_TIME * write_s)
+
+    def _write_new_shared_values(self, shared: Sequence[SharedValue]) -> None:
+        new = shared[self._stored_shared_count :]
+        if not new:
+            return
+        name = _shared_file_name(self._newest_shared_file, new)
+        content = {"previous": self._newest_shared_file, "values": {each.name: each.decode() for each in new}}
+        with whole_file(self._output.path / CHECKPOINTS_FOLDER / name) as file:
+            file.write(TensorFile.of_value(SHARED_VALUES, content).to_bytes())
+        # A remote folder too must have the values before the checkpoint that needs them.
+        self._output.push()
+        self._stored_shared_count = len(shared)
+        self._newest_shared_file = name
+
+    def _to_bytes(self, checkpoint: Checkpoint) -> bytes:
+        content = {
+            "progress": {name: getattr(checkpoint.progress, name) for name in _STORED_FIELDS},
+            "record": checkpoint.record,
+            "fingerprints": checkpoint.fingerprints,
+        }
+        kind = CHECKPOINT
+        if self._newest_shared_file:
+            kind = CHECKPOINT_WITH_SHARED_VALUES
+            content["shared_file"] = self._newest_shared_file
+        return TensorFile.of_value(kind, content).to_bytes()
+
+    def _prune(self, newest: int) -> None:
+        """Delete the old checkpoints, and any later ones that an earlier master left."""
+        with writing(self._output.path):
+            found = checkpoint_files(self._output.path)
+            reached = [iteration for iteration, _ in found if iteration <= newest]
+            kept = reached[-_KEPT_CHECKPOINTS:]
             for iteration, path in found:
                 if iteration not in kept:
                     path.unlink(missing_ok=True)
-        self._output.push()
-        if progress["has_started"]:
-            self._due_s = began + max(_LEAST_INTERVAL_S, _INTERVAL_PER_WRITE * (time.monotonic() - began))
 
 
-def _check_room(folder: Path, needed_bytes: int) -> None:
-    """Now, rather than after hours. Some file systems do not say what they have."""
+def _check_free_space(folder: Path, needed_bytes: int) -> None:
+    """Fail at the start rather than after hours. Some file systems do not report their size."""
     disk = shutil.disk_usage(folder)
     if disk.total and disk.free < needed_bytes:
         raise JobError(

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\'guagua_py/runtime/protocol/guagua.proto\x12\tguagua.v1\"\xd8\x02\n\x08ToMaster\x12!\n\x05hello\x18\x01 \x01(\x0b\x32\x10.guagua.v1.HelloH\x00\x12!\n\x05ready\x18\x02 \x01(\x0b\x32\x10.guagua.v1.ReadyH\x00\x12\'\n\x08progress\x18\x03 \x01(\x0b\x32\x13.guagua.v1.ProgressH\x00\x12#\n\x06result\x18\x04 \x01(\x0b\x32\x11.guagua.v1.ResultH\x00\x12%\n\x07\x66\x61ilure\x18\x05 \x01(\x0b\x32\x12.guagua.v1.FailureH\x00\x12\x1d\n\x03log\x18\x06 \x01(\x0b\x32\x0e.guagua.v1.LogH\x00\x12!\n\x05\x64rain\x18\x07 \x01(\x0b\x32\x10.guagua.v1.DrainH\x00\x12!\n\x05trial\x18\x08 \x01(\x0b\x32\x10.guagua.v1.TrialH\x00\x12\x15\n\rpayload_bytes\x18\x0e \x01(\x04\x12\r\n\x05\x63hunk\x18\x0f \x01(\x0c\x42\x06\n\x04\x62ody\"\xad\x02\n\x08ToWorker\x12!\n\x05setup\x18\x01 \x01(\x0b\x32\x10.guagua.v1.SetupH\x00\x12\x1f\n\x04load\x18\x02 \x01(\x0b\x32\x0f.guagua.v1.LoadH\x00\x12#\n\x06schema\x18\x03 \x01(\x0b\x32\x11.guagua.v1.SchemaH\x00\x12%\n\x07\x63ompute\x18\x04 \x01(\x0b\x32\x12.guagua.v1.ComputeH\x00\x12\x1f\n\x04stop\x18\x05 \x01(\x0b\x32\x0f.guagua.v1.StopH\x00\x12\x1f\n\x04\x64rop\x18\x06 \x01(\x0b\x32\x0f.guagua.v1.DropH\x00\x12!\n\x05hurry\x18\x07 \x01(\x0b\x32\x10.guagua.v1.HurryH\x00\x12\x15\n\rpayload_bytes\x18\x0e \x01(\x04\x12\r\n\x05\x63hunk\x18\x0f \x01(\x0c\x42\x06\n\x04\x62ody\"U\n\x05Hello\x12\x0c\n\x04host\x18\x01 \x01(\t\x12\x0b\n\x03pid\x18\x02 \x01(\r\x12\r\n\x05stamp\x18\x03 \x01(\t\x12\x0e\n\x06shards\x18\x04 \x03(\r\x12\x12\n\nhas_schema\x18\x05 \x01(\x08\"b\n\x05Setup\x12\x0e\n\x06worker\x18\x01 \x01(\r\x12\x17\n\x0fworkers_on_host\x18\x02 \x01(\r\x12\x13\n\x0bshard_count\x18\x03 \x01(\r\x12\r\n\x05stamp\x18\x04 \x01(\t\x12\x0c\n\x04keep\x18\x05 \x03(\r\"\x1c\n\x05Ready\x12\x13\n\x0b\x66ingerprint\x18\x01 \x01(\t\"\x15\n\x04Load\x12\r\n\x05\x61head\x18\x01 \x01(\x08\"\x16\n\x04\x44rop\x12\x0e\n\x06shards\x18\x01 \x03(\r\"\x16\n\x05Hurry\x12\r\n\x05round\x18\x01 \x01(\x04\"%\n\x05Trial\x12\r\n\x05round\x18\x01 \x01(\x04\x12\r\n\x05shard\x18\x02 \x01(\r\"\x07\n\x05\x44rain\"=\n\x08Progress\x12\r\n\x05shard\x18\x01 \x01(\r\x12\x12\n\nread_bytes\x18\x02 \x01(\x04\x12\x0e\n\x06loaded\x18\x03 \x01(\x08\"\x08\n\x06Schema\"\x7f\n\x07\x43ompute\x12\r\n\x05round\x18\x01 \x01(\x04\x12\x11\n\titeration\x18\x02 \x01(\x04\x12\x0e\n\x06shards\x18\x03 \x03(\r\x12\x0e\n\x06method\x18\x04 \x01(\t\x12\x0f\n\x07\x63ombine\x18\x05 \x01(\t\x12\x0f\n\x07ordinal\x18\x06 \x01(\x04\x12\x10\n\x08is_trial\x18\x07 \x01(\x08\"#\n\x04Span\x12\r\n\x05\x66irst\x18\x01 \x01(\r\x12\x0c\n\x04stop\x18\x02 \x01(\r\"\xb6\x01\n\x06Result\x12\r\n\x05round\x18\x01 \x01(\x04\x12\x1e\n\x05spans\x18\x02 \x03(\x0b\x32\x0f.guagua.v1.Span\x12\x14\n\x0cmemory_bytes\x18\x03 \x01(\x04\x12\x15\n\rspilled_bytes\x18\x04 \x01(\x04\x12\x14\n\x0cload_seconds\x18\x05 \x01(\x01\x12\x0f\n\x07seconds\x18\x06 \x01(\x01\x12\x12\n\npeak_bytes\x18\x07 \x01(\x04\x12\x15\n\rcached_shards\x18\x08 \x01(\x04\";\n\x07\x46\x61ilure\x12\x0f\n\x07message\x18\x01 \x01(\t\x12\x11\n\ttraceback\x18\x02 \x01(\t\x12\x0c\n\x04kind\x18\x03 \x01(\t\"\"\n\x03Log\x12\r\n\x05level\x18\x01 \x01(\r\x12\x0c\n\x04text\x18\x02 \x01(\t\"&\n\x04Stop\x12\r\n\x05\x65rror\x18\x01 \x01(\t\x12\x0f\n\x07\x64rained\x18\x02 \x01(\x08\x32>\n\x06Master\x12\x34\n\x04Join\x12\x13.guagua.v1.ToMaster\x1a\x13.guagua.v1.ToWorker(\x01\x30\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\'guagua_py/runtime/protocol/guagua.proto\x12\tguagua.v1\"\xd8\x02\n\x08ToMaster\x12!\n\x05hello\x18\x01 \x01(\x0b\x32\x10.guagua.v1.HelloH\x00\x12!\n\x05ready\x18\x02 \x01(\x0b\x32\x10.guagua.v1.ReadyH\x00\x12\'\n\x08progress\x18\x03 \x01(\x0b\x32\x13.guagua.v1.ProgressH\x00\x12#\n\x06result\x18\x04 \x01(\x0b\x32\x11.guagua.v1.ResultH\x00\x12%\n\x07\x66\x61ilure\x18\x05 \x01(\x0b\x32\x12.guagua.v1.FailureH\x00\x12\x1d\n\x03log\x18\x06 \x01(\x0b\x32\x0e.guagua.v1.LogH\x00\x12!\n\x05\x64rain\x18\x07 \x01(\x0b\x32\x10.guagua.v1.DrainH\x00\x12!\n\x05trial\x18\x08 \x01(\x0b\x32\x10.guagua.v1.TrialH\x00\x12\x15\n\rpayload_bytes\x18\x0e \x01(\x04\x12\r\n\x05\x63hunk\x18\x0f \x01(\x0c\x42\x06\n\x04\x62ody\"\xdb\x02\n\x08ToWorker\x12!\n\x05setup\x18\x01 \x01(\x0b\x32\x10.guagua.v1.SetupH\x00\x12\x1f\n\x04load\x18\x02 \x01(\x0b\x32\x0f.guagua.v1.LoadH\x00\x12#\n\x06schema\x18\x03 \x01(\x0b\x32\x11.guagua.v1.SchemaH\x00\x12%\n\x07\x63ompute\x18\x04 \x01(\x0b\x32\x12.guagua.v1.ComputeH\x00\x12\x1f\n\x04stop\x18\x05 \x01(\x0b\x32\x0f.guagua.v1.StopH\x00\x12\x1f\n\x04\x64rop\x18\x06 \x01(\x0b\x32\x0f.guagua.v1.DropH\x00\x12!\n\x05hurry\x18\x07 \x01(\x0b\x32\x10.guagua.v1.HurryH\x00\x12,\n\x0bshare_value\x18\x08 \x01(\x0b\x32\x15.guagua.v1.ShareValueH\x00\x12\x15\n\rpayload_bytes\x18\x0e \x01(\x04\x12\r\n\x05\x63hunk\x18\x0f \x01(\x0c\x42\x06\n\x04\x62ody\"U\n\x05Hello\x12\x0c\n\x04host\x18\x01 \x01(\t\x12\x0b\n\x03pid\x18\x02 \x01(\r\x12\r\n\x05stamp\x18\x03 \x01(\t\x12\x0e\n\x06shards\x18\x04 \x03(\r\x12\x12\n\nhas_schema\x18\x05 \x01(\x08\"w\n\x05Setup\x12\x0e\n\x06worker\x18\x01 \x01(\r\x12\x17\n\x0fworkers_on_host\x18\x02 \x01(\r\x12\x13\n\x0bshard_count\x18\x03 \x01(\r\x12\r\n\x05stamp\x18\x04 \x01(\t\x12\x0c\n\x04keep\x18\x05 \x03(\r\x12\x13\n\x0bkeep_shared\x18\x06 \x01(\x04\"*\n\nShareValue\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06\x64igest\x18\x02 \x01(\t\"\x1c\n\x05Ready\x12\x13\n\x0b\x66ingerprint\x18\x01 \x01(\t\"\x15\n\x04Load\x12\r\n\x05\x61head\x18\x01 \x01(\x08\"\x16\n\x04\x44rop\x12\x0e\n\x06shards\x18\x01 \x03(\r\"\x16\n\x05Hurry\x12\r\n\x05round\x18\x01 \x01(\x04\"%\n\x05Trial\x12\r\n\x05round\x18\x01 \x01(\x04\x12\r\n\x05shard\x18\x02 \x01(\r\"\x07\n\x05\x44rain\"=\n\x08Progress\x12\r\n\x05shard\x18\x01 \x01(\r\x12\x12\n\nread_bytes\x18\x02 \x01(\x04\x12\x0e\n\x06loaded\x18\x03 \x01(\x08\"\x08\n\x06Schema\"\x7f\n\x07\x43ompute\x12\r\n\x05round\x18\x01 \x01(\x04\x12\x11\n\titeration\x18\x02 \x01(\x04\x12\x0e\n\x06shards\x18\x03 \x03(\r\x12\x0e\n\x06method\x18\x04 \x01(\t\x12\x0f\n\x07\x63ombine\x18\x05 \x01(\t\x12\x0f\n\x07ordinal\x18\x06 \x01(\x04\x12\x10\n\x08is_trial\x18\x07 \x01(\x08\"#\n\x04Span\x12\r\n\x05\x66irst\x18\x01 \x01(\r\x12\x0c\n\x04stop\x18\x02 \x01(\r\"\xb6\x01\n\x06Result\x12\r\n\x05round\x18\x01 \x01(\x04\x12\x1e\n\x05spans\x18\x02 \x03(\x0b\x32\x0f.guagua.v1.Span\x12\x14\n\x0cmemory_bytes\x18\x03 \x01(\x04\x12\x15\n\rspilled_bytes\x18\x04 \x01(\x04\x12\x14\n\x0cload_seconds\x18\x05 \x01(\x01\x12\x0f\n\x07seconds\x18\x06 \x01(\x01\x12\x12\n\npeak_bytes\x18\x07 \x01(\x04\x12\x15\n\rcached_shards\x18\x08 \x01(\x04\";\n\x07\x46\x61ilure\x12\x0f\n\x07message\x18\x01 \x01(\t\x12\x11\n\ttraceback\x18\x02 \x01(\t\x12\x0c\n\x04kind\x18\x03 \x01(\t\"\"\n\x03Log\x12\r\n\x05level\x18\x01 \x01(\r\x12\x0c\n\x04text\x18\x02 \x01(\t\"&\n\x04Stop\x12\r\n\x05\x65rror\x18\x01 \x01(\t\x12\x0f\n\x07\x64rained\x18\x02 \x01(\x08\x32>\n\x06Master\x12\x34\n\x04Join\x12\x13.guagua.v1.ToMaster\x1a\x13.guagua.v1.ToWorker(\x01\x30\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,39 +34,41 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_TOMASTER']._serialized_start=55
   _globals['_TOMASTER']._serialized_end=399
   _globals['_TOWORKER']._serialized_start=402
-  _globals['_TOWORKER']._serialized_end=703
-  _globals['_HELLO']._serialized_start=705
-  _globals['_HELLO']._serialized_end=790
-  _globals['_SETUP']._serialized_start=792
-  _globals['_SETUP']._serialized_end=890
-  _globals['_READY']._serialized_start=892
-  _globals['_READY']._serialized_end=920
-  _globals['_LOAD']._serialized_start=922
-  _globals['_LOAD']._serialized_end=943
-  _globals['_DROP']._serialized_start=945
-  _globals['_DROP']._serialized_end=967
-  _globals['_HURRY']._serialized_start=969
-  _globals['_HURRY']._serialized_end=991
-  _globals['_TRIAL']._serialized_start=993
-  _globals['_TRIAL']._serialized_end=1030
-  _globals['_DRAIN']._serialized_start=1032
-  _globals['_DRAIN']._serialized_end=1039
-  _globals['_PROGRESS']._serialized_start=1041
-  _globals['_PROGRESS']._serialized_end=1102
-  _globals['_SCHEMA']._serialized_start=1104
-  _globals['_SCHEMA']._serialized_end=1112
-  _globals['_COMPUTE']._serialized_start=1114
-  _globals['_COMPUTE']._serialized_end=1241
-  _globals['_SPAN']._serialized_start=1243
-  _globals['_SPAN']._serialized_end=1278
-  _globals['_RESULT']._serialized_start=1281
-  _globals['_RESULT']._serialized_end=1463
-  _globals['_FAILURE']._serialized_start=1465
-  _globals['_FAILURE']._serialized_end=1524
-  _globals['_LOG']._serialized_start=1526
-  _globals['_LOG']._serialized_end=1560
-  _globals['_STOP']._serialized_start=1562
-  _globals['_STOP']._serialized_end=1600
-  _globals['_MASTER']._serialized_start=1602
-  _globals['_MASTER']._serialized_end=1664
+  _globals['_TOWORKER']._serialized_end=749
+  _globals['_HELLO']._serialized_start=751
+  _globals['_HELLO']._serialized_end=836
+  _globals['_SETUP']._serialized_start=838
+  _globals['_SETUP']._serialized_end=957
+  _globals['_SHAREVALUE']._serialized_start=959
+  _globals['_SHAREVALUE']._serialized_end=1001
+  _globals['_READY']._serialized_start=1003
+  _globals['_READY']._serialized_end=1031
+  _globals['_LOAD']._serialized_start=1033
+  _globals['_LOAD']._serialized_end=1054
+  _globals['_DROP']._serialized_start=1056
+  _globals['_DROP']._serialized_end=1078
+  _globals['_HURRY']._serialized_start=1080
+  _globals['_HURRY']._serialized_end=1102
+  _globals['_TRIAL']._serialized_start=1104
+  _globals['_TRIAL']._serialized_end=1141
+  _globals['_DRAIN']._serialized_start=1143
+  _globals['_DRAIN']._serialized_end=1150
+  _globals['_PROGRESS']._serialized_start=1152
+  _globals['_PROGRESS']._serialized_end=1213
+  _globals['_SCHEMA']._serialized_start=1215
+  _globals['_SCHEMA']._serialized_end=1223
+  _globals['_COMPUTE']._serialized_start=1225
+  _globals['_COMPUTE']._serialized_end=1352
+  _globals['_SPAN']._serialized_start=1354
+  _globals['_SPAN']._serialized_end=1389
+  _globals['_RESULT']._serialized_start=1392
+  _globals['_RESULT']._serialized_end=1574
+  _globals['_FAILURE']._serialized_start=1576
+  _globals['_FAILURE']._serialized_end=1635
+  _globals['_LOG']._serialized_start=1637
+  _globals['_LOG']._serialized_end=1671
+  _globals['_STOP']._serialized_start=1673
+  _globals['_STOP']._serialized_end=1711
+  _globals['_MASTER']._serialized_start=1713
+  _globals['_MASTER']._serialized_end=1775
 # @@protoc_insertion_point(module_scope)

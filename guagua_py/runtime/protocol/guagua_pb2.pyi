@@ -31,7 +31,7 @@ class ToMaster(_message.Message):
     def __init__(self, hello: _Optional[_Union[Hello, _Mapping]] = ..., ready: _Optional[_Union[Ready, _Mapping]] = ..., progress: _Optional[_Union[Progress, _Mapping]] = ..., result: _Optional[_Union[Result, _Mapping]] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ..., log: _Optional[_Union[Log, _Mapping]] = ..., drain: _Optional[_Union[Drain, _Mapping]] = ..., trial: _Optional[_Union[Trial, _Mapping]] = ..., payload_bytes: _Optional[int] = ..., chunk: _Optional[bytes] = ...) -> None: ...
 
 class ToWorker(_message.Message):
-    __slots__ = ("setup", "load", "schema", "compute", "stop", "drop", "hurry", "payload_bytes", "chunk")
+    __slots__ = ("setup", "load", "schema", "compute", "stop", "drop", "hurry", "share_value", "payload_bytes", "chunk")
     SETUP_FIELD_NUMBER: _ClassVar[int]
     LOAD_FIELD_NUMBER: _ClassVar[int]
     SCHEMA_FIELD_NUMBER: _ClassVar[int]
@@ -39,6 +39,7 @@ class ToWorker(_message.Message):
     STOP_FIELD_NUMBER: _ClassVar[int]
     DROP_FIELD_NUMBER: _ClassVar[int]
     HURRY_FIELD_NUMBER: _ClassVar[int]
+    SHARE_VALUE_FIELD_NUMBER: _ClassVar[int]
     PAYLOAD_BYTES_FIELD_NUMBER: _ClassVar[int]
     CHUNK_FIELD_NUMBER: _ClassVar[int]
     setup: Setup
@@ -48,9 +49,10 @@ class ToWorker(_message.Message):
     stop: Stop
     drop: Drop
     hurry: Hurry
+    share_value: ShareValue
     payload_bytes: int
     chunk: bytes
-    def __init__(self, setup: _Optional[_Union[Setup, _Mapping]] = ..., load: _Optional[_Union[Load, _Mapping]] = ..., schema: _Optional[_Union[Schema, _Mapping]] = ..., compute: _Optional[_Union[Compute, _Mapping]] = ..., stop: _Optional[_Union[Stop, _Mapping]] = ..., drop: _Optional[_Union[Drop, _Mapping]] = ..., hurry: _Optional[_Union[Hurry, _Mapping]] = ..., payload_bytes: _Optional[int] = ..., chunk: _Optional[bytes] = ...) -> None: ...
+    def __init__(self, setup: _Optional[_Union[Setup, _Mapping]] = ..., load: _Optional[_Union[Load, _Mapping]] = ..., schema: _Optional[_Union[Schema, _Mapping]] = ..., compute: _Optional[_Union[Compute, _Mapping]] = ..., stop: _Optional[_Union[Stop, _Mapping]] = ..., drop: _Optional[_Union[Drop, _Mapping]] = ..., hurry: _Optional[_Union[Hurry, _Mapping]] = ..., share_value: _Optional[_Union[ShareValue, _Mapping]] = ..., payload_bytes: _Optional[int] = ..., chunk: _Optional[bytes] = ...) -> None: ...
 
 class Hello(_message.Message):
     __slots__ = ("host", "pid", "stamp", "shards", "has_schema")
@@ -67,18 +69,28 @@ class Hello(_message.Message):
     def __init__(self, host: _Optional[str] = ..., pid: _Optional[int] = ..., stamp: _Optional[str] = ..., shards: _Optional[_Iterable[int]] = ..., has_schema: _Optional[bool] = ...) -> None: ...
 
 class Setup(_message.Message):
-    __slots__ = ("worker", "workers_on_host", "shard_count", "stamp", "keep")
+    __slots__ = ("worker", "workers_on_host", "shard_count", "stamp", "keep", "keep_shared")
     WORKER_FIELD_NUMBER: _ClassVar[int]
     WORKERS_ON_HOST_FIELD_NUMBER: _ClassVar[int]
     SHARD_COUNT_FIELD_NUMBER: _ClassVar[int]
     STAMP_FIELD_NUMBER: _ClassVar[int]
     KEEP_FIELD_NUMBER: _ClassVar[int]
+    KEEP_SHARED_FIELD_NUMBER: _ClassVar[int]
     worker: int
     workers_on_host: int
     shard_count: int
     stamp: str
     keep: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, worker: _Optional[int] = ..., workers_on_host: _Optional[int] = ..., shard_count: _Optional[int] = ..., stamp: _Optional[str] = ..., keep: _Optional[_Iterable[int]] = ...) -> None: ...
+    keep_shared: int
+    def __init__(self, worker: _Optional[int] = ..., workers_on_host: _Optional[int] = ..., shard_count: _Optional[int] = ..., stamp: _Optional[str] = ..., keep: _Optional[_Iterable[int]] = ..., keep_shared: _Optional[int] = ...) -> None: ...
+
+class ShareValue(_message.Message):
+    __slots__ = ("name", "digest")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    DIGEST_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    digest: str
+    def __init__(self, name: _Optional[str] = ..., digest: _Optional[str] = ...) -> None: ...
 
 class Ready(_message.Message):
     __slots__ = ("fingerprint",)

@@ -2,6 +2,8 @@
 
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
+from guagua_py.runtime.protocol.shared_values import SharedValue
+
 READY = "@ready"
 """Waits until the shards are loaded or prepared."""
 ITERATE = "@iterate"
@@ -25,6 +27,8 @@ class Rounds(Protocol):
     shard_count: int
 
     def round(self, request: Request) -> tuple[Any, Effects]: ...
+
+    def share_value(self, shared: SharedValue) -> None: ...
 
     def share_schema(self, schema: Any) -> None: ...
 

@@ -10,7 +10,7 @@ from google.protobuf.message import DecodeError
 from guagua_py.arrays import Array, aligned_empty
 from guagua_py.runtime.protocol.guagua_pb2 import ToMaster, ToWorker
 
-SERVICE, METHOD, PROTOCOL = "guagua.v1.Master", "Join", "1"
+SERVICE, METHOD, PROTOCOL = "guagua.v1.Master", "Join", "2"
 CHUNK_BYTES = 1 << 20
 # In either direction, such a frame is these bytes and the chunk; protobuf would copy that five times.
 _FULL_CHUNK_START = ToMaster(chunk=bytes(CHUNK_BYTES)).SerializeToString()[:-CHUNK_BYTES]

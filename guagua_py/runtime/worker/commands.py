@@ -24,6 +24,7 @@ from guagua_py.runtime.protocol import guagua_pb2 as pb
 from guagua_py.runtime.protocol import wire
 from guagua_py.runtime.protocol.merge_tree import Span, combiner
 from guagua_py.runtime.protocol.rounds import ITERATE, Request
+from guagua_py.runtime.protocol.shared_values import SharedValues
 from guagua_py.runtime.worker.results import ResultBuffer
 from guagua_py.runtime.worker.shard_store import ShardStore, budget_bytes
 from guagua_py.serialization import values
@@ -45,6 +46,7 @@ class CommandRunner(logging.Handler):
         self._outbox: wire.Outbox[pb.ToMaster] = wire.Outbox()
         self._holder: ShardStore | None = None
         self._setup = pb.Setup()
+        self._shared = SharedValues()
         self._round, self._hurried_round = 0, 0
         self._open: list[ResultBuffer] = []
         self.is_draining = False
@@ -59,7 +61,8 @@ class CommandRunner(logging.Handler):
         if self._holder:
             hello.stamp, hello.has_schema = self._setup.stamp, self._holder.has_schema
             hello.shards.extend(self._holder.loaded())
-        outbox.send(pb.ToMaster(hello=hello))
+        digests = values.encode(self._shared.digests()) if self._shared else ()
+        outbox.send(pb.ToMaster(hello=hello), digests)
         self._outbox = outbox
         if self.is_draining:
             self.drain()
@@ -112,6 +115,9 @@ class CommandRunner(logging.Handler):
                     self._loading.put(partial(self._load_ahead, holder, plan.index))
             case "drop":
                 holder.drop(message.drop.shards)
+            case "share_value":
+                self._begin_round(0)
+                self._shared.add(message.share_value.name, values.decode(payload), message.share_value.digest)
             case "schema":
                 self._begin_round(0)
                 holder.adopt_schema(values.decode(payload))
@@ -130,6 +136,9 @@ class CommandRunner(logging.Handler):
             startup.keep_pandas_out()
         if holder:
             holder.keep_only(setup.keep)
+            if setup.keep_shared < len(self._shared):
+                holder.drop_caches()
+        self._shared.keep_first(setup.keep_shared)
         if holder and setup.keep:
             program.schema, holder.program = holder.program.schema, program
         else:
@@ -137,7 +146,7 @@ class CommandRunner(logging.Handler):
             for _ in range(threads - (holder.threads if holder else 0)):
                 _serve(self._loading)
             storage = BlockStorage(budget_bytes(job, setup.workers_on_host), job.memory.spill_dir)
-            holder = ShardStore(program, storage, threads)
+            holder = ShardStore(program, storage, threads, self._shared)
         holder.on_progress = partial(self._report_progress, holder)
         log.info(
             f"worker {setup.worker}: {holder.threads} threads, "

@@ -20,6 +20,7 @@ from guagua_py.errors import ConfigError, GuaguaError, JobError, explain
 from guagua_py.program import Program
 from guagua_py.runtime.contexts import OnShard
 from guagua_py.runtime.protocol.rounds import END, ITERATE, READY, Effects, Request
+from guagua_py.runtime.protocol.shared_values import SharedValues
 from guagua_py.runtime.worker.results import ResultBuffer
 from guagua_py.serialization.values import plain
 
@@ -56,7 +57,8 @@ class _Held:
 class ShardStore:
     """A shard is loaded and prepared by whichever thread first needs it."""
 
-    def __init__(self, program: Program, storage: BlockStorage, threads: int) -> None:
+    def __init__(self, program: Program, storage: BlockStorage, threads: int, shared: SharedValues) -> None:
+        self.shared = shared
         self.program, self.storage, self.threads = program, storage, threads
         self.on_progress: OnProgress = lambda *_: None
         self.has_schema = False
@@ -85,15 +87,16 @@ class ShardStore:
                 self._make_ready(held)
 
     def adopt_schema(self, schema: Any) -> None:
-        self.program.schema, self.has_schema = schema, True
+        self.program.schema, self.has_schema = self.shared.resolve(schema), True
 
     def drop_caches(self) -> None:
         for held in self._held.values():
-            held.cache.clear()
+            held.cache = {}
 
     def compute(self, shards: Iterable[int], request: Request, answers: ResultBuffer) -> None:
         """In the order given, so that neighbours finish, and merge, close together."""
         queue = iter(list(shards))
+        request = request._replace(message=self.shared.resolve(request.message))
 
         def work_through() -> None:
             for shard in queue:
@@ -121,7 +124,7 @@ class ShardStore:
         if held.is_empty:
             return None, {}
         program, message, result = self.program, request.message, None
-        context = OnShard(program.job, request, held.plan.index, held.cache)
+        context = OnShard(program.job, request, held.plan.index, held.cache, self.shared)
         hook = {ITERATE: "compute", END: "after_job"}.get(request.method, request.method)
         interceptors = program.worker_interceptors if request.method in (ITERATE, END) else ()
         try:
@@ -171,7 +174,7 @@ class ShardStore:
                 self.on_progress(plan.index, read_bytes, False)
 
         advanced(0)
-        context = OnShard(program.job, Request(READY), plan.index, held.cache)
+        context = OnShard(program.job, Request(READY), plan.index, held.cache, SharedValues())
         shard = FileShard(plan, self.storage, advanced, context.count)
         try:
             for interceptor in program.worker_interceptors:
