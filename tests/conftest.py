@@ -3,7 +3,9 @@ import subprocess
 
 import pytest
 
+from guagua_py.launch import processes
 from tests import support
+from tests.fork_server import ForkedPopen
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
@@ -41,14 +43,32 @@ def pytest_runtest_makereport():
     return report
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _fork_masters_and_workers():
+    """A job that a test starts in its own process forks its children, which saves their imports."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(processes, "Popen", ForkedPopen)
+        yield
+
+
+@pytest.fixture
+def fresh_processes(monkeypatch):
+    """The masters and workers of this test start in new interpreters, as a user's do."""
+    monkeypatch.setattr(processes, "Popen", subprocess.Popen)
+
+
 @pytest.fixture
 def spawn():
-    """Starts `guagua` in the background, and ends what is left after the test."""
+    """Start `guagua` in the background, and end what is left after the test.
+
+    The process is forked, unless `fresh` asks for a new interpreter. Its own children are always fresh.
+    """
     started = []
 
-    def start(*arguments, **options):
+    def start(*arguments, fresh=False, **options):
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | options
-        started.append(subprocess.Popen([*support.GUAGUA, *map(str, arguments)], **options))
+        popen = subprocess.Popen if fresh else ForkedPopen
+        started.append(popen([*support.GUAGUA, *map(str, arguments)], **options))
         return started[-1]
 
     yield start

@@ -3,7 +3,7 @@
 import os
 import shutil
 import subprocess
-import sys
+import threading
 import time
 from pathlib import Path
 
@@ -16,11 +16,14 @@ import guagua_py as gg
 from guagua_py.config.resolve import resolve
 from guagua_py.config.sources import from_mapping
 from guagua_py.data.table.train_test_split import draws
+from tests.fork_server import GUAGUA, ForkedPopen
+from tests.in_process_command import run_command
 
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = ROOT.parent / "shared"
 PROGRAMS = Path(__file__).with_name("sample_programs.py")
-GUAGUA = [sys.executable, "-P", "-m", "guagua_py"]
+PATIENCE_S = 300
+"""A test waits this long for what must happen. It only keeps a broken test from hanging."""
 
 needs_services = pytest.mark.skipif(
     "GUAGUA_SERVICES" not in os.environ,
@@ -106,9 +109,50 @@ def defined(**settings):
 
 
 def guagua(*arguments, status=0, **options):
-    finished = subprocess.run(
-        [*GUAGUA, *map(str, arguments)], capture_output=True, text=True, timeout=180, **options
-    )
+    """Run the `guagua` command, check its exit status, and return it as `subprocess.run` does.
+
+    The command itself runs in the test's process. The master and workers of `run` and `jar` are still
+    real child processes, forked from `tests/fork_server.py`, so they start in milliseconds. `master` and
+    `worker`, and any other command with an `env`, are forked too. `guagua_process` starts everything afresh.
+    """
+    words = [str(argument) for argument in arguments]
+    if _needs_a_process(words, options):
+        finished = _run_process(ForkedPopen, words, **options)
+    else:
+        finished = run_command(words, **options)
+    return _checked(finished, status)
+
+
+def guagua_process(*arguments, status=0, **options):
+    """Run `guagua` in a new interpreter, for a test of start-up, imports or engines."""
+    words = [str(argument) for argument in arguments]
+    return _checked(_run_process(subprocess.Popen, words, **options), status)
+
+
+def _needs_a_process(words, options):
+    if threading.current_thread() is not threading.main_thread():
+        return True
+    if options.keys() - {"cwd", "env", "input"}:
+        return True
+    if words[:1] in (["master"], ["worker"]):
+        return True
+    # The stores of this process have read their settings from the environment already.
+    return "env" in options and words[:1] not in (["run"], ["jar"])
+
+
+def _run_process(popen, words, input=None, **options):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    if input is not None:
+        pipes["stdin"] = subprocess.PIPE
+    with popen([*GUAGUA, *words], text=True, **pipes, **options) as process:
+        try:
+            stdout, stderr = process.communicate(input, timeout=PATIENCE_S)
+        finally:
+            process.kill()
+    return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
+
+
+def _checked(finished, status):
     assert finished.returncode == status, finished.stderr
     assert "Traceback" not in finished.stderr
     return finished
@@ -121,7 +165,7 @@ def is_gone(process):
         return True
 
 
-def wait_until(condition, timeout_s=60):
+def wait_until(condition, timeout_s=PATIENCE_S):
     deadline = time.monotonic() + timeout_s
     while not (outcome := condition()):
         assert time.monotonic() < deadline, "gave up waiting"

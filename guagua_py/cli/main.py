@@ -23,8 +23,6 @@ from guagua_py.cli.options import (
 )
 from guagua_py.cli.scoring_commands import evaluate, export, predict
 
-_STARTED_AT = time.time()
-
 _attached_option = click.option("--attached", is_flag=True, hidden=True)
 
 
@@ -45,12 +43,13 @@ for _command in (check, predict, evaluate, export):
 @click.option("--launcher", metavar="NAME", help="Where workers start: local, ray or spark.")
 def run(overwrite: bool, resume: bool, **options: Any) -> None:
     """Start a master and workers, and train. Any that dies is replaced."""
+    started_at = time.time()
     with startup.importing():
         from guagua_py.launch.supervisor import supervise
 
         exits.show_logs()
         refuse_resuming_nowhere(resume, job := read_job(**options))
-    sys.exit(supervise(job, ["--overwrite"] * overwrite + ["--resume"] * resume, _STARTED_AT))
+    sys.exit(supervise(job, ["--overwrite"] * overwrite + ["--resume"] * resume, started_at))
 
 
 @guagua.command()
@@ -66,7 +65,7 @@ def run(overwrite: bool, resume: bool, **options: Any) -> None:
 )
 @click.option("--tls-ca", type=Path, metavar="FILE", help="The authority that issued it.")
 @click.option("--private-dir", type=Path, hidden=True)
-@click.option("--started-at", type=float, default=_STARTED_AT, hidden=True)
+@click.option("--started-at", type=float, default=time.time, hidden=True)
 @_attached_option
 def master(
     tls_cert: Path | None,
@@ -180,6 +179,7 @@ def jar(arguments: tuple[str, ...], yarn: bool, only_print: bool, overwrite: boo
     Its flags: -i, -w, -m, -wr, -mr, -c N, -n, -z, -Dkey=value, -conf FILE, and Hadoop's.
     Ours: -o DIR, --workers N, --launcher NAME, and any native key with -D.
     """
+    started_at = time.time()
     from guagua_py.config.resolve import job_yaml
     from guagua_py.launch.supervisor import supervise
 
@@ -188,7 +188,7 @@ def jar(arguments: tuple[str, ...], yarn: bool, only_print: bool, overwrite: boo
     if only_print:
         click.echo(job_yaml(job), nl=False)
     else:
-        sys.exit(supervise(job, ["--overwrite"] * overwrite + ["--resume"] * resume, _STARTED_AT))
+        sys.exit(supervise(job, ["--overwrite"] * overwrite + ["--resume"] * resume, started_at))
 
 
 def _respelled(words: list[str]) -> list[str]:

@@ -6,18 +6,18 @@ A child's standard input is a pipe that nobody writes to. It closes when the lau
 import logging
 import os
 import signal
-import subprocess
 import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from subprocess import PIPE, Popen, TimeoutExpired
 from typing import TypeAlias
 
 import psutil
 
 from guagua_py.startup import DEFAULT_ENVIRONMENT
 
-Process: TypeAlias = subprocess.Popen[bytes]
+Process: TypeAlias = Popen[bytes]
 
 _LOOKS = 10
 
@@ -31,9 +31,9 @@ def start(*arguments: str) -> Process:
         | dict(os.environ)
         | {"PYTHONPATH": os.pathsep.join(path or os.getcwd() for path in sys.path)}
     )
-    return subprocess.Popen(
+    return Popen(
         [sys.executable, "-P", "-m", "guagua_py", *arguments, "--attached"],
-        stdin=subprocess.PIPE,
+        stdin=PIPE,
         # A pool of BLAS threads would only spin at start-up; a shard computes on one.
         env=environment | {"OPENBLAS_NUM_THREADS": "1"},
         start_new_session=True,
@@ -69,7 +69,7 @@ def stop(process: Process, grace_s: float) -> None:
     process.send_signal(signal.SIGCONT)
     try:
         process.wait(grace_s)
-    except subprocess.TimeoutExpired:
+    except TimeoutExpired:
         process.kill()
     reap(process)
 

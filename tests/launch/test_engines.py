@@ -15,7 +15,7 @@ import guagua_py as gg
 from guagua_py.launch.spark import session_settings
 from guagua_py.runtime.output.status import recorded_status
 from guagua_py.storage import remote
-from tests.support import PROGRAMS, guagua, is_gone, make_job, needs_services, run_here, wait_until
+from tests.support import PROGRAMS, guagua_process, is_gone, make_job, needs_services, run_here, wait_until
 
 JOB = {"input.shard_bytes": "100KB", "iterations": 8}
 
@@ -149,7 +149,9 @@ class TestSpark:
 
 @needs_services
 def test_a_wrong_ray_address_is_told_at_once(table):
-    said = guagua("run", "-i", table, "--launcher=ray", "-Dcluster.address=127.0.0.1:1", status=2).stderr
+    said = guagua_process(
+        "run", "-i", table, "--launcher=ray", "-Dcluster.address=127.0.0.1:1", status=2
+    ).stderr
     assert "found no Ray cluster" in said
 
 
