@@ -21,6 +21,7 @@ import urllib.request
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
+from importlib.util import find_spec
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -40,15 +41,19 @@ def run(*command: object, **options: object) -> None:
 
 
 def fetch() -> None:
-    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
-    wanted = [each for name in ("hdfs", "ray", "spark") for each in extras[name]]
     with ThreadPoolExecutor() as pool:
-        steps = [
-            pool.submit(run, sys.executable, "-m", "pip", "install", "--quiet", *wanted),
-            pool.submit(fetch_servers),
-        ]
+        steps = [pool.submit(install_clients), pool.submit(fetch_servers)]
     for step in steps:
         step.result()
+
+
+def install_clients() -> None:
+    """Install the hdfs, ray and spark extras, unless ./dev or an earlier run has."""
+    if all(find_spec(module) for module in ("hdfs_native", "requests", "ray", "pyspark")):
+        return
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+    requirements = [*extras["hdfs"], *extras["ray"], *extras["spark"]]
+    run(sys.executable, "-m", "pip", "install", "--quiet", *requirements)
 
 
 def fetch_servers() -> None:
@@ -66,7 +71,8 @@ def fetch_servers() -> None:
         for package in Path(folder).glob("*.deb"):
             run("dpkg", "-x", package, folder)
         jars = [jar for jar in Path(folder, "pyspark/jars").iterdir() if HADOOP_JARS.match(jar.name)]
-        (chosen := Path(folder, "chosen")).mkdir()
+        chosen = Path(folder, "chosen")
+        chosen.mkdir()
         for jar in (*jars, *Path(folder, "usr/share/java").glob("*.jar")):
             shutil.copy(jar, chosen)
         shutil.move(chosen, FETCHED / "jars")
@@ -161,6 +167,11 @@ def live_data_nodes() -> int:
         return json.load(page)["beans"][0]["NumLiveDataNodes"]
 
 
+def s3_answers() -> bool:
+    with socket.create_connection(("127.0.0.1", S3)):
+        return True
+
+
 def wait_for(folder: Path, name: str, is_up: Callable[[], object]) -> None:
     deadline = time.monotonic() + 120
     while time.monotonic() < deadline:
@@ -177,10 +188,11 @@ def main(command: list[str]) -> int:
         del os.environ[name]
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
     with tempfile.TemporaryDirectory(prefix="guagua-services-") as scratch, ExitStack() as stack:
-        start_s3(stack, folder := Path(scratch))
+        folder = Path(scratch)
+        start_s3(stack, folder)
         start_hdfs(stack, folder)
         wait_for(folder, "namenode", lambda: live_data_nodes() == DATA_NODES)
-        wait_for(folder, "s3", lambda: socket.create_connection(("127.0.0.1", S3)).close() is None)
+        wait_for(folder, "s3", s3_answers)
         os.environ.update(
             GUAGUA_SERVICES=scratch,
             XDG_STATE_HOME=scratch,
