@@ -1,5 +1,6 @@
-"""Chooses who computes a pass: a build of the fused C kernel, or NumPy."""
+"""This module chooses and calls a kernel: a build of the fused C code, or NumPy."""
 
+import math
 import os
 import platform
 from dataclasses import dataclass
@@ -19,11 +20,13 @@ except ImportError:
 else:
     COMPILED = True
 
-_UNWANTED = np.empty(0)
+_NO_OUTPUT = np.empty(0)  # the C code skips an output whose buffer is empty
 
 
 @dataclass(frozen=True)
 class Kernel:
+    """A kernel computes a network's pass over tiles of rows. `available` lists the names."""
+
     name: str
 
     def run(
@@ -35,45 +38,51 @@ class Kernel:
         logits: Array | None = None,
         dropout: Dropout | None = None,
     ) -> float:
-        """The weighted sum of the rows' losses. Adds its gradient to `gradient`, which is float64."""
+        """Return the weighted sum of the rows' losses, and add its gradient to the float64 `gradient`."""
         if self.name == "numpy":
             return numpy_pass.run(network, weights, tiles, gradient, logits, dropout)
         if weights.dtype != np.float32 or tiles.dtype != np.float32:
             raise TypeError("the C kernel computes in float32")
+        target_count = tiles.shape[1] - network.sizes[0] - 1  # a row is inputs, targets and a weight
         return _fused.run(
             self.name,
             network.size_array,
-            tiles.shape[1] - network.sizes[0] - 1,
+            target_count,
             network.activation,
             network.head,
             network.flat_spot,
-            *((dropout.threshold, dropout.seed) if dropout else (0, 0)),
+            dropout.threshold if dropout else 0,
+            dropout.seed if dropout else 0,
             weights,
             tiles,
-            _UNWANTED if gradient is None else gradient,
-            _UNWANTED if logits is None else logits,
+            _NO_OUTPUT if gradient is None else gradient,
+            _NO_OUTPUT if logits is None else logits,
         )
 
     def score(self, network: Network, weights: Array, tiles: Array) -> tuple[float, Array]:
-        """The summed loss, and the logits as (outputs, rows), with the last tile's filling."""
+        """Return the summed loss, and the logits as (outputs, rows) with the last tile's padding."""
         logits = np.empty((len(tiles), network.sizes[-1], TILE_ROWS), weights.dtype)
-        return self.run(network, weights, tiles, logits=logits), from_tiles(logits)
+        loss = self.run(network, weights, tiles, logits=logits)
+        return loss, from_tiles(logits)
 
     def nearest(
         self, points: Array, centres: Array, panels: Array, weights: Array | None
     ) -> tuple[Array, ...]:
-        """For `clusters.Centres`, on a build of the C kernel."""
-        which, distances = np.empty(len(points), np.int32), np.empty(len(points), np.float32)
-        sums, totals = np.zeros_like(centres), np.zeros(len(centres) + 1)
+        """Run a k-means step in C for `clustering.Centres`. Without weights it only assigns the points."""
+        labels = np.empty(len(points), np.int32)
+        distances = np.empty(len(points), np.float32)
+        sums = np.zeros_like(centres)
+        totals = np.zeros(len(centres) + 1)
         if weights is None:
-            weights = sums = _UNWANTED
-        points, width = np.ascontiguousarray(points, np.float32), centres.shape[1]
-        _fused.nearest(self.name, width, points, centres, panels, weights, sums, totals, which, distances)
-        return which, distances, sums, totals
+            weights = sums = _NO_OUTPUT
+        points = np.ascontiguousarray(points, np.float32)
+        width = centres.shape[1]
+        _fused.nearest(self.name, width, points, centres, panels, weights, sums, totals, labels, distances)
+        return labels, distances, sums, totals
 
     @property
     def fingerprint(self) -> str:
-        """Equal on two hosts that compute the same bytes."""
+        """Return a text that is equal on two hosts if they compute the same bytes."""
         if self.name != "numpy":
             return "fused"
         from threadpoolctl import threadpool_info
@@ -87,35 +96,41 @@ class Kernel:
 
 
 def gather(blocks: list[Array], block_rows: int, positions: Array) -> Array:
-    """Tiles of the float32 rows at these positions. Every block but the last is full."""
+    """Copy the float32 rows at these positions into tiles. Every block but the last must be full."""
     width = blocks[0].shape[1]
-    tiles = aligned_empty((-(-len(positions) // TILE_ROWS), width, TILE_ROWS), np.float32)
+    tile_count = math.ceil(len(positions) / TILE_ROWS)
+    tiles = aligned_empty((tile_count, width, TILE_ROWS), np.float32)
     _fused.gather(blocks, block_rows, width, np.ascontiguousarray(positions, np.int64), tiles)
     return tiles
 
 
 def sparse_product(rows: tuple[Array, Array, Array], vector: Array, length: int, backward: bool) -> Array:
-    """Of CSR rows in int32 and float32, or `backward` of their transpose, with a vector."""
+    """Multiply CSR rows of int32 and float32 by a vector; if `backward`, multiply their transpose."""
     product = np.zeros(length, np.float32)
     _fused.sparse_product(*rows, backward, np.ascontiguousarray(vector, np.float32), product)
     return product
 
 
 def available() -> list[str]:
-    """Fastest first."""
-    builds = [name for name in ("avx512", "avx2", "neon") if COMPILED and _fused.supports(name)]
+    """Return the names of the kernels that this host can run, fastest first."""
+    if not COMPILED:
+        return ["numpy"]
+    builds = [name for name in ("avx512", "avx2", "neon") if _fused.supports(name)]
     return [*builds, "numpy"]
 
 
 def choose(dtype: str = "float32") -> Kernel:
+    """Return the fastest kernel for this dtype, or the one that GUAGUA_KERNEL forces."""
     forced = os.environ.get("GUAGUA_KERNEL", "").strip().lower()
     if forced and forced not in available():
         raise ConfigError(f"GUAGUA_KERNEL is {forced!r}, but this host can run only {', '.join(available())}")
-    return Kernel("numpy" if dtype == "float64" else forced or available()[0])
+    if dtype == "float64":
+        return Kernel("numpy")
+    return Kernel(forced or available()[0])
 
 
 def why_only_numpy() -> str | None:
-    """A notice for a host without the fused kernel."""
+    """Return a notice for the user if this host cannot run the C kernel."""
     if not COMPILED:
         return (
             "running on NumPy, which is slower: the C kernel was not built at installation; "

@@ -12,7 +12,7 @@
 
 #define MAX_LAYERS 256
 
-/* In the order of the enums in network.py. */
+/* In the order of the enums in network/architecture.py. */
 enum activation { SIGMOID, TANH, RELU };
 enum head { LINEAR_SQUARED, SIGMOID_SQUARED, SIGMOID_LOG, SOFTMAX_LOG };
 

@@ -1,6 +1,6 @@
-"""The network's pass over sparse rows. It costs by their non-zeros, however many inputs there are."""
+"""This module has a network's pass over sparse rows. Its cost follows the non-zeros, not the inputs."""
 
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, TypedDict
 
 import numpy as np
 
@@ -10,120 +10,144 @@ from guagua_py.learn.network import numpy_pass
 from guagua_py.learn.network.architecture import Network
 from guagua_py.learn.network.dropout import Dropout
 
-Gradient: TypeAlias = Array | dict[str, Any]
-"""Dense, or the sorted positions `at` with their `values` and the dense `size`."""
-
 _DENSE_FROM_SHARE = 1 / 16
 
 
+class SparseGradient(TypedDict):
+    """A sparse gradient has `values` at the sorted positions `at`, in a vector of `size` weights."""
+
+    at: Array
+    values: Array
+    size: int
+
+
+Gradient: TypeAlias = Array | SparseGradient
+
+
 class SparseRows(NamedTuple):
+    """A block of rows is a CSR matrix over just the inputs that it uses, if those are few."""
+
     starts: Array
     columns: Array
-    """Positions in `used`, or without it the inputs themselves."""
+    """These are positions in `used`, or the inputs' own numbers if `used` is empty."""
     values: Array
     used: Array
-    """The inputs that these rows have; empty where there are more values than inputs."""
+    """The rows use these inputs. It is left empty if the rows have more values than there are inputs."""
     targets: Array
     row_weights: Array
 
     @property
     def spans_all_inputs(self) -> bool:
-        return len(self.values) > len(self.used) == 0
+        return len(self.used) == 0 and len(self.values) > 0
 
     def inputs_at(self, positions: Array | slice) -> Array:
-        return self.columns[positions] if self.spans_all_inputs else self.used[self.columns[positions]]
+        """Return the numbers of the inputs that the values at these positions belong to."""
+        columns = self.columns[positions]
+        return columns if self.spans_all_inputs else self.used[columns]
 
 
 def pack(
     inputs: int, starts: Array, indices: Array, values: Array, targets: Array, row_weights: Array
 ) -> SparseRows:
-    used, columns = (
-        (np.empty(0, np.int32), indices) if len(values) > inputs else np.unique(indices, return_inverse=True)
-    )
+    """Make a block from the arrays of a CSR matrix that has `inputs` columns."""
+    if len(values) > inputs:
+        used = np.empty(0, np.int32)
+        columns = indices
+    else:
+        used, columns = np.unique(indices, return_inverse=True)
     index_type = np.int32 if len(values) < 1 << 31 else np.int64
     return SparseRows(
         starts.astype(index_type), columns.astype(index_type), values, used, targets, row_weights
     )
 
 
-def take(inputs: int, rows: SparseRows, which: Array) -> SparseRows:
-    firsts = rows.starts[which]
-    lengths = rows.starts[which + 1] - firsts
+def take(inputs: int, rows: SparseRows, chosen: Array) -> SparseRows:
+    """Make a block of the rows with the chosen numbers."""
+    old_starts = rows.starts[chosen]
+    lengths = rows.starts[chosen + 1] - old_starts
     starts = np.append(0, np.cumsum(lengths))
-    at = np.repeat(firsts - starts[:-1], lengths) + np.arange(starts[-1])
-    return pack(
-        inputs, starts, rows.inputs_at(at), rows.values[at], rows.targets[:, which], rows.row_weights[which]
-    )
+    positions = np.repeat(old_starts - starts[:-1], lengths) + np.arange(starts[-1])
+    indices = rows.inputs_at(positions)
+    values = rows.values[positions]
+    return pack(inputs, starts, indices, values, rows.targets[:, chosen], rows.row_weights[chosen])
 
 
 def join(inputs: int, parts: list[SparseRows]) -> SparseRows:
+    """Make one block of several."""
+    lengths = np.concatenate([np.diff(part.starts) for part in parts])
     return pack(
         inputs,
-        np.append(0, np.cumsum(np.concatenate([np.diff(part.starts) for part in parts]))),
-        np.concatenate([part.inputs_at(slice(None)) for part in parts]),
-        np.concatenate([part.values for part in parts]),
-        np.concatenate([part.targets for part in parts], axis=1),
-        np.concatenate([part.row_weights for part in parts]),
+        starts=np.append(0, np.cumsum(lengths)),
+        indices=np.concatenate([part.inputs_at(slice(None)) for part in parts]),
+        values=np.concatenate([part.values for part in parts]),
+        targets=np.concatenate([part.targets for part in parts], axis=1),
+        row_weights=np.concatenate([part.row_weights for part in parts]),
     )
 
 
 def run(
     network: Network, weights: Array, rows: SparseRows, with_gradient: bool, dropout: Dropout | None = None
 ) -> tuple[float, Array, Gradient | None]:
-    """The summed loss, the logits and the gradient."""
-    first, *upper = network.layers(weights)
-    needed = first[:, :-1] if rows.spans_all_inputs else first.take(rows.used, axis=1)
-    sums = [np.zeros(layer.shape) for layer in upper] if with_gradient else None
+    """Return the summed loss, the logits and, if it is asked for, the gradient."""
+    first_layer, *upper_layers = network.layers(weights)
+    used_weights = first_layer[:, :-1] if rows.spans_all_inputs else first_layer.take(rows.used, axis=1)
+    upper_gradients = None
+    if with_gradient:
+        upper_gradients = [np.zeros(layer.shape) for layer in upper_layers]
     with np.errstate(over="ignore", invalid="ignore"):  # the caller checks that the loss is finite
-        z = _product(rows, needed, len(rows.row_weights), backward=False) + first[:, -1:]
-        kept = list(dropout.kept(network, 0, z.shape[1])) if dropout else []
+        z = _product(rows, used_weights, len(rows.row_weights), backward=False) + first_layer[:, -1:]
+        masks = list(dropout.kept(network, 0, z.shape[1])) if dropout else []
         loss, logits, deltas = numpy_pass.above_first_layer(
-            network, upper, z, rows.targets, rows.row_weights, sums, kept
+            network, upper_layers, z, rows.targets, rows.row_weights, upper_gradients, masks
         )
-        if sums is None:
+        if upper_gradients is None:
             return loss, logits, None
-        first_sums = np.column_stack(
-            [_product(rows, deltas, needed.shape[1], backward=True), deltas.sum(axis=1)]
-        )
-    values = (
-        np.concatenate([first_sums, *sums], axis=None, dtype=weights.dtype) if sums else first_sums.ravel()
-    )
+        input_gradient = _product(rows, deltas, used_weights.shape[1], backward=True)
+        first_gradient = np.column_stack([input_gradient, deltas.sum(axis=1)])
+    if upper_gradients:
+        values = np.concatenate([first_gradient, *upper_gradients], axis=None, dtype=weights.dtype)
+    else:
+        values = first_gradient.ravel()
     if rows.spans_all_inputs:
         return loss, logits, values
-    units, width = first.shape
-    at = np.arange(units)[:, None] * width + np.append(rows.used, width - 1)
-    return (
-        loss,
-        logits,
-        {"at": np.append(at, np.arange(first.size, len(weights))), "values": values, "size": len(weights)},
-    )
+    positions = _gradient_positions(first_layer, rows.used, len(weights))
+    return loss, logits, SparseGradient(at=positions, values=values, size=len(weights))
+
+
+def _gradient_positions(first_layer: Array, used: Array, weight_count: int) -> Array:
+    """Return the positions of the used inputs' weights, the first biases, and all the upper layers."""
+    units, width = first_layer.shape
+    within_unit = np.append(used, width - 1)
+    in_first_layer = np.arange(units)[:, None] * width + within_unit
+    return np.append(in_first_layer, np.arange(first_layer.size, weight_count))
 
 
 def _product(rows: SparseRows, by_unit: Array, length: int, backward: bool) -> Array:
-    """From (units, inputs) to (units, rows), or `backward` the other way."""
-    if len(by_unit) == 1 and kernels.COMPILED and rows.values.itemsize == rows.starts.itemsize == 4:
-        return kernels.sparse_product(rows[:3], by_unit[0], length, backward)[None]
+    """Multiply by the rows: from (units, inputs) to (units, rows), or if `backward` the other way."""
+    is_32_bit = rows.values.itemsize == 4 and rows.starts.itemsize == 4
+    if len(by_unit) == 1 and kernels.COMPILED and is_32_bit:
+        csr = (rows.starts, rows.columns, rows.values)
+        return kernels.sparse_product(csr, by_unit[0], length, backward)[None]
     from scipy.sparse import csr_array
 
-    shape = (by_unit.shape[1], length) if backward else (length, by_unit.shape[1])
-    matrix = csr_array((rows.values, rows.columns, rows.starts), shape=shape)
-    return np.asarray((matrix.T if backward else matrix) @ by_unit.T).T
+    parts = (rows.values, rows.columns, rows.starts)
+    if backward:
+        matrix = csr_array(parts, shape=(by_unit.shape[1], length)).T
+    else:
+        matrix = csr_array(parts, shape=(length, by_unit.shape[1]))
+    return np.asarray(matrix @ by_unit.T).T
 
 
 def add(left: Gradient | None, right: Gradient | None) -> Gradient | None:
-    """Reuses the arguments' memory. The sum turns dense once that is cheaper."""
-    if left is None or right is None:
-        return right if left is None else left
-    if (
-        isinstance(left, dict)
-        and isinstance(right, dict)
-        and len(left["at"]) + len(right["at"]) < left["size"] * _DENSE_FROM_SHARE
-    ):
-        at = np.concatenate([left["at"], right["at"]])
-        order = np.argsort(at, kind="stable")
-        starts = np.flatnonzero(np.diff(at[order], prepend=-1))
-        values = np.add.reduceat(np.concatenate([left["values"], right["values"]])[order], starts)
-        return left | {"at": at[order[starts]], "values": values}
+    """Add two gradients, reusing their memory. The sum turns dense once that is cheaper."""
+    if left is None:
+        return right
+    if right is None:
+        return left
+    if isinstance(left, dict) and isinstance(right, dict):
+        value_count = len(left["at"]) + len(right["at"])
+        if value_count < left["size"] * _DENSE_FROM_SHARE:
+            return _add_sparse(left, right)
     if isinstance(left, dict):
         left, right = right, left
     total = dense(left)
@@ -134,13 +158,26 @@ def add(left: Gradient | None, right: Gradient | None) -> Gradient | None:
     return total
 
 
-def scaled(gradient: Gradient, gains: Array) -> Gradient:
+def _add_sparse(left: SparseGradient, right: SparseGradient) -> SparseGradient:
+    positions = np.concatenate([left["at"], right["at"]])
+    values = np.concatenate([left["values"], right["values"]])
+    order = np.argsort(positions, kind="stable")
+    positions = positions[order]
+    run_starts = np.flatnonzero(np.diff(positions, prepend=-1))
+    sums = np.add.reduceat(values[order], run_starts)
+    return SparseGradient(at=positions[run_starts], values=sums, size=left["size"])
+
+
+def scaled(gradient: Gradient, factors: Array) -> Gradient:
+    """Multiply each entry of the gradient by its weight's factor."""
     if isinstance(gradient, dict):
-        return gradient | {"values": gradient["values"] * gains[gradient["at"]]}
-    return np.asarray(gradient * gains)
+        values = gradient["values"] * factors[gradient["at"]]
+        return SparseGradient(at=gradient["at"], values=values, size=gradient["size"])
+    return np.asarray(gradient * factors)
 
 
 def dense(gradient: Gradient) -> Array:
+    """Return the gradient as a full vector."""
     if not isinstance(gradient, dict):
         return gradient
     total = np.zeros(gradient["size"], gradient["values"].dtype)

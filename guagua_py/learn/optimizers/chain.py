@@ -1,4 +1,7 @@
-"""What an update rule is, and the links that go before one: clipping and penalties."""
+"""This module defines an optimizer step (`Rule`), and the steps before one: clipping and penalties.
+
+Rules compose as in Optax: each transforms the gradient for the next, and the last returns the step.
+"""
 
 import math
 from collections.abc import Callable
@@ -9,52 +12,61 @@ import numpy as np
 from guagua_py.arrays import Array
 
 State: TypeAlias = dict[str, Any]
+"""A rule chooses its state's keys. They are stored in checkpoints, so they must never be renamed."""
 
 
 class RuleContext(NamedTuple):
+    """A rule gets this beside the gradient."""
+
     rate: float
-    """`update.rate`, after this iteration's decay."""
+    """The learning rate is `update.rate` after this iteration's decay."""
     rows: float
-    """The training rows."""
+    """The gradient is a mean over this many training rows."""
     loss_at: Callable[[Array], float]
-    """The mean loss with its L2 penalty. For other weights than the current ones, it costs a round."""
+    """Call this for the mean loss with its L2 penalty. Any weights but the current ones cost a round."""
 
 
 class Rule:
-    """A link of the chain from the mean gradient to the step. It keeps what it remembers in its state."""
+    """A rule is an optimizer, or a transformation of the gradient before one.
+
+    It keeps everything that it remembers in its state, so that a checkpoint can hold it.
+    """
 
     def init(self, weights: Array) -> State:
+        """Return the state before the first update."""
         return {}
 
     def update(
         self, gradient: Array, state: State, weights: Array, context: RuleContext
     ) -> tuple[Array, State]:
-        """The next link's gradient, or from the last link the step to add; and the new state."""
+        """Return the transformed gradient (from an optimizer, the step to add) and the next state."""
         raise NotImplementedError(f"{type(self).__name__} has no update method")
 
 
 class Converged(Exception):
-    """A rule can lower the loss no further."""
+    """An optimizer raises this when it can lower the loss no further."""
 
 
 class Chain(Rule):
-    def __init__(self, *links: Rule) -> None:
-        self._links = {str(n): link for n, link in enumerate(links)}
+    """A chain applies several rules in order, and keeps each one's state under its position."""
+
+    def __init__(self, *rules: Rule) -> None:
+        self._rules = {str(position): rule for position, rule in enumerate(rules)}
 
     def init(self, weights: Array) -> State:
-        return {key: link.init(weights) for key, link in self._links.items()}
+        return {key: rule.init(weights) for key, rule in self._rules.items()}
 
     def update(
         self, gradient: Array, state: State, weights: Array, context: RuleContext
     ) -> tuple[Array, State]:
-        after = {}
-        for key, link in self._links.items():
-            gradient, after[key] = link.update(gradient, state[key], weights, context)
-        return gradient, after
+        next_state = {}
+        for key, rule in self._rules.items():
+            gradient, next_state[key] = rule.update(gradient, state[key], weights, context)
+        return gradient, next_state
 
 
 class Processor(Rule):
-    """A link without state, from a function of the gradient and the weights."""
+    """A processor makes a stateless rule from a function of the gradient and the weights."""
 
     def __init__(self, process: Callable[[Array, Array], Array]) -> None:
         self._process = process
@@ -66,52 +78,64 @@ class Processor(Rule):
 
 
 def clip_value(low: float, high: float) -> Rule:
+    """Return a rule that clamps each entry of the gradient."""
     return Processor(lambda gradient, _: np.clip(gradient, low, high))
 
 
-def clip_norm(bound: float) -> Rule:
+def clip_norm(max_norm: float) -> Rule:
+    """Return a rule that shortens the gradient to this L2 norm if it is longer."""
+
     def rescale(gradient: Array, weights: Array) -> Array:
         norm = math.sqrt(dot(gradient, gradient))
-        return gradient * (bound / norm) if norm > bound else gradient
+        if norm > max_norm:
+            return gradient * (max_norm / norm)
+        return gradient
 
     return Processor(rescale)
 
 
 class Penalty(NamedTuple):
+    """A penalty is the strength of L1 or L2 regularization, and the weights that it spares."""
+
     strength: float
     exempt: Array
-    """The positions of the biases."""
+    """The weights at these positions are biases, which are not regularized."""
 
     def per_weight(self, factors: Array) -> Array:
+        """Return the strength times each weight's factor, with zero for the exempt weights."""
         products = self.strength * factors
         products[self.exempt] = 0
         return products
 
 
-class _Penalised(Rule):
+class _Regularized(Rule):
     def __init__(self, rule: Rule, penalty: Penalty) -> None:
-        self._rule, self._penalty = rule, penalty
+        self._rule = rule
+        self._penalty = penalty
 
     def init(self, weights: Array) -> State:
         return self._rule.init(weights)
 
 
-class WithL2(_Penalised):
-    """Adds strength / 2 * |weights|² to the loss that a rule sees."""
+class WithL2(_Regularized):
+    """This wrapper adds strength / 2 * |weights|² to the loss that an optimizer sees."""
 
     def update(
         self, gradient: Array, state: State, weights: Array, context: RuleContext
     ) -> tuple[Array, State]:
-        def loss_at(point: Array) -> float:
-            return context.loss_at(point) + dot(self._penalty.per_weight(point.astype(float)), point) / 2
+        def penalized_loss_at(point: Array) -> float:
+            loss = context.loss_at(point)
+            penalty_gradient = self._penalty.per_weight(point.astype(float))
+            return loss + dot(penalty_gradient, point) / 2
 
-        pull = self._penalty.per_weight(weights)
-        pull += gradient
-        return self._rule.update(pull, state, weights, RuleContext(context.rate, context.rows, loss_at))
+        penalized_gradient = self._penalty.per_weight(weights)
+        penalized_gradient += gradient
+        penalized_context = RuleContext(context.rate, context.rows, penalized_loss_at)
+        return self._rule.update(penalized_gradient, state, weights, penalized_context)
 
 
-class WithL1(_Penalised):
-    """Adds strength * |weights|₁. A weight stops at zero instead of crossing it, so many stay there."""
+class WithL1(_Regularized):
+    """This wrapper adds strength * |weights|₁. A weight stops at zero instead of crossing it."""
 
     def update(
         self, gradient: Array, state: State, weights: Array, context: RuleContext
@@ -122,18 +146,25 @@ class WithL1(_Penalised):
 
 
 def pseudo_gradient(gradient: Array, weights: Array, l1: Penalty) -> Array:
-    """Andrew and Gao's: at a weight of zero, only what the gradient has beyond the penalty."""
+    """Return the gradient under an L1 penalty, as Andrew and Gao define it.
+
+    The penalty has no derivative at a weight of zero. There, only the part of the gradient that exceeds
+    the penalty counts.
+    """
     strengths = l1.per_weight(np.ones_like(weights))
     at_zero = gradient - np.clip(gradient, -strengths, strengths)
-    return np.asarray(np.where(weights == 0, at_zero, gradient + strengths * np.sign(weights)))
+    elsewhere = gradient + strengths * np.sign(weights)
+    return np.asarray(np.where(weights == 0, at_zero, elsewhere))
 
 
 def within_orthant(step: Array, weights: Array, slope: Array, l1: Penalty) -> Array:
-    leaves = np.sign(weights + step) != np.sign(np.where(weights == 0, -slope, weights))
-    leaves[l1.exempt] = False
-    return np.where(leaves, -weights, step)
+    """Shorten the step so that no penalized weight changes its sign. A zero may only move downhill."""
+    allowed_sign = np.sign(np.where(weights == 0, -slope, weights))
+    leaves_orthant = np.sign(weights + step) != allowed_sign
+    leaves_orthant[l1.exempt] = False
+    return np.where(leaves_orthant, -weights, step)
 
 
 def dot(left: Array, right: Array) -> float:
-    """Not BLAS, whose last bits depend on the CPU."""
+    """Return the dot product in float64. It avoids BLAS, whose last bits depend on the CPU."""
     return float(np.add.reduce(np.multiply(left, right, dtype=np.float64)))

@@ -1,7 +1,7 @@
-"""L-BFGS with a backtracking line search, and under an L1 penalty OWL-QN (Andrew and Gao, 2007)."""
+"""This module has L-BFGS with a backtracking line search, and OWL-QN (Andrew and Gao, 2007) for L1."""
 
 import math
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -17,14 +17,19 @@ from guagua_py.learn.optimizers.chain import (
     within_orthant,
 )
 
-_FEWEST_PAIRS, _MOST_PAIRS, _REMEMBERED_NUMBERS = 10, 100, 1 << 20
-_ENOUGH_OF_THE_PROMISE = 1e-4
-_RECENT_PAIRS = 20
-_MOST_TRIALS = 40
+_History: TypeAlias = list[list[Any]]
+"""Each entry is a correction pair with its curvature: [step, change of the gradient, their dot product]."""
+
+_MIN_PAIRS = 10
+_MAX_PAIRS = 100
+_HISTORY_BUDGET = 1 << 20  # pairs times weights
+_PAIRS_FOR_SCALING = 20
+_SUFFICIENT_DECREASE = 1e-4  # Armijo's constant
+_MAX_LINE_SEARCH_TRIALS = 40
 
 
 class Lbfgs(Rule):
-    """`rate` is the length of the first step."""
+    """L-BFGS uses the learning rate only as the length of its first step."""
 
     def __init__(self, l1: Penalty | None = None) -> None:
         self._l1 = l1
@@ -35,58 +40,109 @@ class Lbfgs(Rule):
     def update(
         self, gradient: Array, state: State, weights: Array, context: RuleContext
     ) -> tuple[Array, State]:
-        pairs = state["pairs"]
-        if state["step"] is not None:
-            change = gradient - state["gradient"]
-            if (curvature := dot(state["step"], change)) > 1e-10 * dot(change, change):
-                room = min(_MOST_PAIRS, max(_FEWEST_PAIRS, _REMEMBERED_NUMBERS // len(weights)))
-                pairs = [*pairs, [state["step"], change, curvature]][-room:]
+        pairs = _updated_history(state, gradient)
         slope = pseudo_gradient(gradient, weights, self._l1) if self._l1 else gradient
-        # Old pairs can mislead; the newest alone still gives the steepest descent a fitting length.
-        for remembered in (pairs, pairs[-1:]) if pairs[1:] else (pairs,):
-            direction = self._direction(slope, remembered, weights, context.rate)
-            if (step := self._search(direction, slope, weights, context)) is not None:
-                return step, {"pairs": remembered, "step": (weights + step) - weights, "gradient": gradient}
+        histories = [pairs]
+        if len(pairs) > 1:
+            # Old pairs can mislead; the newest alone still gives the steepest descent a fitting length.
+            histories.append(pairs[-1:])
+        for history in histories:
+            direction = self._direction(slope, history, weights, context.rate)
+            step = self._line_search(direction, slope, weights, context)
+            if step is not None:
+                rounded_step = (weights + step) - weights
+                return step, {"pairs": history, "step": rounded_step, "gradient": gradient}
         raise Converged
 
-    def _direction(self, slope: Array, pairs: list[list[Any]], weights: Array, rate: float) -> Array:
+    def _direction(self, slope: Array, pairs: _History, weights: Array, rate: float) -> Array:
+        """Return the search direction, by the two-loop recursion."""
         direction = -slope.astype(np.float64)
         if not pairs:
-            return direction * (rate / (math.sqrt(dot(slope, slope)) or 1))
+            norm = math.sqrt(dot(slope, slope)) or 1
+            return direction * (rate / norm)
         if self._l1:
-            # The curvature among the weights that can move is what counts for the step.
-            free = (weights != 0) | (slope != 0)
-            parts = [(step * free, change * free) for step, change, _ in pairs]
-            pairs = [[*part, curvature] for part in parts if (curvature := dot(*part)) > 0] or pairs
-        shares = []
+            can_move = (weights != 0) | (slope != 0)
+            pairs = _restricted_history(pairs, can_move)
+        alphas = []
         for step, change, curvature in reversed(pairs):
-            shares.append(dot(step, direction) / curvature)
-            direction -= shares[-1] * change
-        # Unexplored directions are usually taken to curve like the last one. On a problem that takes long
-        # they are flatter, and a bolder guess saves iterations.
-        guesses = pairs[-1:] if len(pairs) <= _RECENT_PAIRS else pairs[-_RECENT_PAIRS:]
-        direction *= max(curvature / dot(change, change) for _, change, curvature in guesses)
+            alpha = dot(step, direction) / curvature
+            direction -= alpha * change
+            alphas.append(alpha)
+        direction *= _initial_scale(pairs)
         for step, change, curvature in pairs:
-            direction += (shares.pop() - dot(change, direction) / curvature) * step
+            beta = dot(change, direction) / curvature
+            direction += (alphas.pop() - beta) * step
         return direction
 
-    def _search(self, direction: Array, slope: Array, weights: Array, context: RuleContext) -> Array | None:
-        """A step that keeps enough of the fall that the slope promises; None once rounding hides any."""
-        start, length = self._objective(weights, context), 1.0
-        rounding = float(np.finfo(weights.dtype).eps) * max(abs(start), 1e-6) / 64
-        for _ in range(_MOST_TRIALS):
-            if -length * dot(slope, direction) <= rounding:
+    def _line_search(
+        self, direction: Array, slope: Array, weights: Array, context: RuleContext
+    ) -> Array | None:
+        """Return a step that decreases the loss enough, or None once rounding hides any decrease."""
+        start_loss = self._objective(weights, context)
+        rounding_error = float(np.finfo(weights.dtype).eps) * max(abs(start_loss), 1e-6) / 64
+        length = 1.0
+        for _ in range(_MAX_LINE_SEARCH_TRIALS):
+            if -length * dot(slope, direction) <= rounding_error:
                 return None
             step = (length * direction).astype(weights.dtype)
-            step = within_orthant(step, weights, slope, self._l1) if self._l1 else step
-            promise = -dot(slope, step)
-            fall = start - self._objective(weights + step, context) if promise > 0 else math.nan
-            if fall > 0 and fall >= _ENOUGH_OF_THE_PROMISE * promise:
+            if self._l1:
+                step = within_orthant(step, weights, slope, self._l1)
+            expected_decrease = -dot(slope, step)
+            decrease = math.nan
+            if expected_decrease > 0:  # an uphill step is not worth a round
+                decrease = start_loss - self._objective(weights + step, context)
+            if decrease > 0 and decrease >= _SUFFICIENT_DECREASE * expected_decrease:
                 return step
-            # The minimum of the parabola through what was promised and what came.
-            length *= min(0.5, max(0.1, promise / 2 / (promise - fall))) if math.isfinite(fall) else 0.1
+            length *= _backtracking_factor(expected_decrease, decrease)
         return None
 
     def _objective(self, weights: Array, context: RuleContext) -> float:
-        penalty = self._l1.per_weight(np.abs(weights, dtype=np.float64)).sum() if self._l1 else 0
-        return context.loss_at(weights) + float(penalty)
+        penalty = 0.0
+        if self._l1:
+            penalty = float(self._l1.per_weight(np.abs(weights, dtype=np.float64)).sum())
+        return context.loss_at(weights) + penalty
+
+
+def _updated_history(state: State, gradient: Array) -> _History:
+    """Return the history with the last step's pair added, if that has a positive curvature."""
+    pairs: _History = state["pairs"]
+    step = state["step"]
+    if step is None:
+        return pairs
+    change = gradient - state["gradient"]
+    curvature = dot(step, change)
+    if curvature > 1e-10 * dot(change, change):
+        max_pairs = min(_MAX_PAIRS, max(_MIN_PAIRS, _HISTORY_BUDGET // len(gradient)))
+        return [*pairs, [step, change, curvature]][-max_pairs:]
+    return pairs
+
+
+def _restricted_history(pairs: _History, can_move: Array) -> _History:
+    """Restrict the pairs to the weights that can move under L1, as only their curvature shapes the step."""
+    restricted = []
+    for step, change, _ in pairs:
+        free_step = step * can_move
+        free_change = change * can_move
+        curvature = dot(free_step, free_change)
+        if curvature > 0:
+            restricted.append([free_step, free_change, curvature])
+    return restricted or pairs
+
+
+def _initial_scale(pairs: _History) -> float:
+    """Return the guess at the inverse curvature of the directions that the pairs do not span.
+
+    The textbook takes it from the last pair. On a problem that takes long, those directions are flatter,
+    and the boldest guess of the recent pairs saves iterations.
+    """
+    count = _PAIRS_FOR_SCALING if len(pairs) > _PAIRS_FOR_SCALING else 1
+    scales: list[float] = [curvature / dot(change, change) for _, change, curvature in pairs[-count:]]
+    return max(scales)
+
+
+def _backtracking_factor(expected_decrease: float, decrease: float) -> float:
+    """Return the factor that moves a step toward the minimum of the parabola through the failed trial."""
+    if not math.isfinite(decrease):
+        return 0.1
+    minimum = expected_decrease / 2 / (expected_decrease - decrease)
+    return min(0.5, max(0.1, minimum))

@@ -1,4 +1,4 @@
-"""The update rules. Each takes the mean gradient, and returns the step to add to the weights.
+"""This module has the built-in optimizers. Each takes the mean gradient, and returns the step to add.
 
 Guagua defined RPROP, Manhattan and Quickprop on the gradient summed over rows, and their constants depend
 on that scale. The others follow torch.optim.
@@ -19,6 +19,8 @@ from guagua_py.learn.optimizers.lbfgs import Lbfgs
 
 @dataclass(frozen=True)
 class Sgd(Rule):
+    """SGD steps against the gradient, with plain or Nesterov momentum if that is set."""
+
     momentum: float = 0.0
     nesterov: bool = False
 
@@ -37,10 +39,12 @@ class Sgd(Rule):
 
 @dataclass(frozen=True)
 class Adam(Rule):
+    """Adam takes `momentum` as β₁, and has 0.999 as β₂."""
+
     momentum: float = 0.9
 
     def init(self, weights: Array) -> State:
-        # Running products, as the last bits of a power depend on the C library.
+        # "faded" holds β₁ᵗ and β₂ᵗ as running products, as the last bits of a power depend on the C library.
         return {"mean": np.zeros_like(weights), "square": np.zeros_like(weights), "faded": [1.0, 1.0]}
 
     def update(
@@ -48,13 +52,17 @@ class Adam(Rule):
     ) -> tuple[Array, State]:
         mean = self.momentum * state["mean"] + (1 - self.momentum) * gradient
         square = 0.999 * state["square"] + 0.001 * gradient * gradient
-        faded = [state["faded"][0] * self.momentum, state["faded"][1] * 0.999]
-        root = math.sqrt(1 - faded[1])
-        step = (-context.rate * root / (1 - faded[0])) * mean / (np.sqrt(square) + 1e-8 * root)
-        return step, {"mean": mean, "square": square, "faded": faded}
+        beta1_power = state["faded"][0] * self.momentum
+        beta2_power = state["faded"][1] * 0.999
+        square_correction = math.sqrt(1 - beta2_power)
+        corrected_rate = context.rate * square_correction / (1 - beta1_power)
+        step = -corrected_rate * mean / (np.sqrt(square) + 1e-8 * square_correction)
+        return step, {"mean": mean, "square": square, "faded": [beta1_power, beta2_power]}
 
 
 class Adagrad(Rule):
+    """Adagrad divides each weight's gradient by the root of its summed squares."""
+
     def init(self, weights: Array) -> State:
         return {"squares": np.zeros_like(weights)}
 
@@ -62,10 +70,13 @@ class Adagrad(Rule):
         self, gradient: Array, state: State, weights: Array, context: RuleContext
     ) -> tuple[Array, State]:
         squares = state["squares"] + gradient * gradient
-        return -context.rate * gradient / (np.sqrt(squares) + 1e-10), {"squares": squares}
+        step = -context.rate * gradient / (np.sqrt(squares) + 1e-10)
+        return step, {"squares": squares}
 
 
 class Rmsprop(Sgd):
+    """RMSprop is SGD on a gradient that is divided by its running root mean square."""
+
     def init(self, weights: Array) -> State:
         return {"square": np.zeros_like(weights), **super().init(weights)}
 
@@ -73,11 +84,14 @@ class Rmsprop(Sgd):
         self, gradient: Array, state: State, weights: Array, context: RuleContext
     ) -> tuple[Array, State]:
         square = 0.99 * state["square"] + 0.01 * gradient * gradient
-        step, state = super().update(gradient / (np.sqrt(square) + 1e-8), state, weights, context)
+        normalized = gradient / (np.sqrt(square) + 1e-8)
+        step, state = super().update(normalized, state, weights, context)
         return step, state | {"square": square}
 
 
 class Manhattan(Rule):
+    """The Manhattan rule moves each weight by the learning rate, against its gradient's sign."""
+
     def update(
         self, gradient: Array, state: State, weights: Array, context: RuleContext
     ) -> tuple[Array, State]:
@@ -85,7 +99,7 @@ class Manhattan(Rule):
 
 
 class Rprop(Rule):
-    """RPROP with weight backtracking. `rate` is the first step's size."""
+    """RPROP adapts a step size per weight, starting from the learning rate, and backtracks on a flip."""
 
     def init(self, weights: Array) -> State:
         zeros = np.zeros_like(weights)
@@ -94,20 +108,26 @@ class Rprop(Rule):
     def update(
         self, gradient: Array, state: State, weights: Array, context: RuleContext
     ) -> tuple[Array, State]:
-        size = state["size"] if state["size"][0] else np.full_like(weights, context.rate)
+        size = state["size"]
+        if not size[0]:  # `init` does not know the learning rate
+            size = np.full_like(weights, context.rate)
         summed = gradient * context.rows
         agreement = summed * state["gradient"]
-        kept, flipped = agreement >= 1e-13, agreement <= -1e-13
-        # Masks as factors of 0 and 1: np.where would guess wrong at every other weight.
-        steady, grows, shrinks = (mask.astype(size.dtype) for mask in (~(kept | flipped), kept, flipped))
+        same_sign = agreement >= 1e-13
+        flipped = agreement <= -1e-13
+        # The masks become factors of 0 and 1, as np.where would mispredict a branch at every other weight.
+        steady = (~(same_sign | flipped)).astype(size.dtype)
+        grows = same_sign.astype(size.dtype)
+        shrinks = flipped.astype(size.dtype)
         size = steady * size + grows * np.minimum(size * 1.2, 50) + shrinks * np.maximum(size * 0.5, 1e-6)
+        # Where the sign flipped, the last step is undone and the gradient is forgotten.
         summed *= 1 - shrinks
         step = -(shrinks * state["step"] + _sign(summed, 1e-13) * size)
         return step, {"gradient": summed, "step": step, "size": size}
 
 
 class Quickprop(Rule):
-    """Fahlman's Quickprop with Encog's constants. `rate` bounds a step's growth over the last."""
+    """Fahlman's Quickprop has Encog's constants here. The learning rate bounds a step's growth."""
 
     def init(self, weights: Array) -> State:
         return {"gradient": np.zeros_like(weights), "step": np.zeros_like(weights)}
@@ -115,27 +135,35 @@ class Quickprop(Rule):
     def update(
         self, gradient: Array, state: State, weights: Array, context: RuleContext
     ) -> tuple[Array, State]:
-        rate, last, last_slope = context.rate, state["step"], state["gradient"]
+        rate = context.rate
+        last_step = state["step"]
+        last_slope = state["gradient"]
         slope = gradient + (1e-4 / context.rows) * weights
-        direction = np.sign(last)
-        descent = np.where((slope * direction < 0) | (last == 0), -0.35 * slope, 0)
+        direction = np.sign(last_step)
+        still_downhill = slope * direction < 0
+        descent = np.where(still_downhill | (last_step == 0), -0.35 * slope, 0)
+        too_far = slope * direction <= rate / (1 + rate) * last_slope * direction
         # Equal slopes have no parabola through them; such a weight takes the bounded step.
-        bend = last_slope - slope
-        bounded = (slope * direction <= rate / (1 + rate) * last_slope * direction) | (bend == 0)
-        step = descent + np.where(bounded, rate * last, last * slope / np.where(bounded, 1, bend))
+        slope_change = last_slope - slope
+        bounded = too_far | (slope_change == 0)
+        to_minimum = last_step * slope / np.where(bounded, 1, slope_change)
+        step = descent + np.where(bounded, rate * last_step, to_minimum)
         return step, {"gradient": gradient, "step": step}
 
 
 def _sign(values: Array, zero_below: float) -> Array:
+    """Return 1 or -1 for each value, or 0 where its magnitude is below `zero_below`."""
     return np.subtract(values >= zero_below, values <= -zero_below, dtype=values.dtype)
 
 
 class BuiltInRule(NamedTuple):
+    """An entry of `RULES` says how to build an optimizer, and which settings apply to it."""
+
     build: Callable[..., Rule]
     default_rate: float
     takes_momentum: bool = False
     sizes_its_steps: bool = False
-    """Then a decay of the rate would mean nothing."""
+    """Such an optimizer refuses a decay of the learning rate, which would have no effect."""
 
 
 RULES = {
