@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import tarfile
 import zipfile
 
 import pytest
@@ -13,15 +14,41 @@ import pytest
 from guagua_py.learn import kernels
 from tests.support import ROOT
 
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("packaging")]
 
-@pytest.mark.parametrize("compiler", [{}, {"CC": "/no/such/compiler"}], ids=["compiler", "none"])
-def test_a_wheel_trains(tmp_path, compiler):
-    source = tmp_path / "source"
-    shutil.copytree(
-        ROOT, source, ignore=shutil.ignore_patterns(".*", "*.so", "*.egg-info", "build", "dist", "*out")
-    )
-    build = [sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, source]
-    subprocess.run(build, env=os.environ | compiler, check=True)
+
+def build(hook, source, destination, **environment):
+    """Call a hook of the build backend, as pip does."""
+    code = f"import sys, setuptools.build_meta as backend; backend.{hook}(sys.argv[1])"
+    command = [sys.executable, "-c", code, destination]
+    subprocess.run(command, cwd=source, env=os.environ | environment, check=True)
+
+
+@pytest.fixture(scope="module")
+def sdist(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sdist")
+    built_files = shutil.ignore_patterns(".*", "__pycache__", "*.so", "*.egg-info", "build", "dist", "*out")
+    shutil.copytree(ROOT, folder / "source", ignore=built_files)
+    build("build_sdist", folder / "source", folder)
+    (archive,) = folder.glob("*.tar.gz")
+    return archive
+
+
+def quick_compiler(folder):
+    """Return a compiler that does not optimize. The editable installation has tried the optimized build."""
+    script = folder / "cc"
+    script.write_text(f'#!/bin/sh\nexec {sysconfig.get_config_var("CC")} "$@" -O0\n')
+    script.chmod(0o755)
+    return str(script)
+
+
+@pytest.mark.parametrize("has_compiler", [True, False], ids=["compiler", "none"])
+def test_a_wheel_trains(tmp_path, sdist, has_compiler):
+    with tarfile.open(sdist) as archive:
+        archive.extractall(tmp_path / "unpacked", filter="data")
+    (source,) = (tmp_path / "unpacked").iterdir()
+    compiler = quick_compiler(tmp_path) if has_compiler else "/no/such/compiler"
+    build("build_wheel", source, tmp_path, CC=compiler)
     (wheel,) = tmp_path.glob("*.whl")
     with zipfile.ZipFile(wheel) as archive:
         archive.extractall(tmp_path / "installed")
@@ -35,6 +62,6 @@ def test_a_wheel_trains(tmp_path, compiler):
     )
     assert finished.returncode == 0, finished.stderr
     kernel = json.loads((tmp_path / "out/summary.json").read_text())["kernel"]
-    assert kernel == ("numpy" if compiler else kernels.available()[0])
-    assert any(tmp_path.glob("installed/guagua_py.data.formats.delimited._scanner*.so")) != bool(compiler)
+    assert kernel == (kernels.available()[0] if has_compiler else "numpy")
+    assert any(tmp_path.glob("installed/guagua_py/data/formats/delimited/_scanner*.so")) == has_compiler
     assert finished.stderr.count("running on NumPy") == (kernel == "numpy")

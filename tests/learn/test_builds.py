@@ -18,7 +18,8 @@ from tests.support import ROOT
 
 HERE, SOURCES = Path(__file__).parent, ROOT / "guagua_py/learn/kernel"
 NATIVE = [name for name in kernels.available() if name != "numpy"]
-SANITIZE = ["-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+# Unoptimized code compiles several times sooner, and leaves every access for the sanitizers to check.
+SANITIZE = ["-O0", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 ON_X86 = platform.machine() == "x86_64"
 
 
@@ -68,10 +69,12 @@ def run_harness(folder, compiler, source, build, flags, emulator=()):
         "-Wno-psabi",
         *flags,
         f"-DBUILD=pass_{build}",
-        *[f"-DNEAREST_BUILD=nearest_{build}"] * (build != "avx512"),
     ]
+    has_clustering = build != "avx512"
+    if has_clustering:
+        command.append(f"-DNEAREST_BUILD=nearest_{build}")
     subprocess.run([*command, f"-I{SOURCES}", source, HERE / "harness.c", "-lm", "-o", program], check=True)
-    if build != "avx512":
+    if has_clustering:
         check_clustering([*emulator, program, "cluster"])
     cases = b""
     for network, weights, tiles, dropout in all_cases():
@@ -86,6 +89,7 @@ def test_the_installed_builds_agree(expected):
     assert {results_of(name) for name in NATIVE} == {expected}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NATIVE)
 @pytest.mark.parametrize(
     ("compiler", "flags"), [("gcc", SANITIZE), ("clang", ["-O3"])], ids=["sanitized", "clang"]
@@ -94,14 +98,16 @@ def test_native_builds_agree_under_sanitizers_and_clang(tmp_path, expected, name
     assert run_harness(tmp_path, compiler, SOURCES / f"{name}.c", name, flags) == expected
 
 
+@pytest.mark.slow
 def test_neon_agrees(tmp_path, expected):
     compiler, emulator = ("aarch64-linux-gnu-gcc", ["qemu-aarch64"]) if ON_X86 else ("cc", [])
     flags = ["-O3", "-static"] if ON_X86 else ["-O3"]
     assert run_harness(tmp_path, compiler, SOURCES / "neon.c", "neon", flags, emulator) == expected
 
 
+@pytest.mark.slow
 def test_the_blocking_of_avx512_agrees_on_any_cpu(tmp_path, expected):
-    assert run_harness(tmp_path, "gcc", HERE / "sixteen_lanes.c", "avx512", ["-O1"]) == expected
+    assert run_harness(tmp_path, "gcc", HERE / "sixteen_lanes.c", "avx512", ["-O0"]) == expected
 
 
 def test_buffers_of_the_wrong_size_are_refused(expected):

@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-import torch
 
 from guagua_py.learn import kernels
 from guagua_py.learn.kernels import Kernel
@@ -28,7 +27,9 @@ def test_every_kernel_drops_the_same_units(name):
         np.testing.assert_allclose(found[1], wide[1], atol=1e-4 * max(1, np.abs(wide[1]).max()))
 
 
-def test_the_gradient_is_that_of_inverted_dropout_in_torch():
+@pytest.mark.slow
+@pytest.mark.xdist_group("torch")
+def test_the_gradient_is_that_of_inverted_dropout_in_torch(torch):
     random = np.random.default_rng(0)
     rows = np.column_stack([random.normal(size=(1500, 3)), random.integers(0, 2, 1500), np.ones(1500)])
     weights = random.normal(0, 0.3, NETWORK.weight_count)

@@ -17,6 +17,7 @@ def sharded(task, logits, outputs, targets, weights, shards):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shards", [1, 7])
 @pytest.mark.parametrize(("centre", "spread", "decimals"), [(0, 3, 9), (-9, 0.001, 9), (0, 1, 0)])
 def test_binary_metrics_agree_with_scikit_learn_for_spread_crowded_and_tied_scores(
@@ -51,7 +52,7 @@ def test_ks_and_gains_agree_with_sorting_the_rows():
         assert row["lift"] == pytest.approx(targets[top].mean() / targets.mean())
 
 
-def test_rankings_do_not_depend_on_the_sharding():
+def test_score_histograms_do_not_depend_on_the_sharding():
     random = np.random.default_rng(2)
     scores, positive = random.normal(size=150_000), random.random(150_000) < 0.5
     parts = [

@@ -1,10 +1,9 @@
-"""Each rule against its reference, and one contract over all of them."""
+"""Each optimizer follows its reference, and all of them keep one contract."""
 
 import json
 
 import numpy as np
 import pytest
-import torch
 
 from guagua_py.config.job import RULE_NAMES
 from guagua_py.learn.kernels import Kernel
@@ -76,10 +75,13 @@ def descend(rule, rates, dtype=np.float64, carry=lambda state: state):
             step, state = rule.update(gradient, state, weights, RuleContext(rate, 1000, bowl))
         except Converged:
             break
-        path.append(weights := weights + step)
+        weights = weights + step
+        path.append(weights)
     return np.array(path)
 
 
+@pytest.mark.slow
+@pytest.mark.xdist_group("torch")
 @pytest.mark.parametrize(
     ("name", "settings", "peer", "options"),
     [
@@ -95,36 +97,39 @@ def descend(rule, rates, dtype=np.float64, carry=lambda state: state):
     ],
 )
 @pytest.mark.parametrize("clipped", [False, True])
-def test_rules_follow_torch_step_by_step(name, settings, peer, options, clipped):
+def test_rules_follow_torch_step_by_step(torch, name, settings, peer, options, clipped):
     clipping = {"update__clip_value": [-0.3, 0.5], "update__clip_norm": 0.4} if clipped else {}
     rates = 0.05 * 0.98 ** np.arange(40)
     ours = descend(built(name, l2=0.1, exempt=BIAS[:0], **settings, **clipping), rates)
 
     weights = torch.zeros(4, dtype=torch.float64, requires_grad=True)
-    optimiser = getattr(torch.optim, peer)([weights], lr=0.05, weight_decay=0.1, **options)
-    schedule = torch.optim.lr_scheduler.ExponentialLR(optimiser, 0.98)
+    reference = getattr(torch.optim, peer)([weights], lr=0.05, weight_decay=0.1, **options)
+    schedule = torch.optim.lr_scheduler.ExponentialLR(reference, 0.98)
     for expected in ours:
         weights.grad = torch.tensor(CURVATURE @ (weights.detach().numpy() - GOAL))
         if clipped:
             weights.grad.clamp_(-0.3, 0.5)
             torch.nn.utils.clip_grad_norm_([weights], 0.4)
-        optimiser.step()
+        reference.step()
         schedule.step()
         # torch adds 1e-6 to the norm that it clips by.
         np.testing.assert_allclose(expected, weights.detach(), rtol=0, atol=1e-5 if clipped else 1e-12)
 
 
-def test_lbfgs_follows_torch_while_whole_steps_are_good_enough():
+@pytest.mark.slow
+@pytest.mark.xdist_group("torch")
+def test_lbfgs_follows_torch_while_whole_steps_are_good_enough(torch):
     scales = torch.linspace(0.5, 2, 30, dtype=torch.float64)
     theirs = torch.ones(30, dtype=torch.float64, requires_grad=True)
-    optimiser = torch.optim.LBFGS([theirs], max_iter=1, tolerance_change=0, tolerance_grad=0)
+    reference = torch.optim.LBFGS([theirs], max_iter=1, tolerance_change=0, tolerance_grad=0)
 
     def loss_of(weights):
         return (scales * (weights**2 + weights**4 / 20)).sum()
 
     def closure():
-        optimiser.zero_grad()
-        (loss := loss_of(theirs)).backward()
+        reference.zero_grad()
+        loss = loss_of(theirs)
+        loss.backward()
         return loss
 
     rule, ours = built("lbfgs"), np.ones(30)
@@ -135,7 +140,7 @@ def test_lbfgs_follows_torch_while_whole_steps_are_good_enough():
         context = RuleContext(first_length, 1, lambda weights: loss_of(torch.tensor(weights)).item())
         step, state = rule.update(gradient, state, ours, context)
         ours = ours + step
-        assert optimiser.step(closure) > loss_of(theirs)
+        assert reference.step(closure) > loss_of(theirs)
         np.testing.assert_allclose(ours, theirs.detach(), rtol=0, atol=1e-10)
 
 
@@ -167,9 +172,9 @@ def test_the_job_knows_every_rule():
 
 
 def rates_for(name):
-    recipe_ = RULES[name]
-    start = {"adam": 0.1, "rmsprop": 0.05, "adagrad": 1, "manhattan": 0.05}.get(name, recipe_.default_rate)
-    return (start * (1 if recipe_.sizes_its_steps else 0.99) ** np.arange(600)).tolist()
+    built_in = RULES[name]
+    start = {"adam": 0.1, "rmsprop": 0.05, "adagrad": 1, "manhattan": 0.05}.get(name, built_in.default_rate)
+    return (start * (1 if built_in.sizes_its_steps else 0.99) ** np.arange(600)).tolist()
 
 
 @pytest.mark.parametrize("name", RULES)
