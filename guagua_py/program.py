@@ -1,4 +1,4 @@
-"""This is the contract between the framework and an algorithm. It imports nothing else of the package."""
+"""A program implements this contract with the framework. The module imports nothing else of the package."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -11,7 +11,7 @@ DEFAULT_SHARD_COUNT = 128
 
 
 class Blocks(Protocol):
-    """This append-only list of array tuples stays in memory within the worker's budget, and spills beyond."""
+    """Blocks are an append-only list of array tuples, which spills to disk beyond the worker's budget."""
 
     def append(self, *arrays: Any) -> None: ...
 
@@ -33,7 +33,7 @@ class Shard(ABC):
     @property
     @abstractmethod
     def place(self) -> object:
-        """While `lines` runs, this is the last line that it gave. It prints as file:line."""
+        """While `lines` runs, the place is the last line that it gave. It prints as file:line."""
 
     @abstractmethod
     def lines(self, keep_blank: bool = False) -> Iterator[str]:
@@ -53,11 +53,11 @@ class Context(Protocol):
 
     @property
     def iteration(self) -> int:
-        """Iterations count from 1. This is 0 before the first, and the last one's number afterwards."""
+        """Iterations count from 1. The number is 0 before the first, and stays the last one's afterwards."""
 
     @property
     def settings(self) -> Any:
-        """This is the resolved job. A program's own settings are in `settings.params`."""
+        """The settings are the resolved job. A program's own settings are in `settings.params`."""
 
     @property
     def random(self) -> np.random.Generator:
@@ -72,7 +72,7 @@ class Context(Protocol):
 
 
 class WorkerContext(Context, Protocol):
-    """A worker hook gets this for one shard and one round."""
+    """A worker's hook gets this context for one shard and one round."""
 
     @property
     def shard(self) -> int: ...
@@ -89,11 +89,11 @@ class WorkerContext(Context, Protocol):
 
 
 class MasterContext(Context, Protocol):
-    """The master's hooks get this."""
+    """The master's hooks get this context."""
 
     @property
     def counters(self) -> Mapping[str, int]:
-        """These are the totals so far, over the master and all shards."""
+        """The counters hold the totals so far, over the master and all shards."""
 
     def round(
         self,
@@ -115,7 +115,7 @@ class MasterContext(Context, Protocol):
         """
 
     def report(self, **metrics: float | None) -> None:
-        """Add figures to this iteration's line of `metrics.jsonl`."""
+        """Add metrics to this iteration's line of `metrics.jsonl`."""
 
     def save(self, name: str, content: bytes | str) -> None:
         """Write a file into the output folder; it appears whole or not at all."""
@@ -128,7 +128,7 @@ class Interceptor:
     """An interceptor runs around the job and each iteration: before-hooks in order, after-hooks reversed.
 
     On the master, `value` is the state. On workers the hooks run per shard, and `value` is the broadcast
-    state, or after an iteration the shard's result. `context` is that side's.
+    state, or after an iteration the shard's result. `context` is the master's or the shard's.
     """
 
     def before_job(self, context: Any) -> None:
@@ -153,7 +153,7 @@ class Program(ABC):
     """
 
     job: Any
-    """These are the resolved settings. A program's own are in `job.params`."""
+    """The job holds the resolved settings. A program's own are in `job.params`."""
 
     declared_keys: Sequence[str] | None = None
     """The program reads these keys or sections of `model`, `update` and `local`. Any other is refused."""
@@ -164,7 +164,7 @@ class Program(ABC):
     params: Any
 
     schema: Any = None
-    """This is what `survey` returned, on the master and the workers, from `prepare` and `start` onwards."""
+    """The schema is what `survey` returned. Every hook from `prepare` and `start` on can read it."""
 
     master_interceptors: Sequence[Interceptor] = ()
     worker_interceptors: Sequence[Interceptor] = ()
@@ -176,7 +176,7 @@ class Program(ABC):
     """The input makes about this many shards. Large results want fewer; `configure` may set it."""
 
     named_code: Mapping[str, Any] = {}
-    """These are the classes and functions that the job's keys name."""
+    """This mapping holds the classes and functions that the job's keys name."""
 
     def configure(self, files: Sequence[Any]) -> None:  # noqa: B027
         """Look at the input on the master. What this stores on `self` travels to the workers."""
@@ -236,7 +236,7 @@ class Program(ABC):
     # method, and they still run when `update` and `finish` are overridden.
 
     def _before_update(self, state: Any, total: Any, context: MasterContext) -> None:  # noqa: B027
-        """Report figures on the state that went into this iteration."""
+        """Report metrics on the state that went into this iteration."""
 
     def _before_finish(self, state: Any, context: MasterContext) -> dict[str, Any]:
         """Save files, and return entries for `summary.json`."""
@@ -244,7 +244,7 @@ class Program(ABC):
 
 
 class RecordProgram(Program):
-    """This kind of program loads one line at a time."""
+    """A record program loads its shard one line at a time."""
 
     def before_load(self, shard: Shard) -> Any:
         """Return what the records are gathered in."""
@@ -267,12 +267,8 @@ class RecordProgram(Program):
 
 def add_up(left: Any, right: Any, path: tuple[str | int, ...] = ()) -> Any:
     """Add numbers and arrays, lists item by item, and dicts key by key. This reuses `left`."""
-    if _are_numbers(left) and _are_numbers(right) and left.shape == right.shape:
-        if left.dtype.kind in "biu" and left.itemsize < 8:
-            left = left.astype(np.int64)  # NumPy would or bools, and let small integers wrap around
-        if left.dtype == right.dtype:
-            return np.add(left, right, out=left)
-        return np.asarray(left + right)
+    if _is_numeric_array(left) and _is_numeric_array(right) and left.shape == right.shape:
+        return _add_arrays(left, right)
     if isinstance(left, (int, float)) and isinstance(right, (int, float)):
         return left + right
     if isinstance(left, dict) and isinstance(right, dict):
@@ -280,21 +276,33 @@ def add_up(left: Any, right: Any, path: tuple[str | int, ...] = ()) -> Any:
             left[key] = add_up(left.get(key), value, (*path, key))
         return left
     if isinstance(left, list) and isinstance(right, list) and len(left) == len(right):
-        return [add_up(a, b, (*path, n)) for n, (a, b) in enumerate(zip(left, right, strict=True))]
-    if left is None or right is None:
-        return right if left is None else left
+        return [add_up(item, right[index], (*path, index)) for index, item in enumerate(left)]
+    if left is None:
+        return right
+    if right is None:
+        return left
     name = "result" + "".join(f"[{step!r}]" for step in path)
     raise ValueError(
-        f"{name} cannot be added up: {_kind(left)} and {_kind(right)}; "
+        f"{name} cannot be added up: {_describe(left)} and {_describe(right)}; "
         "return numbers of the same shapes from every shard, or define combine()"
     )
 
 
-def _are_numbers(value: Any) -> bool:
+def _add_arrays(left: Any, right: Any) -> Any:
+    if left.dtype.kind in "biu" and left.itemsize < 8:
+        left = left.astype(np.int64)  # NumPy would add bools as a logical or, and let small integers overflow
+    if left.dtype == right.dtype:
+        return np.add(left, right, out=left)
+    return np.asarray(left + right)
+
+
+def _is_numeric_array(value: Any) -> bool:
     return isinstance(value, np.ndarray) and value.dtype.kind in "biufc"
 
 
-def _kind(value: Any) -> str:
+def _describe(value: Any) -> str:
     if isinstance(value, np.ndarray):
-        return f"an array of shape {value.shape}" if _are_numbers(value) else "an array of text"
-    return f"a list of {len(value)}" if isinstance(value, list) else f"a {type(value).__name__}"
+        return f"an array of shape {value.shape}" if _is_numeric_array(value) else "an array of text"
+    if isinstance(value, list):
+        return f"a list of {len(value)}"
+    return f"a {type(value).__name__}"

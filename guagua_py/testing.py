@@ -1,13 +1,14 @@
-"""For a program's unit tests and debugger: runs it in this process, and checks that it is pure."""
+"""These functions serve a program's unit tests and debugger: they run it here, and check that it is pure."""
 
 import copy
 import hashlib
+import math
 import pickle
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import zip_longest
-from typing import Any
+from typing import Any, NamedTuple
 
 from guagua_py.api import Call, Result, read_call
 from guagua_py.data.files.splits import ShardPlan
@@ -20,135 +21,168 @@ from guagua_py.runtime.master.lifecycle import plan_job
 from guagua_py.runtime.master.progress_listener import ProgressListener
 from guagua_py.runtime.output.checkpoints import JobProgress
 from guagua_py.runtime.output.folder import OutputFolder
-from guagua_py.runtime.protocol.pickling import ship
+from guagua_py.runtime.protocol.pickling import pickle_program
 from guagua_py.runtime.protocol.rounds import Effects, Request
 from guagua_py.runtime.protocol.shared_values import SharedValue
 from guagua_py.serialization import values
 
 __all__ = ["check_program", "run"]
 
-_CHECKED_ITERATIONS, _WANTED_SHARDS = 5, 4
+_CHECKED_ITERATIONS = 5
+_WANTED_SHARDS = 4
 
 
 def run(job: Any = None, /, *, data: Any = None, overwrite: bool = False, **settings: Any) -> Result:
-    """Like `guagua_py.run` and with the same results, but on this thread, where breakpoints work."""
+    """Run a job with the same results as `guagua_py.run`, but on this thread, where breakpoints work."""
     with read_call(job, data, settings) as call:
         program = call.program()
-        return call.result(
-            run_here(program, plan_job(program, call.job), call.private_dir, overwrite), program
-        )
+        shards = plan_job(program, call.job)
+        finished = run_here(program, shards, call.private_dir, overwrite)
+        return call.result(finished, program)
 
 
 def check_program(program: Any, job: Any = None, /, *, data: Any = None, **settings: Any) -> None:
-    """Raises AssertionError if the program's states would depend on its workers or on a crash.
+    """Raise AssertionError if the program's states would depend on its workers or on a crash.
 
-    It takes what `run` takes. Unless they say otherwise, it runs 5 iterations on about 4 shards.
+    It takes the arguments of `run`. Unless they say otherwise, it runs 5 iterations on about 4 shards.
     """
     settings = {"iterations": _CHECKED_ITERATIONS, **settings, "program": program, "output": None}
     with read_call(job, data, settings) as call:
         if not call.job.input.shard_bytes:
-            size = sum(shard.size for shard in plan_job(call.program(), call.job))
-            call = replace(
-                call,
-                job=replace(call.job, input=replace(call.job.input, shard_bytes=-(-size // _WANTED_SHARDS))),
-            )
+            call = _with_several_shards(call)
         history: list[JobProgress] = []
-        expected = _states(
-            call, InProcessRounds, keep=lambda progress: history.append(copy.deepcopy(progress))
-        )
-        for shards, trial, cause in _TRIALS:
-            _compare(expected, lambda shards=shards: _states(call, shards), trial, cause)  # type: ignore[misc]
+        expected = _run_for_digests(call, InProcessRounds, history=history)
+        for scenario in _SCENARIOS:
+            _check(call, scenario, expected)
         for progress in history[:_CHECKED_ITERATIONS]:
-            _compare(
-                expected,
-                lambda at=progress: expected[: at.iteration] + _states(call, InProcessRounds, at),  # type: ignore[misc]
+            scenario = _Scenario(
+                InProcessRounds,
                 f"resumed after iteration {progress.iteration}",
                 "keep all that the master remembers in the state or the schema, not on self",
+                resumed=progress,
             )
+            _check(call, scenario, expected[progress.iteration :])
 
 
-class _Repeating(InProcessRounds):
+class _RepeatingRounds(InProcessRounds):
+    """Each round is computed twice, as after a backup or a lost result."""
+
     def round(self, request: Request) -> tuple[Any, Effects]:
         super().round(request)
         return super().round(request)
 
 
-class _Forgetting(InProcessRounds):
+class _CacheDroppingRounds(InProcessRounds):
+    """Each round finds `context.cache` empty."""
+
     def round(self, request: Request) -> tuple[Any, Effects]:
-        self.holder.drop_caches()
+        self.store.drop_caches()
         return super().round(request)
 
 
-class _Moving(InProcessRounds):
+class _MovingRounds(InProcessRounds):
     """Each round finds the shards on a new worker, which takes them in the opposite order."""
 
     def __init__(self, program: Program, shards: Sequence[ShardPlan]) -> None:
         super().__init__(program, shards)
-        self._shipped, self._shards = ship(program), shards
-        self._schemas: list[Any] = []
-        self._shared: list[SharedValue] = []
+        self._pickled_program = pickle_program(program)
+        self._shards = shards
+        self._setup_steps: list[Callable[[InProcessRounds], None]] = []
 
     def share_value(self, shared: SharedValue) -> None:
-        self._shared.append(shared)
+        self._setup_steps.append(lambda worker: worker.share_value(shared))
 
     def share_schema(self, schema: Any) -> None:
-        self._schemas = [schema]
+        self._setup_steps.append(lambda worker: worker.share_schema(schema))
 
     def round(self, request: Request) -> tuple[Any, Effects]:
-        worker = InProcessRounds(pickle.loads(self._shipped), self._shards[::-1])
-        for shared in self._shared:
-            worker.share_value(shared)
-        for schema in self._schemas:
-            worker.share_schema(schema)
+        worker = InProcessRounds(pickle.loads(self._pickled_program), self._shards[::-1])
+        for step in self._setup_steps:
+            step(worker)
         return worker.round(request)
 
 
-_TRIALS: list[tuple[type[InProcessRounds], str, str]] = [
-    (
+class _Scenario(NamedTuple):
+    """A scenario is one way to run the job that must not change its states."""
+
+    rounds_class: type[InProcessRounds]
+    condition: str
+    advice: str
+    resumed: JobProgress | None = None
+
+
+_SCENARIOS = [
+    _Scenario(
         InProcessRounds,
         "run a second time",
         "draw random numbers from context.random, and keep clocks out of the state",
     ),
-    (_Repeating, "its computes are repeated", "compute must change neither its data, its state nor self"),
-    (_Forgetting, "its caches are dropped", "context.cache may hold only what data and state can rebuild"),
-    (
-        _Moving,
+    _Scenario(
+        _RepeatingRounds,
+        "its computes are repeated",
+        "compute must change neither its data, its state nor self",
+    ),
+    _Scenario(
+        _CacheDroppingRounds,
+        "its caches are dropped",
+        "context.cache may hold only what data and state can rebuild",
+    ),
+    _Scenario(
+        _MovingRounds,
         "its shards move to another worker",
         "worker hooks must leave self, the data and the state as they are",
     ),
 ]
 
 
-def _states(
+def _with_several_shards(call: Call) -> Call:
+    input_bytes = sum(shard.size for shard in plan_job(call.program(), call.job))
+    input_settings = replace(call.job.input, shard_bytes=math.ceil(input_bytes / _WANTED_SHARDS))
+    return replace(call, job=replace(call.job, input=input_settings))
+
+
+def _check(call: Call, scenario: _Scenario, expected: list[str]) -> None:
+    """Raise AssertionError unless the scenario's states have the expected digests."""
+    _, condition, advice, resumed = scenario
+    first_iteration = resumed.iteration if resumed else 0
+    try:
+        found = _run_for_digests(call, scenario.rounds_class, resumed)
+    except (GuaguaError, AttributeError, LookupError, TypeError, ValueError) as error:
+        raise AssertionError(f"the program fails when {condition}: {explain(error)}; {advice}") from error
+    for iteration, (wanted, digest) in enumerate(zip_longest(expected, found), first_iteration):
+        if wanted != digest:
+            where = f"after iteration {iteration}" if iteration else "at the start"
+            raise AssertionError(f"the program's state {where} differs when {condition}; {advice}")
+
+
+def _run_for_digests(
     call: Call,
-    shards: type[InProcessRounds],
+    rounds_class: type[InProcessRounds],
     resumed: JobProgress | None = None,
-    keep: Callable[[JobProgress], None] = lambda _: None,
+    history: list[JobProgress] | None = None,
 ) -> list[str]:
-    """A digest of the state at the start, and after each iteration."""
-    program, digests = call.program(), []
-    if program is call.code.get(call.job.program):
+    """Run the job, and return a digest of the state at the start and after each iteration.
+
+    `history` gets a copy of the progress at each of those points.
+    """
+    program = call.program()
+    if program is call.code.get(call.job.program):  # the caller gave an instance, which no run may change
         program = copy.deepcopy(program)
-    plans = plan_job(program, replace(call.job, output=str(call.private_dir)))
+    shards = plan_job(program, replace(call.job, output=str(call.private_dir)))
+    digests = []
 
-    def note(progress: JobProgress) -> None:
-        keep(progress)
-        content = [progress.state, [shared.digest for shared in progress.shared]]
-        digests.append(hashlib.sha256(b"".join(values.encode(content))).hexdigest())
+    def record(progress: JobProgress) -> None:
+        digests.append(_digest(progress))
+        if history is not None:
+            history.append(copy.deepcopy(progress))
 
-    rounds = shards(pickle.loads(ship(program)), plans)
-    Driver(program, rounds, OutputFolder(call.private_dir), ProgressListener(), time.time()).run(
-        resumed, note
-    )
+    rounds = rounds_class(pickle.loads(pickle_program(program)), shards)
+    driver = Driver(program, rounds, OutputFolder(call.private_dir), ProgressListener(), time.time())
+    driver.run(resumed, record)
     return digests
 
 
-def _compare(expected: list[str], states: Callable[[], list[str]], trial: str, cause: str) -> None:
-    try:
-        found = states()
-    except (GuaguaError, AttributeError, LookupError, TypeError, ValueError) as error:
-        raise AssertionError(f"the program fails when {trial}: {explain(error)}; {cause}") from error
-    for iteration, (wanted, digest) in enumerate(zip_longest(expected, found)):
-        if wanted != digest:
-            where = f"after iteration {iteration}" if iteration else "at the start"
-            raise AssertionError(f"the program's state {where} differs when {trial}; {cause}")
+def _digest(progress: JobProgress) -> str:
+    shared_digests = [shared.digest for shared in progress.shared]
+    encoded = values.encode([progress.state, shared_digests])
+    return hashlib.sha256(b"".join(encoded)).hexdigest()

@@ -1,9 +1,13 @@
-"""The values that states, messages and results are made of, and their form as bytes. No pickle."""
+"""States, messages and results are plain values. This module checks them and turns them into bytes.
+
+A plain value is None, a number, text, bytes, a NumPy array, or a list or string-keyed dict of those.
+No pickle is involved, so decoding runs no code.
+"""
 
 import json
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -13,62 +17,80 @@ from guagua_py.errors import JobError
 
 MAX_DEPTH = 64
 _ARRAY_KINDS = "biufcSU"
-_SCALARS = frozenset([type(None), bool, int, float, str, bytes])
+_SCALAR_TYPES = frozenset([type(None), bool, int, float, str, bytes])
 _LENGTH_BYTES = 8
 _to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
+_Path: TypeAlias = tuple[str | int, ...]
+"""A path is a value's name, followed by the keys and indexes that lead to one of its parts."""
+
 
 def plain(value: Any, name: str, copy: bool = False) -> Any:
-    """The value as it would arrive over the wire, so that no merge depends on whether it travelled."""
+    """Return the value as it would arrive over the wire, so that no merge depends on whether it travelled.
+
+    Raise JobError, which calls the value `name`, if a part is not plain. `copy` copies the arrays too.
+    """
     return _plain(value, copy, (name,))
 
 
-def _plain(value: Any, copy: bool, path: tuple[str | int, ...]) -> Any:
-    if type(value) in _SCALARS:
+def _plain(value: Any, copy: bool, path: _Path) -> Any:
+    if type(value) in _SCALAR_TYPES:
         return value
     if type(value) in (np.ndarray, np.memmap) and value.dtype.kind in _ARRAY_KINDS:
-        return np.array(value, order="C", copy=copy or None)
+        return np.array(value, order="C", copy=True if copy else None)
     if len(path) > MAX_DEPTH:
-        raise JobError(f"{_spelled(path[:4])}… is nested more than {MAX_DEPTH} deep")
+        raise JobError(f"{_format_path(path[:4])}… is nested more than {MAX_DEPTH} deep")
     if isinstance(value, dict):
         items = {}
         for key, item in value.items():
             if not isinstance(key, str):
-                raise JobError(f"{_spelled(path)} has the key {key!r}; keys must be strings")
+                raise JobError(f"{_format_path(path)} has the key {key!r}; keys must be strings")
             items[key] = _plain(item, copy, (*path, key))
         return items
     if isinstance(value, (list, tuple)):
-        return [_plain(item, copy, (*path, n)) for n, item in enumerate(value)]
-    if isinstance(value, np.generic) and value.dtype.kind in _ARRAY_KINDS and type(value.item()) in _SCALARS:
-        return value.item()
-    kind = (
-        f"{type(value).__name__} of {value.dtype}" if isinstance(value, np.ndarray) else type(value).__name__
-    )
+        return [_plain(item, copy, (*path, index)) for index, item in enumerate(value)]
+    if isinstance(value, np.generic) and value.dtype.kind in _ARRAY_KINDS:
+        scalar = value.item()
+        if type(scalar) in _SCALAR_TYPES:
+            return scalar
     raise JobError(
-        f"{_spelled(path)} is of type {kind}; "
+        f"{_format_path(path)} is of type {_type_name(value)}; "
         "use dicts, lists, numeric arrays, numbers, strings, bytes and None"
     )
 
 
-def _spelled(path: tuple[str | int, ...]) -> str:
-    return f"{path[0]}" + "".join(f"[{step!r}]" for step in path[1:])
+def _format_path(path: _Path) -> str:
+    name, *steps = path
+    return f"{name}" + "".join(f"[{step!r}]" for step in steps)
+
+
+def _type_name(value: Any) -> str:
+    name = type(value).__name__
+    return f"{name} of {value.dtype}" if isinstance(value, np.ndarray) else name
 
 
 def outline(value: Any, place: Callable[[Array, str], Any], name: str = "") -> Any:
-    """A plain value as JSON. `place` takes each array with its nearest key, and says where it went."""
+    """Return a plain value's structure as JSON, without the content of its arrays.
+
+    `place` gets each array and its nearest key. It stores the array, and returns where.
+    """
     if isinstance(value, np.ndarray):
         return {"array": [value.dtype.str, value.shape, place(value, name)]}
     if isinstance(value, bytes):
         return {"bytes": [len(value), place(np.frombuffer(value, np.uint8), name)]}
     if isinstance(value, dict):
         return {"dict": {key: outline(item, place, key) for key, item in value.items()}}
-    return [outline(item, place, name) for item in value] if isinstance(value, list) else value
+    if isinstance(value, list):
+        return [outline(item, place, name) for item in value]
+    return value
 
 
 def rebuild(item: Any, fetch: Callable[[Any, DTypeLike, int], Array]) -> Any:
-    """The value of an outline. `fetch` takes where an array went, its type and its length."""
+    """Return the value of an outline. `fetch` gets an array's place, type and length, and returns it."""
+    if isinstance(item, list):
+        return [rebuild(inner, fetch) for inner in item]
     if not isinstance(item, dict):
-        return [rebuild(inner, fetch) for inner in item] if isinstance(item, list) else item
+        return item
     if "dict" in item:
         return {key: rebuild(inner, fetch) for key, inner in item["dict"].items()}
     if "bytes" in item:
@@ -81,35 +103,43 @@ def rebuild(item: Any, fetch: Callable[[Any, DTypeLike, int], Array]) -> Any:
 
 
 def encode(value: Any) -> list[memoryview]:
-    """A plain value as pieces to send one after another: a JSON outline, then the arrays' own memory."""
+    """Return a plain value as pieces to send in order: a JSON outline, then the arrays' own memory."""
     pieces: list[memoryview] = []
     size = 0
 
     def place(array: Array, name: str) -> int:
         nonlocal size
-        start = size + -size % ALIGNMENT
-        pieces.extend([memoryview(bytes(start - size)), raw_bytes(array)])
+        padding = -size % ALIGNMENT
+        start = size + padding
+        pieces.append(memoryview(bytes(padding)))
+        pieces.append(raw_bytes(array))
         size = start + array.nbytes
         return start
 
     text = _to_json(outline(value, place)).encode()
-    text += b" " * (-(_LENGTH_BYTES + len(text)) % ALIGNMENT)
-    return [memoryview(len(text).to_bytes(_LENGTH_BYTES, "little") + text), *pieces]
+    text_padding = -(_LENGTH_BYTES + len(text)) % ALIGNMENT
+    text += b" " * text_padding
+    header = len(text).to_bytes(_LENGTH_BYTES, "little") + text
+    return [memoryview(header), *pieces]
 
 
 def decode(payload: Array) -> Any:
-    """Arrays are views of `payload`. Raises ValueError where it is malformed."""
-    end = _LENGTH_BYTES + int.from_bytes(payload[:_LENGTH_BYTES].tobytes(), "little")
-    body = payload[end:]
+    """Return the encoded value, whose arrays are views of `payload`. Raise ValueError if it is malformed."""
+    text_bytes = int.from_bytes(payload[:_LENGTH_BYTES].tobytes(), "little")
+    text_end = _LENGTH_BYTES + text_bytes
+    arrays = payload[text_end:]
+
+    def fetch(start: int, dtype: DTypeLike, count: int) -> Array:
+        return np.frombuffer(arrays, dtype, count, start)
+
     try:
-        return rebuild(
-            json.loads(str(payload[_LENGTH_BYTES:end].data, "ascii")),
-            lambda start, dtype, count: np.frombuffer(body, dtype, count, start),
-        )
+        text = str(payload[_LENGTH_BYTES:text_end].data, "ascii")
+        return rebuild(json.loads(text), fetch)
     except (KeyError, TypeError, AttributeError, OverflowError, RecursionError) as error:
         raise ValueError(repr(error)) from None
 
 
 def sent(value: Any) -> Any:
-    """A read-only copy of a plain value, as a worker would get it."""
-    return decode(np.frombuffer(b"".join(encode(value)), np.uint8))
+    """Return a read-only copy of a plain value, as a worker would get it."""
+    encoded = b"".join(encode(value))
+    return decode(np.frombuffer(encoded, np.uint8))

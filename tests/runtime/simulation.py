@@ -8,7 +8,7 @@ import operator
 import random
 from collections import Counter, deque
 
-from guagua_py.runtime.protocol.merge_tree import MergeTree, Span
+from guagua_py.runtime.protocol.merge_tree import MergeTree, ShardRange
 from guagua_py.runtime.scheduler import events as ev
 from guagua_py.runtime.scheduler.coordinator import Coordinator, Policy
 
@@ -26,48 +26,48 @@ class Worker:
         self.disconnect()
 
     def disconnect(self):
-        self.inbox, self.outbox, self.orders, self.ahead = deque(), deque(), deque(), deque()
-        self.round = self.hurried = None
+        self.inbox, self.outbox, self.commands, self.prefetch = deque(), deque(), deque(), deque()
+        self.round = self.streaming_round = None
         self.wanted = set(self.loaded)
-        self.credit = self.ahead_credit = 0.0
+        self.credit = self.prefetch_credit = 0.0
 
     def step(self):
         while self.inbox and self.world.draw.random() < 0.9:
             self.take(self.inbox.popleft())
-        self.credit = self.credit + self.speed if self.orders else 0
-        while self.orders and self.work(*self.orders[0]):
+        self.credit = self.credit + self.speed if self.commands else 0
+        while self.commands and self.work(*self.commands[0]):
             pass
-        self.ahead_credit = self.ahead_credit + self.speed if self.ahead else 0
-        while self.ahead and self.ahead_credit >= self.world.load_cost:
-            self.ahead_credit -= self.world.load_cost
-            self.load(self.ahead.popleft())
+        self.prefetch_credit = self.prefetch_credit + self.speed if self.prefetch else 0
+        while self.prefetch and self.prefetch_credit >= self.world.load_cost:
+            self.prefetch_credit -= self.world.load_cost
+            self.load(self.prefetch.popleft())
 
-    def take(self, order):
-        match order:
-            case ev.Load(_, shards, ahead):
+    def take(self, instruction):
+        match instruction:
+            case ev.Load(_, shards, prefetch):
                 self.wanted.update(shards)
                 self.outbox += [(ev.ShardLoaded(self.number, n), None) for n in shards if n in self.loaded]
-                self.ahead += shards if ahead else ()
+                self.prefetch += shards if prefetch else ()
             case ev.Drop(_, shards):
                 self.wanted.difference_update(shards)
                 self.loaded.difference_update(shards)
-            case ev.Compute(_, number, shards, is_trial):
+            case ev.Compute(_, number, shards, is_isolated):
                 assert self.wanted.issuperset(shards), "asked for a shard that it was not given"
                 if number != self.round:
-                    self.round, self.orders = number, deque()
-                if is_trial:  # a real worker waits for this to leave
-                    self.world.feed(ev.TrialBegun(self.number, number, shards[0]))
-                self.orders.append((deque(shards), self.world.new_tree()))
-            case ev.Hurry(_, number) if number == self.round:
-                self.hurried = number
-                for _, tree in self.orders:
+                    self.round, self.commands = number, deque()
+                if is_isolated:  # a real worker waits for this to leave
+                    self.world.feed(ev.IsolatedShardStarted(self.number, number, shards[0]))
+                self.commands.append((deque(shards), self.world.new_tree()))
+            case ev.StreamResults(_, number) if number == self.round:
+                self.streaming_round = number
+                for _, tree in self.commands:
                     self.flush(tree)
 
     def work(self, shards, tree):
         """Whether there is time for more."""
         if not shards:
             self.flush(tree)
-            self.orders.popleft()
+            self.commands.popleft()
         elif (shard := shards[0]) not in self.wanted:
             shards.popleft()
         else:
@@ -79,8 +79,8 @@ class Worker:
             if shard == self.world.poison and self.world.commits:
                 self.world.kill(self)
                 return False
-            tree.add(Span(shards.popleft(), shard + 1), [shard])
-            if self.hurried == self.round:
+            tree.add(ShardRange(shards.popleft(), shard + 1), [shard])
+            if self.streaming_round == self.round:
                 self.flush(tree)
         return True
 
@@ -133,31 +133,33 @@ class World:
 
     def feed(self, event, parts=None):
         committed = False
-        for order in self.coordinator.handle(event, self.steps * STEP_S):
-            self.seen[type(order).__name__] += 1
-            match order:
-                case ev.Merge(spans):
+        for instruction in self.coordinator.handle(event, self.steps * STEP_S):
+            self.seen[type(instruction).__name__] += 1
+            match instruction:
+                case ev.Merge(ranges):
                     assert event.round == self.round
-                    for span in spans:
-                        self.tree.add(span, parts[span])
+                    for shard_range in ranges:
+                        self.tree.add(shard_range, parts[shard_range])
                 case ev.Commit():
-                    self.check(order)
+                    self.check(instruction)
                     committed = True
                 case ev.Fail(shard):
                     self.failed = shard
                 case ev.Release(number):
                     if worker := self.connected.pop(number, None):
                         self.workers.remove(worker)
-                case ev.Load() | ev.Drop() | ev.Compute() | ev.Hurry() if order.worker in self.connected:
-                    self.connected[order.worker].inbox.append(order)
+                case ev.Load() | ev.Drop() | ev.Compute() | ev.StreamResults() if (
+                    instruction.worker in self.connected
+                ):
+                    self.connected[instruction.worker].inbox.append(instruction)
         if committed:
             self.open_round()
 
     def check(self, commit):
         assert commit.round == self.round
         for shard in commit.dropped:
-            self.tree.add(Span(shard, shard + 1), None)
-        assert list(self.tree.subtrees()) == [Span(0, len(self.sizes))]
+            self.tree.add(ShardRange(shard, shard + 1), None)
+        assert list(self.tree.subtrees()) == [ShardRange(0, len(self.sizes))]
         assert self.tree.total() == [shard for shard in range(len(self.sizes)) if shard not in commit.dropped]
         assert len(self.tree.total()) / len(self.sizes) >= (self.policy.min_ratio if self.may_drop else 1)
         self.seen["dropped"] += len(commit.dropped)
@@ -172,7 +174,7 @@ class World:
         self.cut(worker)
         self.workers.remove(worker)
 
-    def strike(self, fault):
+    def inject(self, fault):
         draw, worker = self.draw, self.draw.choice(self.workers)
         self.seen[fault] += 1
         if fault.startswith("kill"):
@@ -184,7 +186,7 @@ class World:
             self.cut(worker, draw.randint(0, 15))
             worker.dials_at = self.steps + draw.randint(1, 20)
         elif fault == "drain" and worker.number in self.connected:
-            worker.outbox.append((ev.DrainAsked(worker.number), None))
+            worker.outbox.append((ev.DrainRequested(worker.number), None))
         elif fault == "join":
             self.workers.append(Worker(self))
         elif fault == "slow":
@@ -203,7 +205,7 @@ class World:
             self.workers.append(Worker(self))
             self.workers[-1].dials_at = self.steps + self.draw.randint(1, 10)
         if self.steps < STORMY_STEPS and self.draw.random() < self.storm:
-            self.strike(self.draw.choice(FAULTS))
+            self.inject(self.draw.choice(FAULTS))
         for worker in self.draw.sample(self.workers, len(self.workers)):
             if self.steps < max(worker.frozen_until, worker.dials_at) or worker not in self.workers:
                 continue
@@ -230,7 +232,7 @@ class World:
             if self.steps == STORMY_STEPS:
                 goal = self.commits + ROUNDS_AFTER_THE_STORM
         if self.failed != self.poison:
-            # Chance alone can strike one shard's holder as often in a row as a poison would.
+            # Chance alone can inject one shard's worker as often in a row as a poison would.
             assert self.failed is not None
             assert self.seen["kill"] + self.seen["kill all"] + self.seen["cut off"] >= 3
             self.seen["unlucky"] += 1

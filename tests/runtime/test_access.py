@@ -14,7 +14,7 @@ from grpc_health.v1.health_pb2_grpc import HealthStub
 
 from guagua_py.runtime.protocol import join_file, wire
 from guagua_py.runtime.protocol.certificates import new_credentials
-from guagua_py.runtime.protocol.guagua_pb2 import Hello, Result, ToMaster
+from guagua_py.runtime.protocol.guagua_pb2 import Hello, RoundResult, ToMaster
 from guagua_py.runtime.protocol.guagua_pb2_grpc import MasterStub
 from guagua_py.runtime.worker.connection import open_channel
 from tests.support import guagua, wait_until
@@ -35,41 +35,41 @@ def call(channel, token=None, protocol=wire.PROTOCOL, frames=(HELLO,)):
 def test_strangers_are_refused_and_the_job_goes_on(tmp_path, table, spawn, listen):
     out = tmp_path / "out"
     master = spawn("master", "-i", table, "-o", out, "--workers", 2, "-Diterations=3", *listen)
-    ticket = wait_until(lambda: join_file.JoinFile.read(out / "join.json"))
+    joining = wait_until(lambda: join_file.JoinFile.read(out / "join.json"))
     assert stat.S_IMODE((out / "join.json").stat().st_mode) == 0o600
 
-    assert call(open_channel(ticket)) == grpc.StatusCode.UNAUTHENTICATED
-    assert call(open_channel(ticket), "guess") == grpc.StatusCode.UNAUTHENTICATED
-    assert call(open_channel(ticket), ticket.token, protocol="0") == grpc.StatusCode.FAILED_PRECONDITION
+    assert call(open_channel(joining)) == grpc.StatusCode.UNAUTHENTICATED
+    assert call(open_channel(joining), "guess") == grpc.StatusCode.UNAUTHENTICATED
+    assert call(open_channel(joining), joining.token, protocol="0") == grpc.StatusCode.FAILED_PRECONDITION
     for unreadable in (
-        ToMaster(result=Result(round=1), payload_bytes=3, chunk=b"abc"),
-        ToMaster(result=Result(round=1), payload_bytes=1 << 60),
-        ToMaster(result=Result(round=1), payload_bytes=5 << 20, chunk=bytes(5 << 20)),
+        ToMaster(result=RoundResult(round=1), payload_bytes=3, chunk=b"abc"),
+        ToMaster(result=RoundResult(round=1), payload_bytes=1 << 60),
+        ToMaster(result=RoundResult(round=1), payload_bytes=5 << 20, chunk=bytes(5 << 20)),
     ):
-        answer = call(open_channel(ticket), ticket.token, frames=[HELLO, unreadable])
+        answer = call(open_channel(joining), joining.token, frames=[HELLO, unreadable])
         assert answer in ([], grpc.StatusCode.RESOURCE_EXHAUSTED)
-    with open_channel(ticket) as channel:
+    with open_channel(joining) as channel:
         assert HealthStub(channel).Check(HealthCheckRequest()).status == HealthCheckResponse.SERVING
-    assert ticket.token not in " ".join(psutil.Process(master.pid).cmdline())
+    assert joining.token not in " ".join(psutil.Process(master.pid).cmdline())
     if listen:
         assert (
-            call(grpc.insecure_channel(ticket.address, wire.channel_options(15)), ticket.token)
+            call(grpc.insecure_channel(joining.address, wire.channel_options(15)), joining.token)
             == grpc.StatusCode.UNAVAILABLE
         )
-        impostor = replace(ticket, certificate=new_credentials().trusted)
-        assert call(open_channel(impostor), ticket.token) == grpc.StatusCode.UNAVAILABLE
-        taken = guagua("master", "-i", table, "-o", tmp_path / "other", "--listen", ticket.address, status=2)
+        impostor = replace(joining, certificate=new_credentials().trusted)
+        assert call(open_channel(impostor), joining.token) == grpc.StatusCode.UNAVAILABLE
+        taken = guagua("master", "-i", table, "-o", tmp_path / "other", "--listen", joining.address, status=2)
         assert "the port is taken" in taken.stderr
     else:
-        assert stat.S_IMODE(Path(ticket.address.removeprefix("unix:")).parent.stat().st_mode) == 0o700
+        assert stat.S_IMODE(Path(joining.address.removeprefix("unix:")).parent.stat().st_mode) == 0o700
         assert "another job is running" in guagua("master", "-i", table, "-o", out, status=2).stderr
-    replace(ticket, token="old").write(tmp_path / "old.json")
+    replace(joining, token="old").write(tmp_path / "old.json")
     assert "refused this worker" in guagua("worker", "--join", tmp_path / "old.json", status=1).stderr
 
     workers = [spawn("worker", "--join", out / "join.json", "--threads", n) for n in (1, 2)]
     assert [process.wait(60) for process in (master, *workers)] == [0, 0, 0]
     assert json.loads((out / "summary.json").read_text())["workers"] == 2
-    assert not any(ticket.token.encode() in path.read_bytes() for path in out.rglob("*") if path.is_file())
+    assert not any(joining.token.encode() in path.read_bytes() for path in out.rglob("*") if path.is_file())
 
 
 def test_own_certificates(tmp_path, table, spawn):
@@ -113,8 +113,8 @@ def test_own_certificates(tmp_path, table, spawn):
         (tmp_path / "host.pem").read_text() + (tmp_path / "host.key").read_text()
     )
     master = spawn(*job, "--tls-cert", "both.pem", "--tls-ca", "authority.pem", cwd=tmp_path)
-    ticket = wait_until(lambda: join_file.JoinFile.read(tmp_path / "out/join.json"))
-    assert ticket.certificate == (tmp_path / "authority.pem").read_text()
+    joining = wait_until(lambda: join_file.JoinFile.read(tmp_path / "out/join.json"))
+    assert joining.certificate == (tmp_path / "authority.pem").read_text()
     assert not any(b"PRIVATE KEY" in path.read_bytes() for path in tmp_path.glob("out/*.*"))
     guagua("worker", "--join", tmp_path / "out/join.json")
     assert master.wait(60) == 0

@@ -1,4 +1,4 @@
-"""Runs rounds: feeds the coordinator what the workers say, and carries out its instructions."""
+"""The cluster runs rounds on workers. It turns their messages into events, and instructions into commands."""
 
 import logging
 import pickle
@@ -12,96 +12,110 @@ from guagua_py.data.files.locality import short_name
 from guagua_py.data.files.splits import ShardPlan
 from guagua_py.errors import ConfigError, DataError, GuaguaError, JobError
 from guagua_py.program import Program, add_up
+from guagua_py.runtime.master.cluster_status import ClusterCounts, ClusterStatus, WorkerStatus, WorkerUsage
 from guagua_py.runtime.master.server import Disconnected, Received, Server
 from guagua_py.runtime.master.worker_registry import WorkerRegistry
 from guagua_py.runtime.protocol import guagua_pb2 as pb
 from guagua_py.runtime.protocol import wire
-from guagua_py.runtime.protocol.merge_tree import MergeTree, Span, combiner
-from guagua_py.runtime.protocol.pickling import ship
-from guagua_py.runtime.protocol.rounds import ITERATE, Effects, Request
-from guagua_py.runtime.protocol.shared_values import SharedValue, count_in_common
+from guagua_py.runtime.protocol.merge_tree import MergeTree, ShardRange, combine_function
+from guagua_py.runtime.protocol.pickling import pickle_program
+from guagua_py.runtime.protocol.rounds import END, ITERATE, READY, Effects, Request
+from guagua_py.runtime.protocol.shared_values import SharedValue
 from guagua_py.runtime.scheduler import events as ev
 from guagua_py.runtime.scheduler.coordinator import Coordinator, Policy
 from guagua_py.serialization import values
 
-_TICK_S, _STATUS_EVERY_S = 0.03, 1.0
-_ERRORS = {kind.__name__: kind for kind in (ConfigError, DataError)}
+_TICK_S = 0.03
+_STATUS_EVERY_S = 1.0
+_ERRORS_BY_NAME = {"ConfigError": ConfigError, "DataError": DataError}
+_ROUND_NAMES = {READY: "load", ITERATE: "compute", END: "end"}
 
 log = logging.getLogger(__name__)
 
 
 @dataclass
-class _Round:
+class _OpenRound:
     request: Request
-    message: wire.Payload
+    encoded_message: wire.Payload
     tree: MergeTree
-    effects: Effects = field(default_factory=dict)
-    committed: bool = False
+    effects: Effects = field(default_factory=Effects)
+    is_committed: bool = False
+
+    def merge(self, shards: ShardRange, result: Any, effects: Effects) -> None:
+        self.tree.add(shards, result)
+        add_up(self.effects, effects)
+
+    def commit(self, dropped: Sequence[int]) -> None:
+        self.is_committed = True
+        for shard in dropped:
+            self.tree.add(ShardRange(shard, shard + 1), None)
+        if dropped:
+            self.effects["dropped"] = list(dropped)
 
 
 class Cluster:
+    """This class implements `Rounds`. It reads the workers' messages only while a round is open."""
+
     def __init__(
         self,
         program: Program,
         shards: Sequence[ShardPlan],
         policy: Policy,
         server: Server,
-        roster: WorkerRegistry,
-        on_status: Callable[[dict[str, Any]], None],
+        registry: WorkerRegistry,
+        on_status: Callable[[Any], None],
     ) -> None:
-        self._program, self._shards, self.shard_count = program, shards, len(shards)
-        self._server, self._roster, self._on_status = server, roster, on_status
+        self.shard_count = len(shards)
+        self._program = program
+        self._shards = shards
+        self._server = server
+        self._registry = registry
+        self._on_status = on_status
         self._coordinator = Coordinator([shard.size for shard in shards], policy)
-        self._pickled_program = [memoryview(ship(program))]
-        self._schema: wire.Payload | None = None
+        self._pickled_program = [memoryview(pickle_program(program))]
         self._shared: list[SharedValue] = []
-        self._enlisted: set[int] = set()
-        self._round_number, self._could_work = 0, False
-        self._tick_due_s = self._status_due_s = 0.0
+        self._encoded_schema: wire.Payload | None = None
+        self._set_up_workers: set[int] = set()
+        self._round_number = 0
+        self._tick_due_s = 0.0
+        self._status_due_s = 0.0
+        self._reported_can_work = False
 
     def share_value(self, shared: SharedValue) -> None:
         self._shared.append(shared)
-        for worker in self._enlisted:
-            self._send_shared(worker, shared)
-
-    def _send_shared(self, worker: int, shared: SharedValue) -> None:
-        message = pb.ShareValue(name=shared.name, digest=shared.digest)
-        self._server.send(worker, pb.ToWorker(share_value=message), [memoryview(shared.encoded)])
+        for worker in self._set_up_workers:
+            self._send_shared_value(worker, shared)
 
     def share_schema(self, schema: Any) -> None:
-        self._schema = values.encode(schema)
-        for worker in self._enlisted:
-            self._server.send(worker, pb.ToWorker(schema=pb.Schema()), self._schema)
+        self._encoded_schema = values.encode(schema)
+        for worker in self._set_up_workers:
+            self._send_schema(worker)
 
     def round(self, request: Request) -> tuple[Any, Effects]:
-        tree = MergeTree(len(self._shards), combiner(self._program, request.combine))
-        current = _Round(request, values.encode(request.message), tree)
+        tree = MergeTree(self.shard_count, combine_function(self._program, request.combine))
+        current = _OpenRound(request, values.encode(request.message), tree)
         self._round_number += 1
-        self._handle(ev.RoundOpened(self._round_number, request.method == ITERATE), current)
-        while not current.committed:
-            self._take_next(current)
+        self._handle(ev.RoundOpened(self._round_number, may_drop=request.method == ITERATE), current)
+        while not current.is_committed:
+            self._step(current)
         if tree.total() is None and "dropped" in current.effects:
             return self.round(request)  # only shards without rows were in time
         return tree.total(), current.effects
 
-    def counts(self) -> dict[str, int]:
-        """Since this master started."""
-        return {
-            "lost_workers": self._roster.lost,
-            "local_bytes": self._coordinator.local_bytes,
-            "moved_shards": self._coordinator.balancer.moved,
-            "backup_shards": self._coordinator.balancer.backed_up,
-            "ignored_results": self._coordinator.ignored_results,
-        }
+    def counts(self) -> ClusterCounts:
+        return ClusterCounts(
+            lost_workers=self._registry.lost_workers,
+            local_bytes=self._coordinator.local_bytes,
+            moved_shards=self._coordinator.balancer.moved_shards,
+            backup_shards=self._coordinator.balancer.backup_shards,
+            ignored_results=self._coordinator.ignored_results,
+        )
 
-    def _take_next(self, current: _Round) -> None:
-        if (now_s := time.monotonic()) >= self._tick_due_s:
-            self._tick_due_s = now_s + _TICK_S
-            self._handle(ev.Ticked(), current)
-            # A launcher acts on `can_work`, so that must not go stale while the master is in a long hook.
-            if now_s >= self._status_due_s or self._coordinator.can_work != self._could_work:
-                self._status_due_s, self._could_work = now_s + _STATUS_EVERY_S, self._coordinator.can_work
-                self._on_status(self._status(current))
+    def _step(self, current: _OpenRound) -> None:
+        """Handle the next tick or the next item of the server's inbox, whichever comes first."""
+        now_s = time.monotonic()
+        if now_s >= self._tick_due_s:
+            self._tick(now_s, current)
             return
         try:
             item = self._server.inbox.get(timeout=self._tick_due_s - now_s)
@@ -110,135 +124,168 @@ class Cluster:
         if isinstance(item, GuaguaError):
             raise item
         if isinstance(item, Disconnected):
-            self._lose(item.worker, item.reason, current)
+            self._on_worker_lost(item.worker, item.reason, current)
             return
-        if event := self._interpret(item, current):
-            self._handle(event, current, item)
+        if item.worker in self._registry:
+            self._on_message(item, current)
+        elif item.message.HasField("hello"):
+            self._on_hello(item, current)
         self._server.done_with(item)
 
-    def _lose(self, worker: int, reason: str, current: _Round) -> None:
-        if worker in self._roster.members:
-            self._roster.lose(worker, reason)
-            self._enlisted.discard(worker)
-            self._handle(ev.WorkerLost(worker), current)
+    def _tick(self, now_s: float, current: _OpenRound) -> None:
+        self._tick_due_s = now_s + _TICK_S
+        self._handle(ev.Ticked(), current)
+        # A launcher acts on `can_work`, so that must not go stale while the master is in a long hook.
+        can_work = self._coordinator.can_work
+        if now_s >= self._status_due_s or can_work != self._reported_can_work:
+            self._status_due_s = now_s + _STATUS_EVERY_S
+            self._reported_can_work = can_work
+            self._on_status(self._status(current))
 
-    def _interpret(self, received: Received, current: _Round) -> ev.Event | None:
-        worker, message = received.worker, received.message
-        if worker not in self._roster.members:
-            if not message.HasField("hello"):
-                return None
-            kept = self._roster.add(worker, message.hello, self._schema is not None)
-            self._roster.members[worker].shared_digests = received.value or ()
-            return ev.WorkerJoined(worker, kept, short_name(message.hello.host))
+    def _on_hello(self, received: Received, current: _OpenRound) -> None:
+        hello = received.message.hello
+        shared_digests = received.value or ()
+        job_has_schema = self._encoded_schema is not None
+        kept_shards = self._registry.add(received.worker, hello, shared_digests, job_has_schema)
+        self._handle(ev.WorkerJoined(received.worker, kept_shards, short_name(hello.host)), current)
+
+    def _on_message(self, received: Received, current: _OpenRound) -> None:
+        worker = received.worker
+        message = received.message
         match message.WhichOneof("body"):
             case "result":
-                result = message.result
-                self._roster.note_usage(worker, result)
-                spans = tuple(Span(span.first, span.stop) for span in result.spans)
-                return ev.ResultArrived(worker, result.round, spans, result.seconds)
-            case "progress" if message.progress.shard < len(self._shards):
-                self._roster.note_progress(message.progress)
-                return ev.ShardLoaded(worker, message.progress.shard) if message.progress.loaded else None
-            case "trial":
-                return ev.TrialBegun(worker, message.trial.round, message.trial.shard)
+                self._on_result(worker, message.result, received.value, current)
+            case "load_progress":
+                self._on_load_progress(worker, message.load_progress, current)
+            case "isolated_start":
+                start = message.isolated_start
+                self._handle(ev.IsolatedShardStarted(worker, start.round, start.shard), current)
             case "drain":
-                log.info(f"{self._roster.name(worker)} drains")
-                return ev.DrainAsked(worker)
+                log.info(f"{self._registry.name(worker)} drains")
+                self._handle(ev.DrainRequested(worker), current)
             case "ready":
-                self._roster.note_fingerprint(worker, message.ready.fingerprint)
+                self._registry.record_fingerprint(worker, message.ready.fingerprint)
             case "log":
-                self._roster.note_log(worker, message.log.level, message.log.text)
+                self._registry.record_log_line(worker, message.log.level, message.log.text)
             case "failure":
-                failure = message.failure
-                self._roster.note_log(worker, logging.ERROR, failure.traceback)
-                if self._coordinator.is_needed(worker):
-                    raise _ERRORS.get(failure.kind, JobError)(failure.message)
-                # A newcomer that lacks a file or a library must not end a job that runs well without it.
-                self._server.dismiss(worker, pb.Stop(error=failure.message))
-                self._lose(worker, f"it cannot take part ({failure.message})", current)
-        return None
+                self._on_failure(worker, message.failure, current)
 
-    def _handle(self, event: ev.Event, current: _Round, cause: Received | None = None) -> None:
-        send = self._server.send
+    def _on_result(self, worker: int, result: pb.RoundResult, pairs: list[Any], current: _OpenRound) -> None:
+        """`pairs` holds a result and its side effects for each of the message's subtrees."""
+        self._registry.record_usage(worker, result)
+        ranges = tuple(ShardRange(subtree.first, subtree.stop) for subtree in result.subtrees)
+        pairs_by_range = dict(zip(ranges, pairs, strict=True))
+        event = ev.ResultArrived(worker, result.round, ranges, result.seconds)
         for instruction in self._coordinator.handle(event, time.monotonic()):
-            match instruction:
-                case ev.Compute(worker, number, shards, is_trial):
-                    method, _, combine, iteration, ordinal = current.request
-                    order = pb.Compute(
-                        round=number,
-                        iteration=iteration,
-                        ordinal=ordinal,
-                        shards=shards,
-                        method=method,
-                        combine=combine,
-                        is_trial=is_trial,
-                    )
-                    send(worker, pb.ToWorker(compute=order), current.message)
-                case ev.Merge(spans):
-                    assert cause and isinstance(event, ev.ResultArrived)  # noqa: PT018
-                    parts = dict(zip(event.spans, cause.value, strict=True))
-                    for span in spans:
-                        current.tree.add(span, parts[span][0])
-                        add_up(current.effects, parts[span][1])
-                case ev.Commit(_, dropped):
-                    current.committed = True
-                    for shard in dropped:
-                        current.tree.add(Span(shard, shard + 1), None)
-                        current.effects.setdefault("dropped", []).append(shard)
-                case ev.Enlist(worker):
-                    self._enlist(worker)
-                case ev.Load(worker, shards, ahead):
-                    plans = pickle.dumps([self._shards[shard] for shard in shards])
-                    send(worker, pb.ToWorker(load=pb.Load(ahead=ahead)), [memoryview(plans)])
-                case ev.Drop(worker, shards):
-                    send(worker, pb.ToWorker(drop=pb.Drop(shards=shards)))
-                case ev.Hurry(worker, number):
-                    send(worker, pb.ToWorker(hurry=pb.Hurry(round=number)))
-                case ev.Release(worker):
-                    self._server.dismiss(worker, pb.Stop(drained=True))
-                    self._enlisted.discard(worker)
-                    self._roster.release(worker)
-                case ev.Fail(shard, deaths):
-                    raise JobError(
-                        f"{self._shards[shard]} kills every worker that takes it: {deaths} have died; "
-                        "if they ran out of memory, lower memory.limit or input.shard_bytes, "
-                        "or else look for a crash in the program"
-                    )
-                case ev.Notify(text):
-                    log.warning(text)
+            if isinstance(instruction, ev.Merge):
+                for shards in instruction.ranges:
+                    current.merge(shards, *pairs_by_range[shards])
+            else:
+                self._carry_out(instruction, current)
 
-    def _enlist(self, worker: int) -> None:
-        self._enlisted.add(worker)
-        setup = self._roster.setup_for(worker)
-        setup.keep_shared = count_in_common(self._shared, self._roster.members[worker].shared_digests)
-        if setup.keep_shared:
-            log.info(f"{self._roster.name(worker)} kept {setup.keep_shared} shared values")
+    def _on_load_progress(self, worker: int, progress: pb.LoadProgress, current: _OpenRound) -> None:
+        if progress.shard >= self.shard_count:
+            return
+        self._registry.record_progress(progress.shard, progress.read_bytes)
+        if progress.loaded:
+            self._handle(ev.ShardLoaded(worker, progress.shard), current)
+
+    def _on_failure(self, worker: int, failure: pb.WorkerFailure, current: _OpenRound) -> None:
+        self._registry.record_log_line(worker, logging.ERROR, failure.traceback)
+        if self._coordinator.is_needed(worker):
+            error_class = _ERRORS_BY_NAME.get(failure.kind, JobError)
+            raise error_class(failure.message)
+        # A newcomer that lacks a file or a library must not end a job that runs well without it.
+        self._server.disconnect(worker, pb.StopCommand(error=failure.message))
+        self._on_worker_lost(worker, f"it cannot take part ({failure.message})", current)
+
+    def _on_worker_lost(self, worker: int, reason: str, current: _OpenRound) -> None:
+        if worker in self._registry:
+            self._registry.remove_lost(worker, reason)
+            self._set_up_workers.discard(worker)
+            self._handle(ev.WorkerLost(worker), current)
+
+    def _handle(self, event: ev.Event, current: _OpenRound) -> None:
+        for instruction in self._coordinator.handle(event, time.monotonic()):
+            self._carry_out(instruction, current)
+
+    def _carry_out(self, instruction: ev.Instruction, current: _OpenRound) -> None:
+        send = self._server.send
+        match instruction:
+            case ev.Compute():
+                self._send_compute(instruction, current)
+            case ev.Commit(dropped=dropped):
+                current.commit(dropped)
+            case ev.SetUp(worker):
+                self._set_up(worker)
+            case ev.Load(worker, shards, prefetch):
+                plans = pickle.dumps([self._shards[shard] for shard in shards])
+                send(worker, pb.ToWorker(load=pb.LoadCommand(prefetch=prefetch)), [memoryview(plans)])
+            case ev.Drop(worker, shards):
+                send(worker, pb.ToWorker(drop=pb.DropCommand(shards=shards)))
+            case ev.StreamResults(worker, number):
+                send(worker, pb.ToWorker(stream_results=pb.StreamResultsCommand(round=number)))
+            case ev.Release(worker):
+                self._server.disconnect(worker, pb.StopCommand(drained=True))
+                self._set_up_workers.discard(worker)
+                self._registry.remove_drained(worker)
+            case ev.Fail(shard, crashes):
+                raise JobError(
+                    f"{self._shards[shard]} kills every worker that takes it: {crashes} have died; "
+                    "if they ran out of memory, lower memory.limit or input.shard_bytes, "
+                    "or else look for a crash in the program"
+                )
+            case ev.Notify(text):
+                log.warning(text)
+
+    def _set_up(self, worker: int) -> None:
+        """Send a worker what it lacks. The shared values precede the schema, which may refer to them."""
+        self._set_up_workers.add(worker)
+        setup = self._registry.setup_command(worker, self._shared)
         self._server.send(worker, pb.ToWorker(setup=setup), self._pickled_program)
-        for shared in self._shared[setup.keep_shared :]:
-            self._send_shared(worker, shared)
-        if self._schema is not None:
-            self._server.send(worker, pb.ToWorker(schema=pb.Schema()), self._schema)
+        for shared in self._shared[setup.keep_shared_values :]:
+            self._send_shared_value(worker, shared)
+        self._send_schema(worker)
 
-    def _status(self, current: _Round) -> dict[str, Any]:
-        ledger = self._coordinator.ledger
+    def _send_shared_value(self, worker: int, shared: SharedValue) -> None:
+        command = pb.ShareCommand(name=shared.name, digest=shared.digest)
+        self._server.send(worker, pb.ToWorker(share=command), [memoryview(shared.encoded)])
+
+    def _send_schema(self, worker: int) -> None:
+        if self._encoded_schema is not None:
+            self._server.send(worker, pb.ToWorker(schema=pb.SchemaCommand()), self._encoded_schema)
+
+    def _send_compute(self, compute: ev.Compute, current: _OpenRound) -> None:
+        request = current.request
+        command = pb.ComputeCommand(
+            round=compute.round,
+            shards=compute.shards,
+            is_isolated=compute.is_isolated,
+            iteration=request.iteration,
+            ordinal=request.ordinal,
+            method=request.method,
+            combine=request.combine,
+        )
+        self._server.send(compute.worker, pb.ToWorker(compute=command), current.encoded_message)
+
+    def _status(self, current: _OpenRound) -> ClusterStatus:
+        method = current.request.method
         return {
             "round": self._round_number,
-            "round_of": current.request.method.lstrip("@_")
-            .replace("iterate", "compute")
-            .replace("ready", "load"),
+            "round_of": _ROUND_NAMES.get(method, method.lstrip("_")),
             "waiting_for": self._coordinator.waiting_for(),
             "can_work": self._coordinator.can_work,
-            "shards": len(self._shards),
-            "shards_done": len(self._shards) - len(ledger.missing),
+            "shards": self.shard_count,
+            "shards_done": self.shard_count - len(self._coordinator.shards.missing),
             **self.counts(),
-            "workers": [
-                usage
-                | {
-                    "shards": len(account.owned),
-                    "loading": len(account.loading),
-                    "draining": account.is_draining,
-                }
-                for usage in self._roster.usage()
-                for account in [ledger.accounts[usage["worker"]]]
-            ],
+            "workers": [self._worker_status(usage) for usage in self._registry.usage()],
+        }
+
+    def _worker_status(self, usage: WorkerUsage) -> WorkerStatus:
+        state = self._coordinator.shards.workers[usage["worker"]]
+        return {
+            **usage,
+            "shards": len(state.owned),
+            "loading": len(state.loading),
+            "draining": state.is_draining,
         }

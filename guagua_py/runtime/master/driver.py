@@ -1,4 +1,4 @@
-"""The course of a job: the program's master hooks, with a round between each two."""
+"""The driver runs a job from its survey to its finish: the program's master hooks, with rounds in between."""
 
 import inspect
 import logging
@@ -14,8 +14,8 @@ from threadpoolctl import threadpool_limits
 from guagua_py.errors import DataError, JobError
 from guagua_py.filenames import MODEL_FILE
 from guagua_py.program import Program, add_up
-from guagua_py.runtime.contexts import OnMaster
 from guagua_py.runtime.master import early_stopping
+from guagua_py.runtime.master.context import DriverContext
 from guagua_py.runtime.master.progress_listener import ProgressListener
 from guagua_py.runtime.master.signals import Interrupts
 from guagua_py.runtime.output.checkpoints import Checkpoints, JobProgress
@@ -25,172 +25,225 @@ from guagua_py.serialization.program_state import PROGRAM_STATE, program_state
 from guagua_py.serialization.tensor_file import TensorFile
 from guagua_py.serialization.values import plain
 
-# Where the rounds' ordinals start, so that their seeds do not depend on what a resumed job skips.
-_STARTING, _FINISHING = 1 << 30, 1 << 31
+# These phases number their rounds from here, so that the seeds do not depend on what a resumed job skips.
+_START_ORDINAL = 1 << 30
+_FINISH_ORDINAL = 1 << 31
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Outcome:
+    """A job ends with this state, and these entries for `summary.json`, the program's own among them."""
+
     state: Any
     summary: dict[str, Any]
 
 
 class Driver:
+    """A driver runs one job. It does not know whether its rounds run on workers or in this process."""
+
     def __init__(
         self,
         program: Program,
         rounds: Rounds,
         output: OutputFolder,
-        observer: ProgressListener,
+        listener: ProgressListener,
         started_at: float,
         checkpoints: Checkpoints | None = None,
         interrupts: Interrupts | None = None,
     ) -> None:
-        self._program, self._rounds, self._output, self._observer = program, rounds, output, observer
-        self._job, self._started_at = program.job, started_at
+        self._program = program
+        self._job = program.job
+        self._rounds = rounds
+        self._output = output
+        self._listener = listener
+        self._started_at = started_at
         self._checkpoints = checkpoints or Checkpoints(output, 0, {}, {})
         self._interrupts = interrupts or Interrupts()
-        self._context = OnMaster(program, rounds, output)
-        self._voters = 0
-        self._durations: list[float] = []
-        self._whole: JobProgress | None = None
-        """The progress, whenever no hook may have changed half of it."""
+        self._context = DriverContext(program, rounds, output)
+        self._shards_with_rows = 0
+        self._iteration_seconds: list[float] = []
+        self._consistent_progress: JobProgress | None = None
+        """An error or a signal checkpoints this. It is None while a hook may have changed half the state."""
 
     def run(
         self, resumed: JobProgress | None = None, on_progress: Callable[[JobProgress], None] = lambda _: None
     ) -> Outcome:
+        """Run the job, or the rest of it. `on_progress` is called at the start and after each iteration."""
         try:
             # BLAS on several threads would make the master's last bits depend on its host.
             with threadpool_limits(1):
-                progress = self._whole = self._begin(resumed)
-                load_seconds = time.time() - self._started_at
-                while True:
-                    on_progress(progress)
-                    if progress.iteration >= self._job.iterations or progress.stopped:
-                        break
-                    self._checkpoints.save_if_due(progress)
-                    self._iterate(progress)
-                self._checkpoints.save(progress)
-                self._whole = None
-                outcome = self._finish(progress)
+                outcome = self._run(resumed, on_progress)
         except BaseException:
-            with suppress(JobError):  # the first error is the one to tell
-                if self._whole:
-                    self._checkpoints.save(self._whole)
+            with suppress(JobError):  # the first error is the one to report
+                if self._consistent_progress:
+                    self._checkpoints.save(self._consistent_progress)
                 self._checkpoints.wait()
             raise
         self._checkpoints.wait()
-        outcome.summary["load_seconds"] = round(load_seconds, 3)
         return outcome
 
-    def _begin(self, progress: JobProgress | None) -> JobProgress:
-        program, context = self._program, self._context
-        self._checkpoints.begin(progress)
-        for shared in progress.shared if progress else ():
-            context.add_shared(shared)
-        for interceptor in program.master_interceptors:
+    def _run(self, resumed: JobProgress | None, on_progress: Callable[[JobProgress], None]) -> Outcome:
+        progress = self._begin(resumed)
+        self._consistent_progress = progress
+        load_seconds = time.time() - self._started_at
+        on_progress(progress)
+        while progress.iteration < self._job.iterations and not progress.stopped:
+            self._checkpoints.save_if_due(progress)
+            self._iterate(progress)
+            on_progress(progress)
+        self._checkpoints.save(progress)
+        self._consistent_progress = None
+        state, entries = self._finish(progress)
+        return Outcome(state, self._summary(progress, entries, load_seconds))
+
+    def _begin(self, resumed: JobProgress | None) -> JobProgress:
+        """Bring the job to its first iteration, or back to where a checkpoint left it."""
+        context = self._context
+        self._checkpoints.begin(resumed)
+        if resumed:
+            for shared in resumed.shared:
+                context.add_shared(shared)
+        for interceptor in self._program.master_interceptors:
             interceptor.before_job(context)
-        if not progress:
-            self._count_voters(context.ask(READY)[1])
-            schema = plain(program.survey(context), "the schema")
-            progress = JobProgress(
-                schema, dict(context.totals), stopped=context.halted, shared=tuple(context.shared_so_far)
-            )
-            # Prepared shards cannot be surveyed again, so the next master must find the schema.
-            self._checkpoints.save(progress)
-            self._checkpoints.wait()
-        context.totals = dict(progress.counters)
+        progress = resumed or self._survey()
+        context.counter_totals = dict(progress.counters)
         self._prepare(progress.schema)
         if not progress.has_started:
-            context.begin(0, _STARTING)
-            state = program.start(context) if inspect.signature(program.start).parameters else program.start()
-            progress.state, progress.has_started = plain(state, "the state from start"), True
-            progress.counters, progress.stopped = dict(context.totals), progress.stopped or context.halted
-            progress.shared = tuple(context.shared_so_far)
+            self._start(progress)
+        return progress
+
+    def _survey(self) -> JobProgress:
+        _, effects = self._context.run_round(READY)
+        self._count_shards_with_rows(effects)
+        schema = plain(self._program.survey(self._context), "the schema")
+        progress = JobProgress(schema, counters={})
+        self._copy_from_context(progress)
+        # Prepared shards cannot be surveyed again, so the next master must find the schema.
+        self._checkpoints.save(progress)
+        self._checkpoints.wait()
         return progress
 
     def _prepare(self, schema: Any) -> None:
         self._program.schema = self._context.shared.resolve(schema)
         self._rounds.share_schema(schema)
-        self._count_voters(self._rounds.round(Request(READY))[1])
+        # This round bypasses the context, because the survey has already added the loads' counters.
+        _, effects = self._rounds.round(Request(READY))
+        self._count_shards_with_rows(effects)
 
-    def _count_voters(self, effects: Effects) -> None:
-        self._voters = self._rounds.shard_count - effects.get("empty", 0)
-        if not self._voters:
+    def _start(self, progress: JobProgress) -> None:
+        program = self._program
+        self._context.begin(0, _START_ORDINAL)
+        takes_context = bool(inspect.signature(program.start).parameters)
+        state = program.start(self._context) if takes_context else program.start()
+        progress.state = plain(state, "the state from start")
+        progress.has_started = True
+        self._copy_from_context(progress)
+
+    def _count_shards_with_rows(self, effects: Effects) -> None:
+        self._shards_with_rows = self._rounds.shard_count - effects.get("empty", 0)
+        if not self._shards_with_rows:
             raise DataError("the input has no rows: its lines are all blank")
 
+    def _copy_from_context(self, progress: JobProgress) -> None:
+        """Make what the hooks did through the context part of the progress."""
+        progress.counters = dict(self._context.counter_totals)
+        progress.shared = self._context.shared_so_far
+        progress.stopped = progress.stopped or self._context.halt_reason
+
     def _iterate(self, progress: JobProgress) -> None:
-        program, context, stop = self._program, self._context, self._job.stop
-        began = time.perf_counter()
+        program = self._program
+        context = self._context
+        began_s = time.perf_counter()
         context.begin(progress.iteration + 1)
         for interceptor in program.master_interceptors:
             interceptor.before_iteration(progress.state, context)
-        # `update` may change its state in place.
-        before = plain(progress.state, "the state", copy=True) if stop.is_early else None
-        total, effects = context.ask(ITERATE, program.broadcast(progress.state), "combine")
-        with self._interrupts.held():
-            self._whole = None
-            program._before_update(progress.state, total, context)
-            state = program.update(progress.state, total, context)
-            if state is None and progress.state is not None:
-                raise JobError("update returned None; it must return the next state")
-            progress.state = plain(state, "the state from update")
-            del total  # a large one should not stay beside the next
+        state_before = None
+        if self._job.stop.is_early:  # `update` may change the state in place
+            state_before = plain(progress.state, "the state", copy=True)
+        total, effects = context.run_round(ITERATE, program.broadcast(progress.state), "combine")
+        with self._interrupts.deferred():
+            self._consistent_progress = None
+            progress.state = self._update(progress.state, total)
+            del total  # a large one should not stay in memory beside the next
             for interceptor in reversed(program.master_interceptors):
                 interceptor.after_iteration(progress.state, context)
-            self._conclude_iteration(progress, effects, before, began)
-            self._whole = progress
+            self._count_dropped_shards(progress, effects)
+            self._check_stop_conditions(progress, effects, state_before)
+            progress.iteration = context.iteration
+            self._copy_from_context(progress)
+            self._report_iteration(progress, time.perf_counter() - began_s)
+            self._consistent_progress = progress
 
-    def _conclude_iteration(self, progress: JobProgress, effects: Effects, before: Any, began: float) -> None:
-        context, stop = self._context, self._job.stop
-        if dropped := effects.get("dropped"):
-            context.report(dropped_shards=len(dropped))
-            add_up(progress.dropped, dict.fromkeys(map(str, dropped), 1))
-        if effects.get("votes", 0) == self._voters:
+    def _update(self, state: Any, total: Any) -> Any:
+        self._program._before_update(state, total, self._context)
+        next_state = self._program.update(state, total, self._context)
+        if next_state is None and state is not None:
+            raise JobError("update returned None; it must return the next state")
+        return plain(next_state, "the state from update")
+
+    def _count_dropped_shards(self, progress: JobProgress, effects: Effects) -> None:
+        dropped = effects.get("dropped")
+        if dropped:
+            self._context.report(dropped_shards=len(dropped))
+            add_up(progress.dropped, {str(shard): 1 for shard in dropped})
+
+    def _check_stop_conditions(self, progress: JobProgress, effects: Effects, state_before: Any) -> None:
+        context = self._context
+        stop = self._job.stop
+        if effects.get("votes", 0) == self._shards_with_rows:
             context.halt("every shard voted")
         if stop.is_early:
-            progress.best = early_stopping.judged(
-                progress.best, stop, context.metrics, context.iteration, before
+            progress.best = early_stopping.updated(
+                progress.best, stop, context.metrics, context.iteration, state_before
             )
             if early_stopping.is_out_of_patience(progress.best, stop, context.iteration):
                 context.halt("stop.patience")
         if stop.seconds and time.time() - self._started_at >= stop.seconds:
             context.halt("stop.seconds")
-        progress.iteration, progress.stopped = context.iteration, context.halted
-        progress.counters = dict(context.totals)
-        progress.shared = tuple(context.shared_so_far)
-        self._durations.append(time.perf_counter() - began)
-        line = {"iteration": context.iteration, **context.metrics, "seconds": round(self._durations[-1], 6)}
-        self._output.add_metrics(line)
-        self._observer.iterated(line, progress.iteration if progress.stopped else self._job.iterations)
 
-    def _finish(self, progress: JobProgress) -> Outcome:
-        program, context, best = self._program, self._context, progress.best
+    def _report_iteration(self, progress: JobProgress, seconds: float) -> None:
+        self._iteration_seconds.append(seconds)
+        line = {"iteration": progress.iteration, **self._context.metrics, "seconds": round(seconds, 6)}
+        self._output.add_metrics(line)
+        last_iteration = progress.iteration if progress.stopped else self._job.iterations
+        self._listener.iterated(line, last_iteration)
+
+    def _finish(self, progress: JobProgress) -> tuple[Any, dict[str, Any]]:
+        """Run the last hooks and save the model. Return the final state and the program's summary entries."""
+        program = self._program
+        context = self._context
+        context.begin(progress.iteration, _FINISH_ORDINAL)
         state = context.shared.resolve(progress.chosen_state())
-        context.begin(progress.iteration, _FINISHING)
         base_entries = plain(program._before_finish(state, context), "the summary")
-        entries = plain(program.finish(state, context) or {}, "the summary from finish")
-        entries = context.shared.resolve(entries)
-        state = context.shared.resolve(state)
+        own_entries = plain(program.finish(state, context) or {}, "the summary from finish")
+        state = context.shared.resolve(state)  # `finish` may have added references to it
         if not self._output.has_model:
             model = TensorFile.of_value(PROGRAM_STATE, program_state(program, state))
             self._output.write(MODEL_FILE, model.to_bytes())
-        context.ask(END, program.broadcast(progress.chosen_state()) if program.worker_interceptors else None)
+        message = program.broadcast(progress.chosen_state()) if program.worker_interceptors else None
+        context.run_round(END, message)
         for interceptor in reversed(program.master_interceptors):
             interceptor.after_job(state, context)
-        for name in entries.keys() & RUN_ENTRIES:
+        for name in own_entries.keys() & RUN_ENTRIES:
             log.warning(f"finish returned {name}, which summary.json has for the run itself; it is left out")
-            del entries[name]
-        summary = {
+            del own_entries[name]
+        return state, context.shared.resolve(base_entries | own_entries)
+
+    def _summary(self, progress: JobProgress, entries: dict[str, Any], load_seconds: float) -> dict[str, Any]:
+        stopped_early = progress.iteration < self._job.iterations
+        summary: dict[str, Any] = {
             "iterations": progress.iteration,
-            "stopped": progress.stopped if progress.iteration < self._job.iterations else None,
-            **({"best": {key: best[key] for key in ("metric", "value", "iteration")}} if best else {}),
-            **base_entries,
-            **entries,
-            "counters": context.counters,
-            "dropped": dict(sorted(progress.dropped.items(), key=lambda item: int(item[0]))),
-            "iteration_seconds": round(statistics.median(self._durations), 6) if self._durations else None,
+            "stopped": progress.stopped if stopped_early else None,
         }
-        return Outcome(state, summary)
+        if progress.best:
+            summary["best"] = early_stopping.best_iteration(progress.best)
+        summary |= entries
+        summary["counters"] = self._context.counters
+        summary["dropped"] = {shard: progress.dropped[shard] for shard in sorted(progress.dropped, key=int)}
+        summary["iteration_seconds"] = None
+        if self._iteration_seconds:
+            summary["iteration_seconds"] = round(statistics.median(self._iteration_seconds), 6)
+        summary["load_seconds"] = round(load_seconds, 3)
+        return summary

@@ -1,8 +1,8 @@
-"""Early stopping, for any program: watches one reported figure, and remembers the state where it was best."""
+"""Early stopping watches one reported metric of any program, and remembers the state where it was best."""
 
 import math
 from collections.abc import Mapping
-from typing import Any, TypeAlias
+from typing import Any, TypedDict
 
 from guagua_py.config.job import StopSettings
 from guagua_py.errors import ConfigError, listing
@@ -10,11 +10,67 @@ from guagua_py.errors import ConfigError, listing
 _HIGHER_IS_BETTER = {"auc", "accuracy", "ks", "r2", "score", "likelihood"}
 _DEFAULT_PATIENCE = 10
 
-Best: TypeAlias = dict[str, Any]
-"""The best `value` of a `metric`, its `iteration` and `state`, and the last clear gain's `mark` and time."""
+
+class BestIteration(TypedDict):
+    """`summary.json` says this about the iteration whose metric was best."""
+
+    metric: str
+    value: float
+    iteration: int
 
 
-def watched(stop: StopSettings, metrics: Mapping[str, Any]) -> str:
+class EarlyStoppingState(BestIteration):
+    """Checkpoints store this record, so its keys are part of their format."""
+
+    state: Any
+    mark: float
+    """The metric had this value when it last improved by more than the tolerance."""
+    marked: int
+    """That happened in this iteration, from which the patience counts."""
+
+
+def updated(
+    best: EarlyStoppingState | None,
+    stop: StopSettings,
+    metrics: Mapping[str, Any],
+    iteration: int,
+    state: Any,
+) -> EarlyStoppingState | None:
+    """Return the record after an iteration. The metrics describe `state`, which went into the iteration."""
+    name = _watched_metric(stop, metrics)
+    value = metrics[name]
+    if value is None or math.isnan(value):
+        return best
+    # Multiplied by this sign, a lower value is always better.
+    sign = -1 if name.rpartition("_")[2] in _HIGHER_IS_BETTER else 1
+    if best is None:
+        best = EarlyStoppingState(
+            metric=name, value=value, mark=sign * math.inf, marked=iteration, iteration=iteration, state=state
+        )
+    best = best.copy()
+    if sign * value < sign * best["value"]:
+        best["value"] = value
+        best["iteration"] = iteration
+        best["state"] = state
+    if sign * value < sign * best["mark"] - (stop.tolerance or 0):
+        best["mark"] = value
+        best["marked"] = iteration
+    return best
+
+
+def is_out_of_patience(best: EarlyStoppingState | None, stop: StopSettings, iteration: int) -> bool:
+    if best is None:
+        return False
+    patience = stop.patience or _DEFAULT_PATIENCE
+    return iteration - best["marked"] >= patience
+
+
+def best_iteration(best: EarlyStoppingState) -> BestIteration:
+    return {"metric": best["metric"], "value": best["value"], "iteration": best["iteration"]}
+
+
+def _watched_metric(stop: StopSettings, metrics: Mapping[str, Any]) -> str:
+    """Return the name of the metric to watch: the one on the validation rows, if there is one."""
     wanted = stop.metric or "error"
     if wanted.startswith("test_"):
         raise ConfigError(
@@ -27,25 +83,3 @@ def watched(stop: StopSettings, metrics: Mapping[str, Any]) -> str:
         f"early stopping needs the figure validation_{wanted} or {wanted}, but the program reports "
         f"{listing(metrics) or 'none'}; name one in stop.metric"
     )
-
-
-def judged(
-    best: Best | None, stop: StopSettings, metrics: Mapping[str, Any], iteration: int, state: Any
-) -> Best | None:
-    """`state` is the one that went into the iteration, as that is what its figures describe."""
-    name = watched(stop, metrics)
-    if (value := metrics[name]) is None or math.isnan(value):
-        return best
-    sign = -1 if name.rpartition("_")[2] in _HIGHER_IS_BETTER else 1
-    best = dict(
-        best or {"metric": name, "value": sign * math.inf, "mark": sign * math.inf, "marked": iteration}
-    )
-    if sign * value < sign * best["value"] or "state" not in best:
-        best |= {"value": value, "iteration": iteration, "state": state}
-    if sign * value < sign * best["mark"] - (stop.tolerance or 0):
-        best |= {"mark": value, "marked": iteration}
-    return best
-
-
-def is_out_of_patience(best: Best | None, stop: StopSettings, iteration: int) -> bool:
-    return best is not None and iteration - best["marked"] >= (stop.patience or _DEFAULT_PATIENCE)

@@ -1,4 +1,4 @@
-"""The master's end of gRPC: admits workers, and turns their streams into one queue of messages."""
+"""The master's gRPC server admits workers, and turns their streams into one queue of messages."""
 
 import hmac
 import itertools
@@ -23,7 +23,7 @@ from guagua_py import host
 from guagua_py.errors import ConfigError, GuaguaError
 from guagua_py.runtime.protocol import wire
 from guagua_py.runtime.protocol.certificates import Credentials, new_credentials
-from guagua_py.runtime.protocol.guagua_pb2 import Stop, ToMaster, ToWorker
+from guagua_py.runtime.protocol.guagua_pb2 import StopCommand, ToMaster, ToWorker
 from guagua_py.runtime.protocol.join_file import Identity, JoinFile
 from guagua_py.runtime.protocol.rounds import are_effects
 from guagua_py.serialization import values
@@ -31,12 +31,17 @@ from guagua_py.serialization import values
 MAX_WORKERS = 4096
 _LARGE_MESSAGES_AT_ONCE = 2
 _MAX_SOCKET_PATH_BYTES = 100
+_MAX_ERROR_CHARACTERS = 10_000
+_MAX_PORT = 65_535
+_ALL_INTERFACES = ("0.0.0.0", "[::]")
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Received:
+    """A worker sent this message. `value` is its decoded payload."""
+
     worker: int
     message: ToMaster
     value: Any
@@ -44,11 +49,21 @@ class Received:
 
 @dataclass(frozen=True)
 class Disconnected:
+    """A worker's stream has ended."""
+
     worker: int
     reason: str
 
 
 class Server:
+    """The server listens on a Unix socket, unless it has a TCP address now or from an earlier master.
+
+    Any TCP address gets TLS. Each connection is a worker with a new number.
+    """
+
+    identity: Identity
+    join_file: JoinFile
+
     def __init__(
         self,
         earlier: Identity,
@@ -57,96 +72,119 @@ class Server:
         private_dir: Path,
         timeout_s: float,
     ) -> None:
-        """Without an address, now or earlier, it takes a Unix socket. Any TCP address gets TLS."""
         self.inbox: SimpleQueue[Received | Disconnected | GuaguaError] = SimpleQueue()
         self._outboxes: dict[int, wire.Outbox[ToWorker]] = {}
-        self._room = threading.Semaphore(_LARGE_MESSAGES_AT_ONCE)
-        self._largest_bytes = host.memory_bytes()
-        self._closed = False
-        self._grpc = grpc.server(
-            ThreadPoolExecutor(MAX_WORKERS, "guagua-send"), options=wire.server_options(timeout_s)
-        )
-        methods: dict[str, grpc.RpcMethodHandler[bytes, bytes]] = {
-            wire.METHOD: grpc.stream_stream_rpc_method_handler(self._join)
-        }
-        self._grpc.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(wire.SERVICE, methods)])
+        self._large_message_slots = threading.Semaphore(_LARGE_MESSAGES_AT_ONCE)
+        self._max_payload_bytes = host.memory_bytes()
+        self._timeout_s = timeout_s
+        self._is_closed = False
         self._health = health.HealthServicer()
-        self._health.set(wire.SERVICE, HealthCheckResponse.SERVING)
-        add_HealthServicer_to_server(self._health, self._grpc)
-        if earlier.listen and listen in (None, f"{earlier.listen.rpartition(':')[0]}:0"):
-            listen = earlier.listen
+        self._grpc = self._new_grpc_server()
+        address = _address_to_reuse(earlier.listen, listen) or listen
         socket_path = private_dir / "socket"
-        if listen is None and len(os.fsencode(socket_path)) <= _MAX_SOCKET_PATH_BYTES:
-            self._grpc.add_insecure_port(f"unix:{socket_path}")
-            self.identity = Identity(earlier.token)
-            self.ticket = JoinFile(f"unix:{socket_path}", earlier.token, None, timeout_s=timeout_s)
+        if address is None and len(os.fsencode(socket_path)) <= _MAX_SOCKET_PATH_BYTES:
+            self._listen_on_socket(socket_path, earlier)
         else:
-            # The user's own key stays in the user's own file.
-            made = None if credentials else earlier.credentials or new_credentials()
-            used = credentials or made
-            assert used
-            name, port = self._listen_with_tls(listen or "127.0.0.1:0", used)
-            self.identity = Identity(earlier.token, f"{name}:{port}", made)
-            reachable = socket.gethostname() if name in ("0.0.0.0", "[::]") else name
-            self.ticket = JoinFile(f"{reachable}:{port}", earlier.token, used.trusted, used.name, timeout_s)
+            self._listen_with_tls(address or "127.0.0.1:0", earlier, credentials)
+
+    @property
+    def ticket(self) -> JoinFile:
+        """lifecycle.py still uses this name for `join_file`."""
+        return self.join_file
 
     def start(self, first_worker: int) -> None:
-        self._numbers = itertools.count(first_worker)
+        """Start to admit workers, and number them from `first_worker`."""
+        self._worker_numbers = itertools.count(first_worker)
         self._grpc.start()
 
     def send(self, worker: int, message: ToWorker, payload: wire.Payload = ()) -> None:
-        if outbox := self._outboxes.get(worker):
+        """Queue a message. One for a worker that has gone is dropped; its loss is in the inbox."""
+        outbox = self._outboxes.get(worker)
+        if outbox:
             outbox.send(message, payload)
 
     def done_with(self, received: Received) -> None:
-        """Lets the next large message in. Until then, flow control holds it at its worker."""
-        if _is_large(received.message):
-            self._room.release()
+        """Let the next large message in. Until then, flow control holds it at its worker."""
+        self._release_slot(received.message)
 
-    def dismiss(self, worker: int, stop: Stop | None) -> None:
-        """Without a `stop`, the worker dials again."""
-        if outbox := self._outboxes.get(worker):
+    def disconnect(self, worker: int, stop: StopCommand | None) -> None:
+        """End a worker's stream. Without a command to stop, the worker connects again."""
+        outbox = self._outboxes.get(worker)
+        if outbox:
             if stop is not None:
                 outbox.send(ToWorker(stop=stop))
             outbox.close()
 
     def close(self, error: str | None) -> None:
-        """With None, the workers wait for another master."""
-        self._closed = True
+        """Stop the workers with an error, or an empty one. With None they wait for another master."""
+        self._is_closed = True
         self._health.enter_graceful_shutdown()
-        self._room.release(MAX_WORKERS)
+        self._large_message_slots.release(MAX_WORKERS)
+        stop = None if error is None else StopCommand(error=error[:_MAX_ERROR_CHARACTERS])
         for worker in list(self._outboxes):
-            self.dismiss(worker, None if error is None else Stop(error=error[:10_000]))
+            self.disconnect(worker, stop)
         self._grpc.stop(grace=1).wait()
+
+    def _new_grpc_server(self) -> grpc.Server:
+        senders = ThreadPoolExecutor(MAX_WORKERS, "guagua-send")
+        server = grpc.server(senders, options=wire.server_options(self._timeout_s))
+        methods: dict[str, grpc.RpcMethodHandler[bytes, bytes]] = {
+            wire.METHOD: grpc.stream_stream_rpc_method_handler(self._join)
+        }
+        server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(wire.SERVICE, methods)])
+        self._health.set(wire.SERVICE, HealthCheckResponse.SERVING)
+        add_HealthServicer_to_server(self._health, server)
+        return server
+
+    def _listen_on_socket(self, path: Path, earlier: Identity) -> None:
+        address = f"unix:{path}"
+        self._grpc.add_insecure_port(address)
+        self.identity = Identity(earlier.token)
+        self.join_file = JoinFile(address, earlier.token, None, timeout_s=self._timeout_s)
+
+    def _listen_with_tls(self, address: str, earlier: Identity, users_own: Credentials | None) -> None:
+        credentials = users_own or earlier.credentials or new_credentials()
+        interface, port = self._bind(address, credentials)
+        stored_credentials = None if users_own else credentials  # the user's key stays in the user's file
+        self.identity = Identity(earlier.token, f"{interface}:{port}", stored_credentials)
+        reachable = socket.gethostname() if interface in _ALL_INTERFACES else interface
+        self.join_file = JoinFile(
+            f"{reachable}:{port}", earlier.token, credentials.trusted, credentials.name, self._timeout_s
+        )
+
+    def _bind(self, address: str, credentials: Credentials) -> tuple[str, int]:
+        """Bind a TCP address, and return its interface and the port that it got."""
+        interface, _, port = address.rpartition(":")
+        if not (interface and port.isdecimal() and int(port) <= _MAX_PORT):
+            raise ConfigError(
+                f"--listen {address}: write HOST:PORT, such as 0.0.0.0:7000; port 0 takes a free one"
+            )
+        key_pair = (credentials.key.encode(), credentials.certificate.encode())
+        try:
+            bound_port = self._grpc.add_secure_port(address, grpc.ssl_server_credentials([key_pair]))
+        except RuntimeError:
+            raise ConfigError(
+                f"cannot listen on {address}: the port is taken, or the address is not this host's"
+            ) from None
+        return interface, bound_port
 
     def _join(self, frames: Iterator[bytes], call: grpc.ServicerContext) -> Iterator[bytes]:
         self._admit(call)
-        worker = next(self._numbers)
-        outbox = self._outboxes[worker] = wire.Outbox()
-        threading.Thread(
+        worker = next(self._worker_numbers)
+        outbox = wire.Outbox[ToWorker]()
+        self._outboxes[worker] = outbox
+        receiver = threading.Thread(
             target=self._receive, args=(worker, frames), name="guagua-receive", daemon=True
-        ).start()
+        )
+        receiver.start()
         return outbox.frames()
 
-    def _listen_with_tls(self, listen: str, credentials: Credentials) -> tuple[str, int]:
-        name, _, port = listen.rpartition(":")
-        if not (name and port.isdecimal() and int(port) < 1 << 16):
-            raise ConfigError(
-                f"--listen {listen}: write HOST:PORT, such as 0.0.0.0:7000; port 0 takes a free one"
-            )
-        pair = credentials.key.encode(), credentials.certificate.encode()
-        try:
-            return name, self._grpc.add_secure_port(listen, grpc.ssl_server_credentials([pair]))
-        except RuntimeError:
-            raise ConfigError(
-                f"cannot listen on {listen}: the port is taken, or the address is not this host's"
-            ) from None
-
     def _admit(self, call: grpc.ServicerContext) -> None:
+        """Abort a call that has the wrong token or protocol, or comes too late."""
         metadata = {key: str(value) for key, value in call.invocation_metadata()}
-        if not hmac.compare_digest(
-            metadata.get("authorization", "").encode(), f"Bearer {self.ticket.token}".encode()
-        ):
+        given = metadata.get("authorization", "")
+        expected = f"Bearer {self.join_file.token}"
+        if not hmac.compare_digest(given.encode(), expected.encode()):
             log.info(f"refused a caller without this job's token: {call.peer()}")
             call.abort(
                 grpc.StatusCode.UNAUTHENTICATED, "the token is not this job's; use its current join file"
@@ -156,7 +194,7 @@ class Server:
                 grpc.StatusCode.FAILED_PRECONDITION,
                 "its protocol differs; use the same guagua-py on every host",
             )
-        if self._closed:
+        if self._is_closed:
             call.abort(grpc.StatusCode.UNAVAILABLE, "the master is ending")
 
     def _receive(self, worker: int, frames: Iterator[bytes]) -> None:
@@ -165,6 +203,7 @@ class Server:
             with suppress(grpc.RpcError):
                 for frame in frames:
                     message = wire.parse(ToMaster, frame)
+                    # The value gets no name here, as that would keep a large one alive until the next.
                     self.inbox.put(Received(worker, message, self._read_value(message, frames)))
         except (ValueError, MemoryError) as error:
             reason = f"its message could not be read: {error}"
@@ -173,29 +212,43 @@ class Server:
             self.inbox.put(Disconnected(worker, reason))
 
     def _read_value(self, message: ToMaster, frames: Iterator[bytes]) -> Any:
-        if message.payload_bytes > self._largest_bytes:
+        """Read and decode a message's payload. Raise ValueError if it is malformed."""
+        if message.payload_bytes > self._max_payload_bytes:
             raise ValueError(f"its {message.payload_bytes:,} bytes are more than this host's memory")
         if _is_large(message):
-            self._room.acquire()
+            self._large_message_slots.acquire()
         try:
             value = values.decode(wire.read_payload(message, frames)) if message.payload_bytes else None
-            if message.HasField("result") and not _fits(value, len(message.result.spans)):
-                raise ValueError("a result does not match its spans")
-            if message.HasField("hello") and not isinstance(value, list | None):
-                raise ValueError("its shared values are not a list")
+            _check_value(message, value)
         except BaseException:
-            if _is_large(message):
-                self._room.release()
+            self._release_slot(message)
             raise
         return value
 
+    def _release_slot(self, message: ToMaster) -> None:
+        if _is_large(message):
+            self._large_message_slots.release()
 
-def _fits(parts: Any, spans: int) -> bool:
-    return (
-        isinstance(parts, list)
-        and len(parts) == spans
-        and all(isinstance(part, list) and len(part) == 2 and are_effects(part[1]) for part in parts)
-    )
+
+def _address_to_reuse(earlier: str | None, wanted: str | None) -> str | None:
+    """Return the earlier master's address if it suits what is wanted now, so copied join files stay valid."""
+    if not earlier:
+        return None
+    interface, _, _ = earlier.rpartition(":")
+    return earlier if wanted in (None, f"{interface}:0") else None
+
+
+def _check_value(message: ToMaster, value: Any) -> None:
+    if message.HasField("result"):
+        has_length = isinstance(value, list) and len(value) == len(message.result.subtrees)
+        if not (has_length and all(map(_is_result_and_effects, value))):
+            raise ValueError("a result does not match its ranges of shards")
+    elif message.HasField("hello") and not isinstance(value, list | None):
+        raise ValueError("its shared values are not a list")
+
+
+def _is_result_and_effects(pair: Any) -> bool:
+    return isinstance(pair, list) and len(pair) == 2 and are_effects(pair[1])
 
 
 def _is_large(message: ToMaster) -> bool:

@@ -1,58 +1,62 @@
-"""Holds Ctrl-C and SIGTERM back while the state is half changed, so that it can be checkpointed whole."""
+"""The master defers Ctrl-C and SIGTERM while the state is half changed, so that its checkpoint is whole."""
 
 import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from types import FrameType
 from typing import Any, Self
 
-_LONGEST_DELAY_S = 10.0
+_MAX_DELAY_S = 10.0
 
 
 class Interrupts:
-    """Does nothing off the main thread, which alone gets signals."""
+    """This context manager wraps the signal handlers. It does nothing off the main thread."""
 
     def __init__(self) -> None:
         self.received: int | None = None
-        self._handlers: dict[int, Any] = {}
-        self._is_held = False
-        self._reminder: threading.Timer | None = None
+        self._earlier_handlers: dict[int, Any] = {}
+        self._is_deferring = False
+        self._timer: threading.Timer | None = None
+        """While a signal is deferred, this timer will repeat it in case the hook never ends."""
 
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGINT, signal.SIGTERM):
                 if signal.getsignal(number) not in (signal.SIG_IGN, None):
-                    self._handlers[number] = signal.signal(number, self._handle)
+                    self._earlier_handlers[number] = signal.signal(number, self._handle)
         return self
 
     def __exit__(self, *error: object) -> None:
-        if self._reminder:
-            self._reminder.cancel()
-        for number, handler in self._handlers.items():
+        self._cancel_timer()
+        for number, handler in self._earlier_handlers.items():
             if signal.getsignal(number) == self._handle:
                 signal.signal(number, handler)
 
     @contextmanager
-    def held(self) -> Iterator[None]:
-        self._is_held = True
+    def deferred(self) -> Iterator[None]:
+        """Put a first signal off until the block ends. A second one acts at once."""
+        self._is_deferring = True
         try:
             yield
         finally:
-            self._is_held = False
-        if self._reminder and self.received:
+            self._is_deferring = False
+        if self._timer and self.received:
             self._handle(self.received, None)
 
-    def _handle(self, number: int, frame: Any) -> None:
+    def _handle(self, number: int, frame: FrameType | None) -> None:
         self.received = number
-        if self._is_held and not self._reminder:
-            self._reminder = threading.Timer(
-                _LONGEST_DELAY_S, signal.pthread_kill, (threading.get_ident(), number)
-            )
-            self._reminder.start()
+        if self._is_deferring and not self._timer:
+            self._timer = threading.Timer(_MAX_DELAY_S, signal.pthread_kill, (threading.get_ident(), number))
+            self._timer.start()
             return
-        if self._reminder:
-            self._reminder.cancel()
-            self._reminder = None
-        if not callable(handler := self._handlers[number]):
+        self._cancel_timer()
+        handler = self._earlier_handlers[number]
+        if not callable(handler):
             raise SystemExit(128 + number)
         handler(number, frame)
+
+    def _cancel_timer(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None

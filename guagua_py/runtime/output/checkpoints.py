@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 from guagua_py.config.sizes import format_size
 from guagua_py.errors import JobError
 from guagua_py.filenames import CHECKPOINTS_FOLDER, checkpoint_file, checkpoint_files
-from guagua_py.runtime.master.early_stopping import Best
+from guagua_py.runtime.master.early_stopping import EarlyStoppingState
 from guagua_py.runtime.output.folder import OutputFolder
 from guagua_py.runtime.output.job_digest import Record
 from guagua_py.runtime.protocol.shared_values import SharedValue, SharedValues
@@ -48,7 +48,7 @@ class JobProgress:
     has_started: bool = False
     state: Any = None
     iteration: int = 0
-    best: Best | None = None
+    best: EarlyStoppingState | None = None
     stopped: str | None = None
     dropped: dict[str, int] = field(default_factory=dict)
     """For each shard, this counts the iterations that went on without it."""

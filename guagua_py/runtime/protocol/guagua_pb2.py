@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\'guagua_py/runtime/protocol/guagua.proto\x12\tguagua.v1\"\xd8\x02\n\x08ToMaster\x12!\n\x05hello\x18\x01 \x01(\x0b\x32\x10.guagua.v1.HelloH\x00\x12!\n\x05ready\x18\x02 \x01(\x0b\x32\x10.guagua.v1.ReadyH\x00\x12\'\n\x08progress\x18\x03 \x01(\x0b\x32\x13.guagua.v1.ProgressH\x00\x12#\n\x06result\x18\x04 \x01(\x0b\x32\x11.guagua.v1.ResultH\x00\x12%\n\x07\x66\x61ilure\x18\x05 \x01(\x0b\x32\x12.guagua.v1.FailureH\x00\x12\x1d\n\x03log\x18\x06 \x01(\x0b\x32\x0e.guagua.v1.LogH\x00\x12!\n\x05\x64rain\x18\x07 \x01(\x0b\x32\x10.guagua.v1.DrainH\x00\x12!\n\x05trial\x18\x08 \x01(\x0b\x32\x10.guagua.v1.TrialH\x00\x12\x15\n\rpayload_bytes\x18\x0e \x01(\x04\x12\r\n\x05\x63hunk\x18\x0f \x01(\x0c\x42\x06\n\x04\x62ody\"\xdb\x02\n\x08ToWorker\x12!\n\x05setup\x18\x01 \x01(\x0b\x32\x10.guagua.v1.SetupH\x00\x12\x1f\n\x04load\x18\x02 \x01(\x0b\x32\x0f.guagua.v1.LoadH\x00\x12#\n\x06schema\x18\x03 \x01(\x0b\x32\x11.guagua.v1.SchemaH\x00\x12%\n\x07\x63ompute\x18\x04 \x01(\x0b\x32\x12.guagua.v1.ComputeH\x00\x12\x1f\n\x04stop\x18\x05 \x01(\x0b\x32\x0f.guagua.v1.StopH\x00\x12\x1f\n\x04\x64rop\x18\x06 \x01(\x0b\x32\x0f.guagua.v1.DropH\x00\x12!\n\x05hurry\x18\x07 \x01(\x0b\x32\x10.guagua.v1.HurryH\x00\x12,\n\x0bshare_value\x18\x08 \x01(\x0b\x32\x15.guagua.v1.ShareValueH\x00\x12\x15\n\rpayload_bytes\x18\x0e \x01(\x04\x12\r\n\x05\x63hunk\x18\x0f \x01(\x0c\x42\x06\n\x04\x62ody\"U\n\x05Hello\x12\x0c\n\x04host\x18\x01 \x01(\t\x12\x0b\n\x03pid\x18\x02 \x01(\r\x12\r\n\x05stamp\x18\x03 \x01(\t\x12\x0e\n\x06shards\x18\x04 \x03(\r\x12\x12\n\nhas_schema\x18\x05 \x01(\x08\"w\n\x05Setup\x12\x0e\n\x06worker\x18\x01 \x01(\r\x12\x17\n\x0fworkers_on_host\x18\x02 \x01(\r\x12\x13\n\x0bshard_count\x18\x03 \x01(\r\x12\r\n\x05stamp\x18\x04 \x01(\t\x12\x0c\n\x04keep\x18\x05 \x03(\r\x12\x13\n\x0bkeep_shared\x18\x06 \x01(\x04\"*\n\nShareValue\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06\x64igest\x18\x02 \x01(\t\"\x1c\n\x05Ready\x12\x13\n\x0b\x66ingerprint\x18\x01 \x01(\t\"\x15\n\x04Load\x12\r\n\x05\x61head\x18\x01 \x01(\x08\"\x16\n\x04\x44rop\x12\x0e\n\x06shards\x18\x01 \x03(\r\"\x16\n\x05Hurry\x12\r\n\x05round\x18\x01 \x01(\x04\"%\n\x05Trial\x12\r\n\x05round\x18\x01 \x01(\x04\x12\r\n\x05shard\x18\x02 \x01(\r\"\x07\n\x05\x44rain\"=\n\x08Progress\x12\r\n\x05shard\x18\x01 \x01(\r\x12\x12\n\nread_bytes\x18\x02 \x01(\x04\x12\x0e\n\x06loaded\x18\x03 \x01(\x08\"\x08\n\x06Schema\"\x7f\n\x07\x43ompute\x12\r\n\x05round\x18\x01 \x01(\x04\x12\x11\n\titeration\x18\x02 \x01(\x04\x12\x0e\n\x06shards\x18\x03 \x03(\r\x12\x0e\n\x06method\x18\x04 \x01(\t\x12\x0f\n\x07\x63ombine\x18\x05 \x01(\t\x12\x0f\n\x07ordinal\x18\x06 \x01(\x04\x12\x10\n\x08is_trial\x18\x07 \x01(\x08\"#\n\x04Span\x12\r\n\x05\x66irst\x18\x01 \x01(\r\x12\x0c\n\x04stop\x18\x02 \x01(\r\"\xb6\x01\n\x06Result\x12\r\n\x05round\x18\x01 \x01(\x04\x12\x1e\n\x05spans\x18\x02 \x03(\x0b\x32\x0f.guagua.v1.Span\x12\x14\n\x0cmemory_bytes\x18\x03 \x01(\x04\x12\x15\n\rspilled_bytes\x18\x04 \x01(\x04\x12\x14\n\x0cload_seconds\x18\x05 \x01(\x01\x12\x0f\n\x07seconds\x18\x06 \x01(\x01\x12\x12\n\npeak_bytes\x18\x07 \x01(\x04\x12\x15\n\rcached_shards\x18\x08 \x01(\x04\";\n\x07\x46\x61ilure\x12\x0f\n\x07message\x18\x01 \x01(\t\x12\x11\n\ttraceback\x18\x02 \x01(\t\x12\x0c\n\x04kind\x18\x03 \x01(\t\"\"\n\x03Log\x12\r\n\x05level\x18\x01 \x01(\r\x12\x0c\n\x04text\x18\x02 \x01(\t\"&\n\x04Stop\x12\r\n\x05\x65rror\x18\x01 \x01(\t\x12\x0f\n\x07\x64rained\x18\x02 \x01(\x08\x32>\n\x06Master\x12\x34\n\x04Join\x12\x13.guagua.v1.ToMaster\x1a\x13.guagua.v1.ToWorker(\x01\x30\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\'guagua_py/runtime/protocol/guagua.proto\x12\tguagua.v1\"\x93\x03\n\x08ToMaster\x12!\n\x05hello\x18\x01 \x01(\x0b\x32\x10.guagua.v1.HelloH\x00\x12!\n\x05ready\x18\x02 \x01(\x0b\x32\x10.guagua.v1.ReadyH\x00\x12\x30\n\rload_progress\x18\x03 \x01(\x0b\x32\x17.guagua.v1.LoadProgressH\x00\x12(\n\x06result\x18\x04 \x01(\x0b\x32\x16.guagua.v1.RoundResultH\x00\x12+\n\x07\x66\x61ilure\x18\x05 \x01(\x0b\x32\x18.guagua.v1.WorkerFailureH\x00\x12\'\n\x03log\x18\x06 \x01(\x0b\x32\x18.guagua.v1.WorkerLogLineH\x00\x12(\n\x05\x64rain\x18\x07 \x01(\x0b\x32\x17.guagua.v1.DrainRequestH\x00\x12\x37\n\x0eisolated_start\x18\x08 \x01(\x0b\x32\x1d.guagua.v1.IsolatedShardStartH\x00\x12\x15\n\rpayload_bytes\x18\x0e \x01(\x04\x12\r\n\x05\x63hunk\x18\x0f \x01(\x0c\x42\x06\n\x04\x62ody\"\x99\x03\n\x08ToWorker\x12(\n\x05setup\x18\x01 \x01(\x0b\x32\x17.guagua.v1.SetupCommandH\x00\x12&\n\x04load\x18\x02 \x01(\x0b\x32\x16.guagua.v1.LoadCommandH\x00\x12*\n\x06schema\x18\x03 \x01(\x0b\x32\x18.guagua.v1.SchemaCommandH\x00\x12,\n\x07\x63ompute\x18\x04 \x01(\x0b\x32\x19.guagua.v1.ComputeCommandH\x00\x12&\n\x04stop\x18\x05 \x01(\x0b\x32\x16.guagua.v1.StopCommandH\x00\x12&\n\x04\x64rop\x18\x06 \x01(\x0b\x32\x16.guagua.v1.DropCommandH\x00\x12\x39\n\x0estream_results\x18\x07 \x01(\x0b\x32\x1f.guagua.v1.StreamResultsCommandH\x00\x12(\n\x05share\x18\x08 \x01(\x0b\x32\x17.guagua.v1.ShareCommandH\x00\x12\x15\n\rpayload_bytes\x18\x0e \x01(\x04\x12\r\n\x05\x63hunk\x18\x0f \x01(\x0c\x42\x06\n\x04\x62ody\"Z\n\x05Hello\x12\x0c\n\x04host\x18\x01 \x01(\t\x12\x0b\n\x03pid\x18\x02 \x01(\r\x12\x12\n\njob_digest\x18\x03 \x01(\t\x12\x0e\n\x06shards\x18\x04 \x03(\r\x12\x12\n\nhas_schema\x18\x05 \x01(\x08\"\x1c\n\x05Ready\x12\x13\n\x0b\x66ingerprint\x18\x01 \x01(\t\"A\n\x0cLoadProgress\x12\r\n\x05shard\x18\x01 \x01(\r\x12\x12\n\nread_bytes\x18\x02 \x01(\x04\x12\x0e\n\x06loaded\x18\x03 \x01(\x08\"&\n\x07Subtree\x12\r\n\x05\x66irst\x18\x01 \x01(\r\x12\x0c\n\x04stop\x18\x02 \x01(\r\"\xc1\x01\n\x0bRoundResult\x12\r\n\x05round\x18\x01 \x01(\x04\x12$\n\x08subtrees\x18\x02 \x03(\x0b\x32\x12.guagua.v1.Subtree\x12\x14\n\x0cmemory_bytes\x18\x03 \x01(\x04\x12\x15\n\rspilled_bytes\x18\x04 \x01(\x04\x12\x14\n\x0cload_seconds\x18\x05 \x01(\x01\x12\x0f\n\x07seconds\x18\x06 \x01(\x01\x12\x12\n\npeak_bytes\x18\x07 \x01(\x04\x12\x15\n\rcached_shards\x18\x08 \x01(\x04\"A\n\rWorkerFailure\x12\x0f\n\x07message\x18\x01 \x01(\t\x12\x11\n\ttraceback\x18\x02 \x01(\t\x12\x0c\n\x04kind\x18\x03 \x01(\t\",\n\rWorkerLogLine\x12\r\n\x05level\x18\x01 \x01(\r\x12\x0c\n\x04text\x18\x02 \x01(\t\"\x0e\n\x0c\x44rainRequest\"2\n\x12IsolatedShardStart\x12\r\n\x05round\x18\x01 \x01(\x04\x12\r\n\x05shard\x18\x02 \x01(\r\"\x91\x01\n\x0cSetupCommand\x12\x0e\n\x06worker\x18\x01 \x01(\r\x12\x17\n\x0fworkers_on_host\x18\x02 \x01(\r\x12\x13\n\x0bshard_count\x18\x03 \x01(\r\x12\x12\n\njob_digest\x18\x04 \x01(\t\x12\x13\n\x0bkeep_shards\x18\x05 \x03(\r\x12\x1a\n\x12keep_shared_values\x18\x06 \x01(\x04\"\x1f\n\x0bLoadCommand\x12\x10\n\x08prefetch\x18\x01 \x01(\x08\"\x0f\n\rSchemaCommand\",\n\x0cShareCommand\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06\x64igest\x18\x02 \x01(\t\"\x89\x01\n\x0e\x43omputeCommand\x12\r\n\x05round\x18\x01 \x01(\x04\x12\x11\n\titeration\x18\x02 \x01(\x04\x12\x0e\n\x06shards\x18\x03 \x03(\r\x12\x0e\n\x06method\x18\x04 \x01(\t\x12\x0f\n\x07\x63ombine\x18\x05 \x01(\t\x12\x0f\n\x07ordinal\x18\x06 \x01(\x04\x12\x13\n\x0bis_isolated\x18\x07 \x01(\x08\"%\n\x14StreamResultsCommand\x12\r\n\x05round\x18\x01 \x01(\x04\"\x1d\n\x0b\x44ropCommand\x12\x0e\n\x06shards\x18\x01 \x03(\r\"-\n\x0bStopCommand\x12\r\n\x05\x65rror\x18\x01 \x01(\t\x12\x0f\n\x07\x64rained\x18\x02 \x01(\x08\x32>\n\x06Master\x12\x34\n\x04Join\x12\x13.guagua.v1.ToMaster\x1a\x13.guagua.v1.ToWorker(\x01\x30\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -32,43 +32,43 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'guagua_py.runtime.protocol.
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_TOMASTER']._serialized_start=55
-  _globals['_TOMASTER']._serialized_end=399
-  _globals['_TOWORKER']._serialized_start=402
-  _globals['_TOWORKER']._serialized_end=749
-  _globals['_HELLO']._serialized_start=751
-  _globals['_HELLO']._serialized_end=836
-  _globals['_SETUP']._serialized_start=838
-  _globals['_SETUP']._serialized_end=957
-  _globals['_SHAREVALUE']._serialized_start=959
-  _globals['_SHAREVALUE']._serialized_end=1001
-  _globals['_READY']._serialized_start=1003
-  _globals['_READY']._serialized_end=1031
-  _globals['_LOAD']._serialized_start=1033
-  _globals['_LOAD']._serialized_end=1054
-  _globals['_DROP']._serialized_start=1056
-  _globals['_DROP']._serialized_end=1078
-  _globals['_HURRY']._serialized_start=1080
-  _globals['_HURRY']._serialized_end=1102
-  _globals['_TRIAL']._serialized_start=1104
-  _globals['_TRIAL']._serialized_end=1141
-  _globals['_DRAIN']._serialized_start=1143
-  _globals['_DRAIN']._serialized_end=1150
-  _globals['_PROGRESS']._serialized_start=1152
-  _globals['_PROGRESS']._serialized_end=1213
-  _globals['_SCHEMA']._serialized_start=1215
-  _globals['_SCHEMA']._serialized_end=1223
-  _globals['_COMPUTE']._serialized_start=1225
-  _globals['_COMPUTE']._serialized_end=1352
-  _globals['_SPAN']._serialized_start=1354
-  _globals['_SPAN']._serialized_end=1389
-  _globals['_RESULT']._serialized_start=1392
-  _globals['_RESULT']._serialized_end=1574
-  _globals['_FAILURE']._serialized_start=1576
-  _globals['_FAILURE']._serialized_end=1635
-  _globals['_LOG']._serialized_start=1637
-  _globals['_LOG']._serialized_end=1671
-  _globals['_STOP']._serialized_start=1673
-  _globals['_STOP']._serialized_end=1711
-  _globals['_MASTER']._serialized_start=1713
-  _globals['_MASTER']._serialized_end=1775
+  _globals['_TOMASTER']._serialized_end=458
+  _globals['_TOWORKER']._serialized_start=461
+  _globals['_TOWORKER']._serialized_end=870
+  _globals['_HELLO']._serialized_start=872
+  _globals['_HELLO']._serialized_end=962
+  _globals['_READY']._serialized_start=964
+  _globals['_READY']._serialized_end=992
+  _globals['_LOADPROGRESS']._serialized_start=994
+  _globals['_LOADPROGRESS']._serialized_end=1059
+  _globals['_SUBTREE']._serialized_start=1061
+  _globals['_SUBTREE']._serialized_end=1099
+  _globals['_ROUNDRESULT']._serialized_start=1102
+  _globals['_ROUNDRESULT']._serialized_end=1295
+  _globals['_WORKERFAILURE']._serialized_start=1297
+  _globals['_WORKERFAILURE']._serialized_end=1362
+  _globals['_WORKERLOGLINE']._serialized_start=1364
+  _globals['_WORKERLOGLINE']._serialized_end=1408
+  _globals['_DRAINREQUEST']._serialized_start=1410
+  _globals['_DRAINREQUEST']._serialized_end=1424
+  _globals['_ISOLATEDSHARDSTART']._serialized_start=1426
+  _globals['_ISOLATEDSHARDSTART']._serialized_end=1476
+  _globals['_SETUPCOMMAND']._serialized_start=1479
+  _globals['_SETUPCOMMAND']._serialized_end=1624
+  _globals['_LOADCOMMAND']._serialized_start=1626
+  _globals['_LOADCOMMAND']._serialized_end=1657
+  _globals['_SCHEMACOMMAND']._serialized_start=1659
+  _globals['_SCHEMACOMMAND']._serialized_end=1674
+  _globals['_SHARECOMMAND']._serialized_start=1676
+  _globals['_SHARECOMMAND']._serialized_end=1720
+  _globals['_COMPUTECOMMAND']._serialized_start=1723
+  _globals['_COMPUTECOMMAND']._serialized_end=1860
+  _globals['_STREAMRESULTSCOMMAND']._serialized_start=1862
+  _globals['_STREAMRESULTSCOMMAND']._serialized_end=1899
+  _globals['_DROPCOMMAND']._serialized_start=1901
+  _globals['_DROPCOMMAND']._serialized_end=1930
+  _globals['_STOPCOMMAND']._serialized_start=1932
+  _globals['_STOPCOMMAND']._serialized_end=1977
+  _globals['_MASTER']._serialized_start=1979
+  _globals['_MASTER']._serialized_end=2041
 # @@protoc_insertion_point(module_scope)

@@ -45,7 +45,7 @@ class MasterServicer:
     """Missing associated documentation comment in .proto file."""
 
     def Join(self, request_iterator, context):
-        """A worker's one stream; if it breaks, the worker opens another. The call's metadata holds `authorization`
+        """A worker has one stream, and opens another if it breaks. The call's metadata holds `authorization`
         (the join file's token) and `guagua-protocol`.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)

@@ -1,4 +1,4 @@
-"""Who may join: the join file with its token, and what a master keeps to be the same one after a restart."""
+"""A worker needs the join file to connect. A master keeps its identity, so the file survives a restart."""
 
 import json
 import os
@@ -18,7 +18,7 @@ FORMAT_VERSION = 1
 
 @dataclass(frozen=True)
 class JoinFile:
-    """The content of a join file."""
+    """A join file says where the master listens, and holds the token and the certificate to trust."""
 
     address: str
     token: str = field(repr=False)
@@ -31,13 +31,18 @@ class JoinFile:
 
     @classmethod
     def read(cls, path: Path) -> Self | None:
-        """None while there is no such file."""
+        """Read a join file. Return None while there is none."""
         try:
             content = json.loads(path.read_text())
             if content["version"] != FORMAT_VERSION:
                 raise ConfigError(f"{path} is from another release; use the same guagua-py on every host")
-            address, token, name = (str(content[key]) for key in ("address", "token", "name"))
-            return cls(address, token, content["certificate"], name, float(content["timeout_s"]))
+            return cls(
+                address=str(content["address"]),
+                token=str(content["token"]),
+                certificate=content["certificate"],
+                name=str(content["name"]),
+                timeout_s=float(content["timeout_s"]),
+            )
         except FileNotFoundError:
             return None
         except OSError as error:
@@ -50,9 +55,11 @@ class JoinFile:
 
 @dataclass(frozen=True)
 class Identity:
+    """A restarted master takes up this token, address and certificate, so that its workers find it again."""
+
     token: str = field(default_factory=lambda: secrets.token_urlsafe(32), repr=False)
     listen: str | None = None
-    """With the port that was bound."""
+    """This address has the port that was bound, also where the user asked for any free one."""
     credentials: Credentials | None = None
     private_dir: str | None = None
 
@@ -61,10 +68,10 @@ class Identity:
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        """A new one, where no master left a usable one."""
+        """Read an earlier master's identity. Return a new one if there is none that can be used."""
         try:
             content = json.loads(path.read_text())
-            credentials = content["credentials"] and Credentials(**content["credentials"])
+            credentials = Credentials(**content["credentials"]) if content["credentials"] else None
             return cls(content["token"], content["listen"], credentials, content["private_dir"])
         except (OSError, ValueError, KeyError, TypeError):
             return cls()
@@ -72,7 +79,8 @@ class Identity:
 
 def _write_privately(path: Path, content: dict[str, Any]) -> None:
     with writing(path):
-        descriptor, scratch = tempfile.mkstemp(".partial", ".", path.parent)  # mode 0600 from the start
+        # mkstemp gives the file mode 0600 from the start.
+        descriptor, scratch = tempfile.mkstemp(suffix=".partial", prefix=".", dir=path.parent)
         with os.fdopen(descriptor, "w") as file:
             json.dump({"version": FORMAT_VERSION, **content}, file, indent=2)
         os.replace(scratch, path)

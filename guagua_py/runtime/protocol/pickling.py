@@ -1,4 +1,4 @@
-"""Packs a program for the workers. Code travels this way only: a master never unpickles."""
+"""The master pickles the program for its workers. Pickles travel only that way: a master never loads one."""
 
 import copy
 import io
@@ -31,19 +31,22 @@ def _load_code(python: str, code: bytes) -> Any:
     return marshal.loads(code)
 
 
-def for_workers(program: Program) -> Program:
+def copy_for_workers(program: Program) -> Program:
+    """Return a shallow copy without the master's interceptors, which need not be picklable."""
     program = copy.copy(program)
     program.master_interceptors = ()
     return program
 
 
-def ship(program: Program) -> bytes:
-    packed, program = io.BytesIO(), for_workers(program)
+def pickle_program(program: Program) -> bytes:
+    """Return the workers' copy of a program as bytes for `pickle.loads`."""
+    pickled = io.BytesIO()
+    workers_copy = copy_for_workers(program)
     try:
-        _Pickler(packed).dump(program)
+        _Pickler(pickled).dump(workers_copy)
     except Exception as error:
         raise ConfigError(
             f"{type(program).__name__} cannot be sent to the workers: {error}; "
             "open files and connections in load"
         ) from error
-    return packed.getvalue()
+    return pickled.getvalue()

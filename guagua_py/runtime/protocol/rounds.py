@@ -1,42 +1,70 @@
-"""What a round asks of the shards, and what comes back beside their results."""
+"""A round sends one request to every shard, and gets back their merged results and side effects."""
 
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypedDict
 
 from guagua_py.runtime.protocol.shared_values import SharedValue
 
 READY = "@ready"
-"""Waits until the shards are loaded or prepared."""
+"""This method waits until the shards are loaded, and prepared if there is a schema."""
 ITERATE = "@iterate"
-"""`compute`, between the interceptors' hooks."""
+"""This method runs `compute`, between the interceptors' hooks."""
 END = "@end"
-"""The interceptors' `after_job`."""
+"""This method runs the interceptors' `after_job`."""
 
-Effects: TypeAlias = dict[str, Any]
-"""Any of `counters`, `votes`, `empty` and `files`, which add up in any order; the master adds `dropped`."""
+
+class Effects(TypedDict, total=False):
+    """Side effects travel beside a result, and count only if it does. They add up in any order."""
+
+    counters: dict[str, int]
+    votes: int
+    empty: int
+    """This many shards have no rows."""
+    files: dict[str, str]
+    """This maps an output file's name to the temporary name under which a shard wrote it."""
+    dropped: list[int]
+    """The master adds this entry, for the late shards that the round went on without."""
 
 
 class Request(NamedTuple):
+    """A request names the program's methods that compute and combine. An empty `combine` adds up."""
+
     method: str
     message: Any = None
     combine: str = ""
     iteration: int = 0
     ordinal: int = 0
+    """The ordinal tells the rounds of one iteration apart, so that each gets its own random numbers."""
 
 
 class Rounds(Protocol):
+    """The driver reaches the shards through this interface, on workers or in its own process."""
+
     shard_count: int
 
-    def round(self, request: Request) -> tuple[Any, Effects]: ...
+    def round(self, request: Request) -> tuple[Any, Effects]:
+        """Run the request on every shard, and return the total and the side effects."""
 
-    def share_value(self, shared: SharedValue) -> None: ...
+    def share_value(self, shared: SharedValue) -> None:
+        """Give a value to every worker, now or when it joins."""
 
-    def share_schema(self, schema: Any) -> None: ...
+    def share_schema(self, schema: Any) -> None:
+        """Give the schema to every worker, which then prepares its shards."""
 
 
 def are_effects(value: Any) -> bool:
-    def fits(key: str, item: Any) -> bool:
-        if kind := {"counters": int, "files": str}.get(key):
-            return isinstance(item, dict) and all(isinstance(inner, kind) for inner in item.values())
-        return key in ("votes", "empty") and isinstance(item, int)
+    """Return whether a value from the wire has the form of a worker's `Effects`."""
+    if not isinstance(value, dict):
+        return False
+    return all(_is_effect(key, item) for key, item in value.items())
 
-    return isinstance(value, dict) and all(fits(*entry) for entry in value.items())
+
+def _is_effect(key: str, value: Any) -> bool:
+    if key == "counters":
+        return _is_dict_of(int, value)
+    if key == "files":
+        return _is_dict_of(str, value)
+    return key in ("votes", "empty") and isinstance(value, int)
+
+
+def _is_dict_of(item_type: type, value: Any) -> bool:
+    return isinstance(value, dict) and all(isinstance(item, item_type) for item in value.values())

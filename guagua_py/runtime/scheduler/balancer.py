@@ -1,143 +1,193 @@
-"""Moves shards to joiners, off drainers and away from the slow, and backs up a round's latest shards.
+"""The balancer moves shards to new workers and away from slow or draining ones, and backs up stragglers.
 
-A shard changes its owner only once the new one has loaded it, so no round waits for a move.
+A shard changes its owner only once the new one has loaded it, so no round waits for a move. A backup is
+speculative execution: an idle worker computes a copy of a late shard, and the first result counts.
 """
 
 import statistics
+from collections import defaultdict
+from collections.abc import Mapping
 
-from guagua_py.runtime.scheduler.events import Hurry, Notify
-from guagua_py.runtime.scheduler.pending_shards import PendingShards
+from guagua_py.runtime.scheduler.events import Notify, StreamResults
+from guagua_py.runtime.scheduler.pending_shards import PendingShards, WorkerState
 from guagua_py.runtime.scheduler.placement import plan_moves
 from guagua_py.runtime.scheduler.worker_speeds import WorkerSpeeds
 
-_LATE_FACTOR, _LATE_SLACK_S = 1.25, 0.4
+# A worker is late once it has taken this many times as long as its peers would, and the slack on top.
+_LATE_FACTOR = 1.25
+_LATE_SLACK_S = 0.4
 
 
 class Balancer:
-    def __init__(self, ledger: PendingShards, chases_stragglers: bool) -> None:
-        self._ledger, self._chases_stragglers = ledger, chases_stragglers
-        self._speedometer = WorkerSpeeds()
+    """The coordinator tells the balancer what happens, and the balancer acts through `PendingShards`."""
+
+    def __init__(self, shards: PendingShards, mitigates_stragglers: bool) -> None:
+        self._shards = shards
+        self._workers = shards.workers
+        self._mitigates_stragglers = mitigates_stragglers
+        self._speeds = WorkerSpeeds()
         self._moves: dict[int, int] = {}
+        """This maps a shard to the worker that will own it once it has loaded it."""
         self._backups: dict[int, int] = {}
-        self._named_slow: set[int] = set()
-        self._settled: object = None
-        self.paces: dict[int, float] = {}
-        """Seconds per byte, of the workers that have finished their first order in the open round."""
-        self.moved = self.backed_up = 0
+        """This maps a shard to the worker that computes its backup in the open round."""
+        self._seconds_per_byte: dict[int, float] = {}
+        """This holds the workers that have finished their first request of the open round."""
+        self._reported_slow: set[int] = set()
+        self._last_planned_for: tuple[dict[int, float], int] | None = None
+        self.moved_shards = 0
+        self.backup_shards = 0
 
     def speeds(self) -> dict[int, float]:
-        """Of the workers that take shards."""
-        return self._speedometer.speeds(
-            n for n, account in self._ledger.accounts.items() if not account.is_draining
-        )
+        """Return the relative speed of each worker that may take shards."""
+        staying = (worker for worker, state in self._workers.items() if not state.is_draining)
+        return self._speeds.of(staying)
 
     def replan(self) -> None:
-        ledger, speeds = self._ledger, self.speeds()
-        owned = {worker: account.owned for worker, account in ledger.accounts.items()}
-        copies = {worker: account.held - account.owned for worker, account in ledger.accounts.items()}
-        planned = plan_moves(ledger.sizes, owned, speeds, copies) if speeds else {}
-        # A shard that may have killed a worker is not handed around.
-        self._moves = {shard: taker for shard, taker in planned.items() if shard not in ledger.deaths}
-        for giver in {ledger.owners[shard] for shard in self._moves} - self._named_slow:
-            if speeds.get(giver, 1) < 1:
-                self._named_slow.add(giver)
-                slower = f"{1 / speeds[giver]:.1f} times slower than the others"
-                ledger.out.append(Notify(f"worker {giver} is {slower}; shards move away from it"))
-        unloaded: dict[int, list[int]] = {}
-        for shard, taker in list(self._moves.items()):
-            if ledger.accounts[taker].has_loaded(shard):
-                self.loaded(taker, shard)
-            else:
-                unloaded.setdefault(taker, []).append(shard)
-        for taker, shards in unloaded.items():
-            ledger.load(taker, shards, ahead=True)
-
-    def loaded(self, worker: int, shard: int) -> None:
-        ledger = self._ledger
-        if (owner := ledger.owners.get(shard, worker)) == worker or ledger.accounts[worker].is_draining:
+        """Plan the moves that fit the shards to the workers' speeds, and start them."""
+        speeds = self.speeds()
+        if not speeds:
+            self._moves = {}
             return
-        if self._moves.get(shard) == worker or shard in ledger.accounts[owner].loading:
-            ledger.accounts[owner].turn.was_relieved |= self._backups.get(shard) == worker
+        owned = {worker: state.owned for worker, state in self._workers.items()}
+        copies = {worker: state.copies for worker, state in self._workers.items()}
+        planned = plan_moves(self._shards.sizes, owned, speeds, copies)
+        # A shard that may have crashed a worker is not handed around.
+        self._moves = {
+            shard: target for shard, target in planned.items() if shard not in self._shards.crashes
+        }
+        self._report_slow_workers(speeds)
+        self._start_moves()
+
+    def on_shard_loaded(self, worker: int, shard: int) -> None:
+        """Complete the move, or request the backup, that waited for this worker to load this shard."""
+        owner = self._shards.owners.get(shard)
+        if owner is None or owner == worker or self._workers[worker].is_draining:
+            return
+        is_backup = self._backups.get(shard) == worker
+        if self._moves.get(shard) == worker or shard in self._workers[owner].loading:
+            if is_backup:
+                self._workers[owner].tasks.was_overtaken = True
             self._moves.pop(shard, None)
-            self.moved += 1
-            ledger.give(shard, worker)
-        if self._backups.get(shard) == worker:
-            ledger.ask(worker, [shard])
+            self.moved_shards += 1
+            self._shards.set_owner(shard, worker)
+        if is_backup:
+            self._shards.request(worker, [shard])
+
+    def on_worker_finished(self, worker: int, seconds_per_byte: float) -> None:
+        self._seconds_per_byte.setdefault(worker, seconds_per_byte)
+
+    def on_round_ended(self, round_s: float, now_s: float) -> None:
+        """Measure the workers, and rebalance at the end of each window of measurements."""
+        self._backups.clear()
+        self._seconds_per_byte.clear()
+        done_bytes = [state.tasks.done_bytes for state in self._workers.values()]
+        median_bytes = statistics.median_high(done_bytes) if done_bytes else 0
+        for worker, state in self._workers.items():
+            self._measure(worker, state, round_s, median_bytes)
+            state.tasks.pending.clear()
+            state.tasks.to_isolate.clear()
+        if self._speeds.end_round(now_s):
+            self._replan_if_needed()
+            self._drop_unused_copies()
 
     def forget(self, worker: int) -> None:
-        self._speedometer.forget(worker)
-        for table in (self._moves, self._backups):
-            for shard in [shard for shard, taker in table.items() if taker == worker]:
-                del table[shard]
+        """Cancel the moves and backups that go to a worker that is leaving."""
+        self._speeds.forget(worker)
+        self._moves = {shard: target for shard, target in self._moves.items() if target != worker}
+        self._backups = {shard: target for shard, target in self._backups.items() if target != worker}
 
-    def back_up(self, age_s: float) -> None:
-        """Each idle worker takes one shard from the end of a late worker's list. The first result counts."""
-        ledger = self._ledger
-        if not (self._chases_stragglers and self.paces and age_s > _LATE_SLACK_S):
+    def start_backups(self, round_age_s: float) -> None:
+        """Give each idle worker one shard from the end of the late workers' lists."""
+        if not (self._mitigates_stragglers and self._seconds_per_byte and round_age_s > _LATE_SLACK_S):
             return
-        pace, wanted = statistics.median_low(self.paces.values()), []
-        for worker, account in ledger.accounts.items():
-            turn = account.turn
-            if turn.owed and (
-                turn.is_hurried or age_s > _LATE_FACTOR * pace * turn.asked_bytes + _LATE_SLACK_S
-            ):
-                self.hurry(worker)
-                wanted += [
-                    n for n in turn.owed & ledger.missing if n not in self._backups and n not in ledger.deaths
-                ]
-        if not wanted:
+        late_shards: list[int] = []
+        for worker in self._late_workers(round_age_s):
+            self.stream_results(worker)
+            awaited = self._workers[worker].tasks.pending & self._shards.missing
+            late_shards.extend(awaited.difference(self._backups, self._shards.crashes))
+        if not late_shards:
             return
-        wanted.sort()
-        occupied = {worker for shard, worker in self._backups.items() if shard in ledger.missing}
+        late_shards.sort()
+        backing_up = {worker for shard, worker in self._backups.items() if shard in self._shards.missing}
         for worker, speed in self.speeds().items():
-            account = ledger.accounts[worker]
-            if wanted and speed >= 1 and not (account.is_busy or worker in occupied):
-                shard = wanted.pop()
-                self._backups[shard] = worker
-                self.backed_up += 1
-                account.used_copies.add(shard)
-                ledger.load(worker, [shard], ahead=True)
-                if account.has_loaded(shard):
-                    ledger.ask(worker, [shard])
+            is_idle = not self._workers[worker].is_busy and worker not in backing_up
+            if late_shards and is_idle and speed >= 1:
+                self._start_backup(late_shards.pop(), worker)
 
-    def hurry(self, worker: int) -> None:
-        turn = self._ledger.accounts[worker].turn
-        if not turn.is_hurried:
-            turn.is_hurried = True
-            self._ledger.out.append(Hurry(worker, self._ledger.round))
+    def stream_results(self, worker: int) -> None:
+        """Have a late worker send its shards one by one, so that no merged result overlaps a backup's."""
+        tasks = self._workers[worker].tasks
+        if not tasks.is_streaming:
+            tasks.is_streaming = True
+            self._shards.instructions.append(StreamResults(worker, self._shards.round))
 
-    def round_ended(self, age_s: float, now_s: float) -> None:
-        ledger = self._ledger
-        self._backups.clear()
-        self.paces.clear()
-        usual_bytes = statistics.median_high(
-            [each.turn.done_bytes for each in ledger.accounts.values()] or [0]
-        )
-        for worker, account in ledger.accounts.items():
-            turn, is_loading = account.turn, bool(account.loading)
-            if turn.was_relieved and usual_bytes:  # all were busy for the same time
-                self._speedometer.presume(worker, min(1, turn.done_bytes / usual_bytes))
-            if self._chases_stragglers and turn.asked and not turn.had_to_load:
-                if turn.owed:  # it had begun at least one more shard, or else it is slower still
-                    begun = ledger.sizes[min(turn.owed)] // 2 + 1
-                    self._speedometer.note(worker, turn.done_bytes + begun, age_s, is_loading)
-                else:
-                    self._speedometer.note(worker, turn.done_bytes, turn.seconds, is_loading)
-            turn.owed.clear()
-            turn.queued.clear()
-        if self._speedometer.round_ended(now_s):
-            # Planning looks at every shard, and most jobs never need it.
-            if (
-                (situation := (self.speeds(), ledger.changes)) != self._settled
-                or self._moves
-                or ledger.deaths
-            ):
-                self.replan()
-                self._settled = None if ledger.deaths else situation
-            for worker, account in ledger.accounts.items():
-                if len(account.held) == len(account.owned):
-                    continue
-                idle = account.held - account.owned - account.used_copies
-                if idle := {shard for shard in idle if self._moves.get(shard) != worker}:
-                    ledger.drop(worker, idle)
-                account.used_copies.clear()
+    def _late_workers(self, round_age_s: float) -> list[int]:
+        seconds_per_byte = statistics.median_low(self._seconds_per_byte.values())
+        late = []
+        for worker, state in self._workers.items():
+            tasks = state.tasks
+            if not tasks.pending:
+                continue
+            allowed_s = _LATE_FACTOR * seconds_per_byte * tasks.requested_bytes + _LATE_SLACK_S
+            if tasks.is_streaming or round_age_s > allowed_s:
+                late.append(worker)
+        return late
+
+    def _start_backup(self, shard: int, worker: int) -> None:
+        state = self._workers[worker]
+        self._backups[shard] = worker
+        self.backup_shards += 1
+        state.used_copies.add(shard)
+        self._shards.load(worker, [shard], prefetch=True)
+        if state.has_loaded(shard):
+            self._shards.request(worker, [shard])
+
+    def _report_slow_workers(self, speeds: Mapping[int, float]) -> None:
+        sources = {self._shards.owners[shard] for shard in self._moves}
+        for worker in sources - self._reported_slow:
+            if speeds.get(worker, 1) < 1:
+                self._reported_slow.add(worker)
+                slower = f"{1 / speeds[worker]:.1f} times slower than the others"
+                self._shards.instructions.append(
+                    Notify(f"worker {worker} is {slower}; shards move away from it")
+                )
+
+    def _start_moves(self) -> None:
+        to_load: defaultdict[int, list[int]] = defaultdict(list)
+        for shard, target in list(self._moves.items()):
+            if self._workers[target].has_loaded(shard):
+                self.on_shard_loaded(target, shard)
+            else:
+                to_load[target].append(shard)
+        for target, shards in to_load.items():
+            self._shards.load(target, shards, prefetch=True)
+
+    def _measure(self, worker: int, state: WorkerState, round_s: float, median_bytes: int) -> None:
+        tasks = state.tasks
+        if tasks.was_overtaken and median_bytes:  # all workers were busy for the same time
+            self._speeds.assume(worker, min(1, tasks.done_bytes / median_bytes))
+        if not self._mitigates_stragglers or not tasks.requested or tasks.had_to_load:
+            return
+        is_loading = bool(state.loading)
+        if tasks.pending:  # it had begun at least one more shard, or else it is slower still
+            begun_bytes = self._shards.sizes[min(tasks.pending)] // 2 + 1
+            self._speeds.record(worker, tasks.done_bytes + begun_bytes, round_s, is_loading)
+        else:
+            self._speeds.record(worker, tasks.done_bytes, tasks.compute_seconds, is_loading)
+
+    def _replan_if_needed(self) -> None:
+        """Planning looks at every shard, so it is skipped while nothing has changed."""
+        situation = (self.speeds(), self._shards.owner_changes)
+        if situation != self._last_planned_for or self._moves or self._shards.crashes:
+            self.replan()
+            self._last_planned_for = None if self._shards.crashes else situation
+
+    def _drop_unused_copies(self) -> None:
+        for worker, state in self._workers.items():
+            if len(state.stored) == len(state.owned):
+                continue
+            unused = state.copies - state.used_copies
+            unwanted = {shard for shard in unused if self._moves.get(shard) != worker}
+            if unwanted:
+                self._shards.drop(worker, unwanted)
+            state.used_copies.clear()

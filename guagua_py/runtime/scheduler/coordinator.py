@@ -1,4 +1,4 @@
-"""Decides who holds and computes which shard: events in, instructions out, with no I/O and no clock."""
+"""The coordinator decides which worker loads and computes each shard. It has no I/O and no clock."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -7,225 +7,311 @@ from dataclasses import dataclass
 from guagua_py.errors import listing
 from guagua_py.runtime.scheduler import events as ev
 from guagua_py.runtime.scheduler.balancer import Balancer
-from guagua_py.runtime.scheduler.pending_shards import Account, PendingShards, Turn
-from guagua_py.runtime.scheduler.placement import contiguous_ranges, near_their_blocks, share_out
+from guagua_py.runtime.scheduler.pending_shards import PendingShards, WorkerState, WorkerTasks
+from guagua_py.runtime.scheduler.placement import assign_by_load, assign_by_locality, contiguous_ranges
 
-PATIENCE_S = 10.0
-FATAL_STRIKES = 5
+_FIRST_NOTICE_AFTER_S = 10.0
+_MAX_ISOLATED_CRASHES = 5
 
 
 @dataclass(frozen=True)
 class Policy:
+    """These settings decide when work starts, and how a round treats slow workers."""
+
     quorum: int
-    chases_stragglers: bool = True
+    """No work starts before this many workers have joined."""
+    mitigates_stragglers: bool = True
     min_ratio: float = 1.0
+    """After `round_timeout_s`, an iteration commits if this share of the shards has arrived."""
     round_timeout_s: float = 5.0
     blocks: Sequence[Mapping[str, int]] = ()
-    """Per shard, its bytes on each host."""
+    """For each shard, this says how many of its bytes each HDFS host holds."""
 
 
 class Coordinator:
+    """The coordinator is a state machine: `handle` takes an event and the time, and returns instructions."""
+
     def __init__(self, shard_sizes: Sequence[int], policy: Policy) -> None:
         self._policy = policy
-        self.ledger = PendingShards(shard_sizes)
-        self.balancer = Balancer(self.ledger, policy.chases_stragglers)
-        self._accounts = self.ledger.accounts
-        self._started = self._may_drop = False
-        self._strikes: Counter[int] = Counter()
-        """Per shard, the workers that died in its trial."""
-        self._drainers: set[int] = set()
-        self._now_s = self._opened_s = self._news_s = 0.0
-        self._patience_s = PATIENCE_S
+        self.shards = PendingShards(shard_sizes)
+        self.balancer = Balancer(self.shards, policy.mitigates_stragglers)
         self.ignored_results = 0
+        self._workers = self.shards.workers
+        self._draining: set[int] = set()
+        self._has_started = False
+        self._may_drop = False
+        self._isolated_crashes: Counter[int] = Counter()
+        """For each shard, this counts the workers that died while they computed nothing else."""
+        self._now_s = 0.0
+        self._round_opened_s = 0.0
+        self._last_event_s = 0.0
+        self._notice_after_s = _FIRST_NOTICE_AFTER_S
+
+    @property
+    def ledger(self) -> PendingShards:
+        """scripts/benchmark_scaling.py still uses this name for `shards`."""
+        return self.shards
 
     def handle(self, event: ev.Event, now_s: float) -> list[ev.Instruction]:
-        self._now_s, self.ledger.out = now_s, []
+        self._now_s = now_s
+        self.shards.instructions = []
         if not isinstance(event, ev.Ticked):
-            self._news_s, self._patience_s = now_s, PATIENCE_S
+            self._last_event_s = now_s
+            self._notice_after_s = _FIRST_NOTICE_AFTER_S
         match event:
             case ev.ResultArrived():
-                self._result_arrived(event)
-                return self.ledger.out
-            case ev.WorkerJoined(worker, shards, host):
-                self._joined(worker, shards, host)
-            case ev.WorkerLost(worker) if worker in self._accounts:
-                self._blame(self._accounts[worker])
-                self._remove(worker)
-            case ev.DrainAsked(worker) if worker in self._accounts:
-                self._accounts[worker].is_draining = True
-                self._drainers.add(worker)
-                self.balancer.forget(worker)
-                self.balancer.replan()
-            case ev.ShardLoaded(worker, shard) if worker in self._accounts:
-                if shard in self._accounts[worker].loading:
-                    self._accounts[worker].loading.remove(shard)
-                    self.balancer.loaded(worker, shard)
-            case ev.TrialBegun(worker, number, shard) if (
-                worker in self._accounts and number == self.ledger.round
-            ):
-                self._accounts[worker].turn.on_trial = shard
+                self._on_result(event)
             case ev.RoundOpened():
-                self._opened(event)
+                self._on_round_opened(event)
+                self._release_drained_workers()
             case ev.Ticked():
-                self._ticked()
-        if isinstance(event, ev.DrainAsked | ev.RoundOpened | ev.Ticked):
-            self._release_the_drained()
-        return self.ledger.out
+                self._on_tick()
+                self._release_drained_workers()
+            case ev.WorkerJoined():
+                self._on_worker_joined(event)
+            case ev.WorkerLost():
+                self._on_worker_lost(event)
+            case ev.DrainRequested():
+                self._on_drain_requested(event)
+                self._release_drained_workers()
+            case ev.ShardLoaded():
+                self._on_shard_loaded(event)
+            case ev.IsolatedShardStarted():
+                self._on_isolated_shard_started(event)
+        return self.shards.instructions
 
     def waiting_for(self) -> str | None:
-        if not self._started:
-            return f"waiting for workers to join: {len(self._accounts)} of {self._policy.quorum}"
-        if not self._accounts:
+        """Say in words what the open round waits for."""
+        if not self._has_started:
+            return f"waiting for workers to join: {len(self._workers)} of {self._policy.quorum}"
+        if not self._workers:
             return "no worker is left; waiting for one to join"
         late = []
-        for worker, account in self._accounts.items():
-            if owed := account.turn.owed & self.ledger.missing:
-                unloaded = owed & account.loading
-                verb = "load" if unloaded else "compute"
-                late.append(f"worker {worker} to {verb} shard {listing(sorted(unloaded or owed), 3)}")
+        for worker, state in self._workers.items():
+            awaited = state.tasks.pending & self.shards.missing
+            unloaded = awaited & state.loading
+            if unloaded:
+                late.append(f"worker {worker} to load shard {listing(sorted(unloaded), 3)}")
+            elif awaited:
+                late.append(f"worker {worker} to compute shard {listing(sorted(awaited), 3)}")
         return f"waiting for {listing(late, 3)}" if late else None
 
     @property
     def can_work(self) -> bool:
-        return self._started and bool(self._accounts)
+        return self._has_started and bool(self._workers)
 
     @property
     def local_bytes(self) -> int:
-        """Of the input, those whose HDFS block is on their shard's worker's host."""
-        blocks, owners = self._policy.blocks, self.ledger.owners
-        return (
-            sum(blocks[shard].get(self._accounts[owners[shard]].host, 0) for shard in owners) if blocks else 0
-        )
+        """This many input bytes lie in HDFS blocks on the host of their shard's owner."""
+        blocks = self._policy.blocks
+        if not blocks:
+            return 0
+        owners = self.shards.owners.items()
+        return sum(blocks[shard].get(self._workers[owner].host, 0) for shard, owner in owners)
 
     def is_needed(self, worker: int) -> bool:
-        """Whether the job counts on it for any shard yet."""
-        return bool(self._accounts[worker].owned)
+        """Return whether the job counts on this worker for any shard yet."""
+        return bool(self._workers[worker].owned)
 
-    def _joined(self, worker: int, shards: Sequence[int], host: str) -> None:
-        held = {shard for shard in shards if 0 <= shard < len(self.ledger.sizes)}
-        self._accounts[worker] = Account(held, host)
-        for shard in held:  # they killed nobody: the worker was only cut off
-            del self.ledger.deaths[shard], self._strikes[shard]
-        if self._started or len(self._accounts) >= self._policy.quorum:
-            self.ledger.out += map(ev.Enlist, [worker] if self._started else self._accounts)
-            self._started = True
-            self._place()
-            for shard in sorted(held):
-                self.balancer.loaded(worker, shard)
+    def _on_worker_joined(self, event: ev.WorkerJoined) -> None:
+        loaded = {shard for shard in event.shards if 0 <= shard < len(self.shards.sizes)}
+        self._workers[event.worker] = WorkerState(loaded, event.host)
+        for shard in loaded:  # the shard crashed nothing: its worker was only cut off
+            self._forget_crashes(shard)
+        if self._has_started:
+            self._instruct(ev.SetUp(event.worker))
+        elif len(self._workers) >= self._policy.quorum:
+            self._has_started = True
+            for worker in self._workers:
+                self._instruct(ev.SetUp(worker))
+        else:
+            return
+        self._assign_unowned_shards()
+        for shard in sorted(loaded):
+            self.balancer.on_shard_loaded(event.worker, shard)
+        self.balancer.replan()
+
+    def _on_worker_lost(self, event: ev.WorkerLost) -> None:
+        if event.worker in self._workers:
+            self._count_crash(self._workers[event.worker])
+            self._remove_worker(event.worker)
+
+    def _on_drain_requested(self, event: ev.DrainRequested) -> None:
+        if event.worker in self._workers:
+            self._workers[event.worker].is_draining = True
+            self._draining.add(event.worker)
+            self.balancer.forget(event.worker)
             self.balancer.replan()
 
-    def _blame(self, account: Account) -> None:
-        owed = account.turn.owed
-        self.ledger.deaths.update(owed | account.loading)
-        if (shard := account.turn.on_trial) is not None and shard in owed & self.ledger.missing:
-            self._strikes[shard] += 1
-            if self._strikes[shard] >= FATAL_STRIKES:
-                self.ledger.out.append(ev.Fail(shard, self.ledger.deaths[shard]))
+    def _on_shard_loaded(self, event: ev.ShardLoaded) -> None:
+        state = self._workers.get(event.worker)
+        if state and event.shard in state.loading:
+            state.loading.remove(event.shard)
+            self.balancer.on_shard_loaded(event.worker, event.shard)
 
-    def _remove(self, worker: int) -> None:
-        account = self._accounts.pop(worker)
-        self._drainers.discard(worker)
-        self.balancer.forget(worker)
-        for shard in account.owned:
-            del self.ledger.owners[shard]
-        self._place()
-        self.ledger.cover(account.turn.owed | account.turn.queued)
+    def _on_isolated_shard_started(self, event: ev.IsolatedShardStarted) -> None:
+        if event.worker in self._workers and event.round == self.shards.round:
+            self._workers[event.worker].tasks.isolated_shard = event.shard
 
-    def _place(self) -> None:
-        """Finds owners for the shards that have none: a worker that holds a copy, or else by load."""
-        ledger, speeds = self.ledger, self.balancer.speeds()
-        if not (self._started and speeds) or len(ledger.owners) == len(ledger.sizes):
-            return
-        homeless = [shard for shard in range(len(ledger.sizes)) if shard not in ledger.owners]
-        for worker in speeds:
-            for shard in self._accounts[worker].held:
-                if shard not in ledger.owners:
-                    ledger.give(shard, worker)
-        rest = [shard for shard in homeless if shard not in ledger.owners]
-        if ledger.owners:
-            loads = {worker: ledger.bytes_of(self._accounts[worker].owned) for worker in speeds}
-            shares = share_out(rest, ledger.sizes, loads, speeds)
-        else:
-            hosts = {worker: self._accounts[worker].host for worker in speeds}
-            shares = near_their_blocks(
-                contiguous_ranges(ledger.sizes, len(speeds)), hosts, self._policy.blocks
-            )
-        for worker, shards in shares.items():
-            for shard in shards:
-                ledger.give(shard, worker)
-            ledger.load(worker, shards, ahead=False)
-        ledger.cover(homeless)
+    def _on_round_opened(self, event: ev.RoundOpened) -> None:
+        shards = self.shards
+        shards.round = event.round
+        shards.missing = set(range(len(shards.sizes)))
+        self._round_opened_s = self._now_s
+        self._may_drop = event.may_drop and self._policy.min_ratio < 1
+        for worker, state in self._workers.items():
+            state.tasks = WorkerTasks()
+            shards.request(worker, state.owned)
 
-    def _release_the_drained(self) -> None:
-        for worker in sorted(self._drainers):
-            account = self._accounts[worker]
-            if not (self.balancer.speeds() and (account.owned or account.is_busy)):
-                self.ledger.out.append(ev.Release(worker))
-                self._remove(worker)
-
-    def _opened(self, event: ev.RoundOpened) -> None:
-        ledger = self.ledger
-        ledger.round, ledger.missing = event.round, set(range(len(ledger.sizes)))
-        self._opened_s, self._may_drop = self._now_s, event.may_drop and self._policy.min_ratio < 1
-        for worker, account in self._accounts.items():
-            account.turn = Turn()
-            ledger.ask(worker, account.owned)
-
-    def _result_arrived(self, result: ev.ResultArrived) -> None:
-        ledger, account = self.ledger, self._accounts.get(result.worker)
-        if account is None or result.round != ledger.round or not ledger.missing:
+    def _on_result(self, result: ev.ResultArrived) -> None:
+        shards = self.shards
+        state = self._workers.get(result.worker)
+        if state is None or result.round != shards.round or not shards.missing:
             self.ignored_results += 1
             return
-        turn, counted = account.turn, []
-        spoiled: list[int] = []
-        for span in result.spans:
-            shards = range(*span)
-            if span.is_subtree(len(ledger.sizes)) and turn.asked.issuperset(shards):
-                turn.owed.difference_update(shards)
-                turn.done_bytes += sum(ledger.sizes[span.first : span.stop])
-                if ledger.missing.issuperset(shards):
-                    ledger.missing.difference_update(shards)
-                    counted.append(span)
-                else:  # a merged result cannot be taken apart
-                    spoiled += shards
-        turn.seconds += result.seconds
-        self.ignored_results += len(counted) < len(result.spans)
-        if counted:
-            ledger.out.append(ev.Merge(tuple(counted)))
-        if ledger.deaths:
-            for shard in (shard for span in counted for shard in range(*span)):
-                del ledger.deaths[shard], self._strikes[shard]
-        if not turn.owed and turn.asked:
-            self.balancer.paces.setdefault(result.worker, (self._now_s - self._opened_s) / turn.asked_bytes)
-        if not ledger.missing:
+        tasks = state.tasks
+        overlapping = self._accept_ranges(result, tasks)
+        tasks.compute_seconds += result.seconds
+        if tasks.requested and not tasks.pending:
+            self.balancer.on_worker_finished(result.worker, self._round_age_s / tasks.requested_bytes)
+        if not shards.missing:
             self._commit()
             return
-        if spoiled:
-            ledger.cover(spoiled)
-        if turn.queued:
-            ledger.ask(result.worker, ())
+        if overlapping:
+            shards.request_from_owners(overlapping)
+        if tasks.to_isolate:
+            shards.request(result.worker, ())
+
+    def _accept_ranges(self, result: ev.ResultArrived, tasks: WorkerTasks) -> list[int]:
+        """Merge the ranges that the round lacks, and return the shards of those that it has in part.
+
+        A merged result cannot be taken apart, so the other shards of such a range must be computed again.
+        """
+        sizes = self.shards.sizes
+        missing = self.shards.missing
+        accepted = []
+        overlapping: list[int] = []
+        for shard_range in result.ranges:
+            numbers = range(*shard_range)
+            if not (shard_range.is_subtree(len(sizes)) and tasks.requested.issuperset(numbers)):
+                continue
+            tasks.pending.difference_update(numbers)
+            tasks.done_bytes += sum(sizes[shard_range.first : shard_range.stop])
+            if not missing.issuperset(numbers):
+                overlapping.extend(numbers)
+                continue
+            missing.difference_update(numbers)
+            accepted.append(shard_range)
+            if self.shards.crashes:
+                for shard in numbers:
+                    self._forget_crashes(shard)
+        if len(accepted) < len(result.ranges):
+            self.ignored_results += 1
+        if accepted:
+            self._instruct(ev.Merge(tuple(accepted)))
+        return overlapping
+
+    def _on_tick(self) -> None:
+        if not self.shards.missing:
+            return
+        if self._may_drop:
+            # There are no backups here, because one would hold up a worker that the next round needs.
+            self._enforce_round_timeout()
+        else:
+            self.balancer.start_backups(self._round_age_s)
+        if self.shards.missing:
+            self._explain_long_wait()
+
+    def _enforce_round_timeout(self) -> None:
+        policy = self._policy
+        if self._round_age_s < policy.round_timeout_s / 2:
+            return
+        for worker, state in self._workers.items():
+            if state.tasks.pending:
+                self.balancer.stream_results(worker)
+        shard_count = len(self.shards.sizes)
+        arrived_share = (shard_count - len(self.shards.missing)) / shard_count
+        if self._round_age_s >= policy.round_timeout_s and arrived_share >= policy.min_ratio:
+            self._commit()
+
+    def _explain_long_wait(self) -> None:
+        quiet_s = self._now_s - self._last_event_s
+        if quiet_s < self._notice_after_s:
+            return
+        reason = self.waiting_for()
+        if reason:
+            self._notice_after_s *= 2
+            self._instruct(ev.Notify(f"{reason} (for {quiet_s:.0f} s)"))
 
     def _commit(self) -> None:
-        ledger = self.ledger
-        ledger.out.append(ev.Commit(ledger.round, tuple(sorted(ledger.missing))))
-        ledger.missing = set()
-        self.balancer.round_ended(self._now_s - self._opened_s, self._now_s)
+        dropped = tuple(sorted(self.shards.missing))
+        self._instruct(ev.Commit(self.shards.round, dropped))
+        self.shards.missing = set()
+        self.balancer.on_round_ended(self._round_age_s, self._now_s)
 
-    def _ticked(self) -> None:
-        ledger, policy, age_s = self.ledger, self._policy, self._now_s - self._opened_s
-        if not ledger.missing:
+    def _count_crash(self, state: WorkerState) -> None:
+        """Count a lost worker against each shard that it was loading or computing."""
+        shards = self.shards
+        shards.crashes.update(state.tasks.pending | state.loading)
+        isolated = state.tasks.isolated_shard
+        if isolated is None or isolated not in state.tasks.pending & shards.missing:
             return
-        if not self._may_drop:  # a copy of a slow shard would hold up a worker that the next round needs
-            self.balancer.back_up(age_s)
-        elif age_s >= policy.round_timeout_s / 2:
-            for worker, account in self._accounts.items():
-                if account.turn.owed:
-                    self.balancer.hurry(worker)
-            arrived = len(ledger.sizes) - len(ledger.missing)
-            if age_s >= policy.round_timeout_s and arrived / len(ledger.sizes) >= policy.min_ratio:
-                self._commit()
-                return
-        quiet_s = self._now_s - self._news_s
-        if quiet_s >= self._patience_s and (reason := self.waiting_for()):
-            self._patience_s *= 2
-            ledger.out.append(ev.Notify(f"{reason} (for {quiet_s:.0f} s)"))
+        self._isolated_crashes[isolated] += 1
+        if self._isolated_crashes[isolated] >= _MAX_ISOLATED_CRASHES:
+            self._instruct(ev.Fail(isolated, shards.crashes[isolated]))
+
+    def _forget_crashes(self, shard: int) -> None:
+        del self.shards.crashes[shard]
+        del self._isolated_crashes[shard]
+
+    def _release_drained_workers(self) -> None:
+        for worker in sorted(self._draining):
+            state = self._workers[worker]
+            has_work = bool(state.owned) or state.is_busy
+            # With no other worker to take its shards over, there is nothing to wait for.
+            if not has_work or not self.balancer.speeds():
+                self._instruct(ev.Release(worker))
+                self._remove_worker(worker)
+
+    def _remove_worker(self, worker: int) -> None:
+        state = self._workers.pop(worker)
+        self._draining.discard(worker)
+        self.balancer.forget(worker)
+        for shard in state.owned:
+            del self.shards.owners[shard]
+        self._assign_unowned_shards()
+        self.shards.request_from_owners(state.tasks.pending | state.tasks.to_isolate)
+
+    def _assign_unowned_shards(self) -> None:
+        """Give each shard without an owner to a worker that has a copy, or else to one that must load it."""
+        shards = self.shards
+        speeds = self.balancer.speeds()
+        if not (self._has_started and speeds) or len(shards.owners) == len(shards.sizes):
+            return
+        unowned = [shard for shard in range(len(shards.sizes)) if shard not in shards.owners]
+        for worker in speeds:
+            for shard in self._workers[worker].stored:
+                if shard not in shards.owners:
+                    shards.set_owner(shard, worker)
+        to_load = [shard for shard in unowned if shard not in shards.owners]
+        for worker, assigned in self._choose_owners(to_load, speeds).items():
+            for shard in assigned:
+                shards.set_owner(shard, worker)
+            shards.load(worker, assigned, prefetch=False)
+        shards.request_from_owners(unowned)
+
+    def _choose_owners(self, to_load: list[int], speeds: Mapping[int, float]) -> dict[int, list[int]]:
+        shards = self.shards
+        if shards.owners:
+            loads = {worker: shards.bytes_of(self._workers[worker].owned) for worker in speeds}
+            return assign_by_load(to_load, shards.sizes, loads, speeds)
+        hosts = {worker: self._workers[worker].host for worker in speeds}
+        ranges = contiguous_ranges(shards.sizes, len(speeds))
+        return assign_by_locality(ranges, hosts, self._policy.blocks)
+
+    def _instruct(self, instruction: ev.Instruction) -> None:
+        self.shards.instructions.append(instruction)
+
+    @property
+    def _round_age_s(self) -> float:
+        return self._now_s - self._round_opened_s

@@ -1,53 +1,64 @@
-"""What goes into the coordinator (events, in the past tense) and what comes out (instructions)."""
+"""Events, named in the past tense, go into the coordinator. Instructions, named as commands, come out."""
 
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from guagua_py.runtime.protocol.merge_tree import Span
+from guagua_py.runtime.protocol.merge_tree import ShardRange
 
 
 @dataclass(frozen=True)
 class WorkerJoined:
+    """A worker connected. It may still have `shards` loaded from an earlier connection."""
+
     worker: int
     shards: tuple[int, ...] = ()
-    """Those that it still has loaded from an earlier connection."""
     host: str = ""
 
 
 @dataclass(frozen=True)
 class WorkerLost:
+    """A worker died, hung or was cut off."""
+
     worker: int
 
 
 @dataclass(frozen=True)
-class DrainAsked:
+class DrainRequested:
+    """A worker wants to leave once others have loaded its shards."""
+
     worker: int
 
 
 @dataclass(frozen=True)
 class ShardLoaded:
+    """A worker has finished loading a shard."""
+
     worker: int
     shard: int
 
 
 @dataclass(frozen=True)
 class RoundOpened:
+    """A round began. With `may_drop` it can commit without its late shards."""
+
     round: int
     may_drop: bool = False
-    """Whether it can commit without its late shards."""
 
 
 @dataclass(frozen=True)
 class ResultArrived:
+    """A worker sent one merged result for each of `ranges`, after computing for `seconds`."""
+
     worker: int
     round: int
-    spans: tuple[Span, ...]
+    ranges: tuple[ShardRange, ...]
     seconds: float = 0.0
-    """The computing that went into it."""
 
 
 @dataclass(frozen=True)
-class TrialBegun:
+class IsolatedShardStarted:
+    """A worker was still alive when it began to compute an isolated shard."""
+
     worker: int
     round: int
     shard: int
@@ -55,47 +66,62 @@ class TrialBegun:
 
 @dataclass(frozen=True)
 class Ticked:
-    pass
+    """Some time has passed."""
 
 
 Event: TypeAlias = (
-    WorkerJoined | WorkerLost | DrainAsked | ShardLoaded | RoundOpened | ResultArrived | TrialBegun | Ticked
+    WorkerJoined
+    | WorkerLost
+    | DrainRequested
+    | ShardLoaded
+    | RoundOpened
+    | ResultArrived
+    | IsolatedShardStarted
+    | Ticked
 )
 
 
 @dataclass(frozen=True)
-class Enlist:
-    """Send the worker the program, and the schema if there is one."""
+class SetUp:
+    """Send the worker the program, the shared values, and the schema if there is one."""
 
     worker: int
 
 
 @dataclass(frozen=True)
 class Load:
+    """Give the worker shards. It loads them when a round needs them, or with `prefetch` at once."""
+
     worker: int
     shards: tuple[int, ...]
-    ahead: bool = False
-    """Beside its other work, rather than when a round first needs them."""
+    prefetch: bool = False
 
 
 @dataclass(frozen=True)
 class Drop:
+    """Have the worker free these shards."""
+
     worker: int
     shards: tuple[int, ...]
 
 
 @dataclass(frozen=True)
 class Compute:
+    """Have the worker compute these shards for a round.
+
+    A shard that may have crashed other workers is isolated: it runs with nothing beside it. The worker
+    reports when it starts, because one that was already dead proves nothing about the shard.
+    """
+
     worker: int
     round: int
     shards: tuple[int, ...]
-    is_trial: bool = False
-    """Of one suspect. The worker says when it begins, as one that was dead already proves nothing."""
+    is_isolated: bool = False
 
 
 @dataclass(frozen=True)
-class Hurry:
-    """Send what is done, and from now on in this round each shard's result by itself."""
+class StreamResults:
+    """Have the worker send what is done, and for the rest of the round each shard's result by itself."""
 
     worker: int
     round: int
@@ -103,21 +129,21 @@ class Hurry:
 
 @dataclass(frozen=True)
 class Release:
-    """The worker has drained, and may go."""
+    """Let a worker go that has drained."""
 
     worker: int
 
 
 @dataclass(frozen=True)
 class Merge:
-    """These spans of the result that just arrived count."""
+    """Add these ranges of the result that just arrived to the round's total."""
 
-    spans: tuple[Span, ...]
+    ranges: tuple[ShardRange, ...]
 
 
 @dataclass(frozen=True)
 class Commit:
-    """Every shard has been merged exactly once, or else is among the dropped."""
+    """End the round. Every shard has been merged exactly once, or else is among the dropped."""
 
     round: int
     dropped: tuple[int, ...] = ()
@@ -125,15 +151,19 @@ class Commit:
 
 @dataclass(frozen=True)
 class Fail:
-    """The shard kills every worker that touches it."""
+    """Fail the job, because this shard crashes every worker that takes it."""
 
     shard: int
-    deaths: int
+    crashes: int
 
 
 @dataclass(frozen=True)
 class Notify:
+    """Tell the user."""
+
     text: str
 
 
-Instruction: TypeAlias = Enlist | Load | Drop | Compute | Hurry | Release | Merge | Commit | Fail | Notify
+Instruction: TypeAlias = (
+    SetUp | Load | Drop | Compute | StreamResults | Release | Merge | Commit | Fail | Notify
+)

@@ -1,121 +1,149 @@
-"""Who holds and who owes which shard. Each change adds the instruction that brings it about."""
+"""The scheduler tracks which worker stores each shard, and whose results the open round still waits for."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from guagua_py.runtime.scheduler.events import Compute, Drop, Instruction, Load
 
-_ALONE_FROM_DEATHS = 2
+_CRASHES_BEFORE_ISOLATION = 2
 
 
 @dataclass
-class Turn:
-    """A worker's part in the open round."""
+class WorkerTasks:
+    """A worker has these tasks in the open round. A task is to compute one shard."""
 
-    asked: set[int] = field(default_factory=set)
-    owed: set[int] = field(default_factory=set)
-    queued: set[int] = field(default_factory=set)
-    """Suspects, which it gets one at a time."""
-    on_trial: int | None = None
-    asked_bytes: int = 0
+    requested: set[int] = field(default_factory=set)
+    pending: set[int] = field(default_factory=set)
+    """These shards were requested, and the worker has not yet sent their results."""
+    to_isolate: set[int] = field(default_factory=set)
+    """These shards may crash the worker, so they wait to be requested one at a time."""
+    isolated_shard: int | None = None
+    """The worker last reported that it started this isolated shard."""
+    requested_bytes: int = 0
     done_bytes: int = 0
-    seconds: float = 0
-    is_hurried: bool = False
+    compute_seconds: float = 0
+    is_streaming: bool = False
     had_to_load: bool = False
-    """A shard that it was asked for, so its time says little of its speed."""
-    was_relieved: bool = False
-    """Of a shard that another loaded first."""
+    """The worker had to load a requested shard first, so its time says little about its speed."""
+    was_overtaken: bool = False
+    """A backup worker loaded one of this worker's shards sooner, and so took it over."""
 
 
 @dataclass
-class Account:
-    held: set[int]
-    """Owned shards and copies, loaded or not."""
+class WorkerState:
+    """The scheduler knows this about a connected worker."""
+
+    stored: set[int]
+    """The worker has been given these shards, loaded or not: those that it owns, and spare copies."""
     host: str
     owned: set[int] = field(default_factory=set)
     loading: set[int] = field(default_factory=set)
     used_copies: set[int] = field(default_factory=set)
+    """These copies recently served as backups, so they are worth keeping."""
     is_draining: bool = False
-    turn: Turn = field(default_factory=Turn)
+    tasks: WorkerTasks = field(default_factory=WorkerTasks)
 
     def has_loaded(self, shard: int) -> bool:
-        return shard in self.held and shard not in self.loading
+        return shard in self.stored and shard not in self.loading
+
+    @property
+    def copies(self) -> set[int]:
+        return self.stored - self.owned
 
     @property
     def is_busy(self) -> bool:
-        return bool(self.turn.owed or self.turn.queued)
+        return bool(self.tasks.pending or self.tasks.to_isolate)
 
 
 class PendingShards:
-    """Keeps this true: a shard that the open round lacks is owed by a worker, or has no owner."""
+    """Every shard that the open round lacks is pending on some worker, or else has no owner.
+
+    The methods keep that true. Each change appends the instruction that brings it about to `instructions`.
+    """
 
     def __init__(self, sizes: Sequence[int]) -> None:
         self.sizes = sizes
-        self.accounts: dict[int, Account] = {}
+        self.workers: dict[int, WorkerState] = {}
         self.owners: dict[int, int] = {}
-        self.changes = 0
-        """Of owners."""
+        self.owner_changes = 0
         self.round = 0
         self.missing: set[int] = set()
-        self.deaths: Counter[int] = Counter()
-        """Per shard, the workers that died with it since its last result."""
-        self.out: list[Instruction] = []
+        self.crashes: Counter[int] = Counter()
+        """For each shard, this counts the workers that died with it since its last result."""
+        self.instructions: list[Instruction] = []
 
     def bytes_of(self, shards: Iterable[int]) -> int:
         return sum(map(self.sizes.__getitem__, shards))
 
-    def give(self, shard: int, worker: int) -> None:
-        """The former owner keeps a copy, unless it has yet to load it."""
-        former, self.changes = self.owners.get(shard), self.changes + 1
+    def set_owner(self, shard: int, worker: int) -> None:
+        """Make a worker the shard's owner. The former owner keeps a copy, if it has loaded the shard."""
+        former = self.owners.get(shard)
         self.owners[shard] = worker
-        self.accounts[worker].owned.add(shard)
-        if former is not None:
-            self.accounts[former].owned.discard(shard)
-            if shard in self.accounts[former].loading:
-                self.drop(former, {shard})
+        self.owner_changes += 1
+        self.workers[worker].owned.add(shard)
+        if former is None:
+            return
+        self.workers[former].owned.discard(shard)
+        if shard in self.workers[former].loading:
+            self.drop(former, {shard})
 
-    def load(self, worker: int, shards: Iterable[int], ahead: bool) -> None:
-        account = self.accounts[worker]
-        # Only a first loading is skipped: one that waited for a round may now be wanted at once.
-        new = {shard for shard in shards if shard not in account.held or (ahead and shard in account.loading)}
+    def load(self, worker: int, shards: Iterable[int], prefetch: bool) -> None:
+        """Give a worker those of the shards that it lacks."""
+        state = self.workers[worker]
+        wanted = set(shards)
+        new = wanted - state.stored
+        if prefetch:  # a shard that was left to load when a round needs it is now wanted at once
+            new |= wanted & state.loading
         if new:
-            account.held |= new
-            account.loading |= new
-            self.out.append(Load(worker, tuple(sorted(new)), ahead))
+            state.stored |= new
+            state.loading |= new
+            self.instructions.append(Load(worker, tuple(sorted(new)), prefetch))
 
     def drop(self, worker: int, shards: set[int]) -> None:
-        account = self.accounts[worker]
-        for each in (account.held, account.loading, account.turn.owed, account.turn.queued):
-            each -= shards
-        self.out.append(Drop(worker, tuple(sorted(shards))))
-        self.cover(shards)
-        self.ask(worker, ())
+        """Take shards away from a worker, and leave their pending results to their owners."""
+        state = self.workers[worker]
+        state.stored -= shards
+        state.loading -= shards
+        state.tasks.pending -= shards
+        state.tasks.to_isolate -= shards
+        self.instructions.append(Drop(worker, tuple(sorted(shards))))
+        self.request_from_owners(shards)
+        self.request(worker, ())
 
-    def cover(self, shards: Iterable[int]) -> None:
-        """Makes sure that their owners owe those that the round lacks."""
-        by_owner: dict[int, list[int]] = {}
+    def request_from_owners(self, shards: Iterable[int]) -> None:
+        """Request from its owner each of these shards that the round lacks."""
+        by_owner: defaultdict[int, list[int]] = defaultdict(list)
         for shard in shards:
             if shard in self.missing and shard in self.owners:
-                by_owner.setdefault(self.owners[shard], []).append(shard)
+                by_owner[self.owners[shard]].append(shard)
         for worker, own in by_owner.items():
-            self.ask(worker, own)
+            self.request(worker, own)
 
-    def ask(self, worker: int, shards: Iterable[int]) -> None:
-        """A suspect is computed with nothing beside it, so that a death can be laid at its door."""
-        turn = self.accounts[worker].turn
-        wanted, is_trial = self.missing.intersection(shards) - turn.owed, False
-        if self.deaths or turn.queued:
-            turn.queued = (turn.queued & self.missing) | {
-                n for n in wanted if self.deaths[n] >= _ALONE_FROM_DEATHS
-            }
-            wanted -= turn.queued
-            if turn.queued and not (wanted or turn.owed):
-                wanted, is_trial = {min(turn.queued)}, True
-                turn.queued -= wanted
+    def request(self, worker: int, shards: Iterable[int]) -> None:
+        """Request the shards that the round lacks. A worker with no other task gets its next isolated one.
+
+        A shard is isolated after a few crashes, so that the next crash can be blamed on that shard alone.
+        """
+        tasks = self.workers[worker].tasks
+        wanted = self.missing.intersection(shards) - tasks.pending
+        if self.crashes or tasks.to_isolate:
+            suspicious = {shard for shard in wanted if self.crashes[shard] >= _CRASHES_BEFORE_ISOLATION}
+            tasks.to_isolate = (tasks.to_isolate & self.missing) | suspicious
+            wanted -= tasks.to_isolate
         if wanted:
-            turn.had_to_load |= not wanted.isdisjoint(self.accounts[worker].loading)
-            turn.asked |= wanted
-            turn.owed |= wanted
-            turn.asked_bytes += self.bytes_of(wanted)
-            self.out.append(Compute(worker, self.round, tuple(sorted(wanted)), is_trial))
+            self._add_tasks(worker, wanted, is_isolated=False)
+        elif tasks.to_isolate and not tasks.pending:
+            shard = min(tasks.to_isolate)
+            tasks.to_isolate.remove(shard)
+            self._add_tasks(worker, {shard}, is_isolated=True)
+
+    def _add_tasks(self, worker: int, shards: set[int], is_isolated: bool) -> None:
+        state = self.workers[worker]
+        tasks = state.tasks
+        if not shards.isdisjoint(state.loading):
+            tasks.had_to_load = True
+        tasks.requested |= shards
+        tasks.pending |= shards
+        tasks.requested_bytes += self.bytes_of(shards)
+        self.instructions.append(Compute(worker, self.round, tuple(sorted(shards)), is_isolated))

@@ -1,60 +1,87 @@
-"""How fast each worker is beside the others. Slow to believe a difference, as a move costs a reload."""
+"""The scheduler measures how fast each worker is compared with the median one."""
 
 import statistics
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 
-_WINDOW_S, _WINDOW_ROUNDS = 0.5, 2
-_NOISE, _SLOWEST = 1.6, 0.02
-_FORGIVEN_PER_WINDOW = 1.03
+# A window of measurements lasts at least this long, and at least this many rounds.
+_WINDOW_S = 0.5
+_WINDOW_ROUNDS = 2
+
+_NOISE_FACTOR = 1.6
+_MIN_SPEED = 0.02
+_RECOVERY_PER_WINDOW = 1.03
+_UNMEASURED = (1.0, 1.0)
 
 
 class WorkerSpeeds:
+    """A move costs a reload, so a worker's speed is 1 until two windows in a row agree on another."""
+
     def __init__(self) -> None:
-        self._bytes: Counter[int] = Counter()
-        self._seconds: dict[int, float] = {}
-        self._distracted: set[int] = set()
-        self._rounds, self._since_s = 0, 0.0
-        self._recent: dict[int, tuple[float, float]] = {}
+        self._last_two: dict[int, tuple[float, float]] = {}
+        self._start_window(0.0)
 
-    def note(self, worker: int, done_bytes: int, seconds: float, was_loading: bool) -> None:
+    def record(self, worker: int, done_bytes: int, seconds: float, was_loading: bool) -> None:
+        """Add a worker's work in one round to the window."""
         if was_loading:
-            self._distracted.add(worker)
+            self._were_loading.add(worker)
         self._bytes[worker] += done_bytes
-        self._seconds[worker] = self._seconds.get(worker, 0) + seconds
+        self._seconds[worker] += seconds
 
-    def presume(self, worker: int, speed: float) -> None:
-        self._recent[worker] = (max(_SLOWEST, speed),) * 2
+    def assume(self, worker: int, speed: float) -> None:
+        """Set a worker's speed without waiting for measurements."""
+        speed = max(_MIN_SPEED, speed)
+        self._last_two[worker] = (speed, speed)
 
-    def round_ended(self, now_s: float) -> bool:
-        """Whether that ended a window of measuring."""
+    def end_round(self, now_s: float) -> bool:
+        """Count a round, and return whether it ended a window."""
         self._rounds += 1
-        if self._rounds < _WINDOW_ROUNDS or now_s - self._since_s < _WINDOW_S:
+        window_s = now_s - self._window_began_s
+        if self._rounds < _WINDOW_ROUNDS or window_s < _WINDOW_S:
             return False
         rates = {
             worker: self._bytes[worker] / seconds for worker, seconds in self._seconds.items() if seconds
         }
         # Where the time goes elsewhere, such as to the master, the workers' differences do not matter.
-        if len(rates) > 1 and max(self._seconds.values()) >= (now_s - self._since_s) / 2:
-            usual = statistics.median_high(rates.values())
-            for worker, rate in rates.items():
-                # Loading beside the computing takes up to half of a worker.
-                speed = min(1, 2 * rate / usual) if worker in self._distracted else rate / usual
-                self._recent[worker] = (self._recent.get(worker, (1, 1))[1], max(_SLOWEST, speed))
-        for worker in self._recent.keys() - rates.keys():  # one that lost all its shards gets another try
-            self.presume(worker, min(1, max(self._recent[worker]) * _FORGIVEN_PER_WINDOW))
-        self._distracted.clear()
-        self._bytes, self._seconds, self._rounds, self._since_s = Counter(), {}, 0, now_s
+        if len(rates) > 1 and max(self._seconds.values()) >= window_s / 2:
+            self._update_speeds(rates)
+        # A worker that has lost all its shards cannot be measured, so it slowly earns another try.
+        for worker in self._last_two.keys() - rates.keys():
+            recovered = max(self._last_two[worker]) * _RECOVERY_PER_WINDOW
+            self.assume(worker, min(1, recovered))
+        self._start_window(now_s)
         return True
 
-    def speeds(self, workers: Iterable[int]) -> dict[int, float]:
-        """1, unless the last two windows agree on something else."""
-        found = {}
+    def of(self, workers: Iterable[int]) -> dict[int, float]:
+        """Return the speeds of these workers."""
+        speeds = {}
         for worker in workers:
-            low, high = sorted(self._recent.get(worker, (1, 1)))
-            found[worker] = high if high < 1 / _NOISE else low if low > _NOISE else 1.0
-        return found
+            low, high = sorted(self._last_two.get(worker, _UNMEASURED))
+            if high < 1 / _NOISE_FACTOR:
+                speeds[worker] = high
+            elif low > _NOISE_FACTOR:
+                speeds[worker] = low
+            else:
+                speeds[worker] = 1.0
+        return speeds
 
     def forget(self, worker: int) -> None:
-        for table in (self._bytes, self._seconds, self._recent):
-            table.pop(worker, None)
+        self._bytes.pop(worker, None)
+        self._seconds.pop(worker, None)
+        self._last_two.pop(worker, None)
+
+    def _start_window(self, now_s: float) -> None:
+        self._window_began_s = now_s
+        self._rounds = 0
+        self._bytes: Counter[int] = Counter()
+        self._seconds: defaultdict[int, float] = defaultdict(float)
+        self._were_loading: set[int] = set()
+
+    def _update_speeds(self, bytes_per_second: dict[int, float]) -> None:
+        median = statistics.median_high(bytes_per_second.values())
+        for worker, rate in bytes_per_second.items():
+            speed = rate / median
+            if worker in self._were_loading:  # loading beside the computing takes up to half of a worker
+                speed = min(1, 2 * speed)
+            _, previous = self._last_two.get(worker, _UNMEASURED)
+            self._last_two[worker] = (previous, max(_MIN_SPEED, speed))

@@ -1,4 +1,4 @@
-"""Carries out a master's orders. It outlives any one connection, and so do its shards."""
+"""A worker carries out the master's commands. Its shards and shared values outlive any one connection."""
 
 import logging
 import pickle
@@ -9,219 +9,253 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from queue import SimpleQueue
-from typing import Any
+from typing import TypeAlias
 
 import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
 from guagua_py import host, startup
 from guagua_py.arrays import Array
+from guagua_py.config.job import Job
 from guagua_py.config.sizes import format_size
+from guagua_py.data.files.splits import ShardPlan
 from guagua_py.data.table.blocks import BlockStorage
 from guagua_py.errors import GuaguaError, JobError, explain
 from guagua_py.program import Program
 from guagua_py.runtime.protocol import guagua_pb2 as pb
 from guagua_py.runtime.protocol import wire
-from guagua_py.runtime.protocol.merge_tree import Span, combiner
+from guagua_py.runtime.protocol.merge_tree import combine_function
 from guagua_py.runtime.protocol.rounds import ITERATE, Request
 from guagua_py.runtime.protocol.shared_values import SharedValues
-from guagua_py.runtime.worker.results import ResultBuffer
+from guagua_py.runtime.worker.log_forwarding import sendable_text
+from guagua_py.runtime.worker.results import ResultBuffer, SubtreeResults
 from guagua_py.runtime.worker.shard_store import ShardStore, budget_bytes
 from guagua_py.serialization import values
 
-_MAX_TEXT = 100_000
+_NO_ROUND = 0
 _TIME_TO_SEND_S = 0.1
+
+_Task: TypeAlias = Callable[[], None]
+_Outbox: TypeAlias = wire.Outbox[pb.ToMaster]
 
 log = logging.getLogger(__name__)
 
-Task = Callable[[], None]
 
-
-class CommandRunner(logging.Handler):
-    """Also passes the worker's log on to the master, since this host may be gone by the time it is read."""
+class CommandRunner:
+    """The runner takes commands from the connection, and loads and computes on threads of its own."""
 
     def __init__(self, threads: int | None) -> None:
-        super().__init__()
         self._threads = threads
-        self._outbox: wire.Outbox[pb.ToMaster] = wire.Outbox()
-        self._holder: ShardStore | None = None
-        self._setup = pb.Setup()
+        self._outbox = _Outbox()
+        self._setup = pb.SetupCommand()
+        self._store: ShardStore | None = None
         self._shared = SharedValues()
-        self._round, self._hurried_round = 0, 0
-        self._open: list[ResultBuffer] = []
+        self._round = _NO_ROUND
+        self._streaming_round = _NO_ROUND
+        self._buffers: list[ResultBuffer] = []
+        """Each compute command of the open round has one."""
         self.is_draining = False
-        self._computing: SimpleQueue[Task] = SimpleQueue()
-        self._loading: SimpleQueue[Task] = SimpleQueue()
-        _serve(self._computing)
+        self._compute_tasks: SimpleQueue[_Task] = SimpleQueue()
+        self._prefetch_tasks: SimpleQueue[_Task] = SimpleQueue()
+        _start_thread(self._compute_tasks)
 
-    def connect(self, hello: pb.Hello) -> wire.Outbox[pb.ToMaster]:
-        """What was asked over the last connection is void."""
-        self._begin_round(0)
-        self._hurried_round, outbox = 0, wire.Outbox[pb.ToMaster]()
-        if self._holder:
-            hello.stamp, hello.has_schema = self._setup.stamp, self._holder.has_schema
-            hello.shards.extend(self._holder.loaded())
-        digests = values.encode(self._shared.digests()) if self._shared else ()
-        outbox.send(pb.ToMaster(hello=hello), digests)
-        self._outbox = outbox
+    def connect(self, hello: pb.Hello) -> _Outbox:
+        """Cancel the last connection's work. Return a new outbox, which first tells what this worker has."""
+        self._begin_round(_NO_ROUND)
+        self._streaming_round = _NO_ROUND
+        if self._store:
+            hello.job_digest = self._setup.job_digest
+            hello.has_schema = self._store.has_schema
+            hello.shards.extend(self._store.loaded_shards())
+        shared_digests = values.encode(self._shared.digests()) if self._shared else ()
+        outbox = _Outbox()
+        outbox.send(pb.ToMaster(hello=hello), shared_digests)
+        self._outbox = outbox  # only now, so that no other thread's message comes before the hello
         if self.is_draining:
             self.drain()
         return outbox
 
+    def send(self, message: pb.ToMaster) -> None:
+        """Send a message over the current connection."""
+        self._outbox.send(message)
+
     def drain(self) -> None:
+        """Ask the master for leave to go, once other workers have loaded this one's shards."""
         self.is_draining = True
-        self._outbox.send(pb.ToMaster(drain=pb.Drain()))
+        self.send(pb.ToMaster(drain=pb.DrainRequest()))
 
-    def emit(self, record: logging.LogRecord) -> None:
-        self._outbox.send(pb.ToMaster(log=pb.Log(level=record.levelno, text=_sendable(record.getMessage()))))
-
-    def take(self, message: pb.ToWorker, payload: Array) -> None:
-        """Returns soon: loading and computing have threads of their own."""
+    def run(self, message: pb.ToWorker, payload: Array) -> None:
+        """Start a command, and return without waiting for its loading or computing."""
         payload.flags.writeable = False  # every shard gets the same arrays
         with self._reporting_failure():
             if message.HasField("setup"):
-                self._holder, holder = None, self._holder
-                self._setup = message.setup
-                with startup.importing():
-                    program = pickle.loads(payload.data)
-                self._holder = self._set_up(program, holder)
-            elif holder := self._holder:
-                self._carry_out(holder, message, payload)
+                self._set_up(message.setup, payload)
+            elif self._store:
+                self._run_on_store(self._store, message, payload)
 
-    def _carry_out(self, holder: ShardStore, message: pb.ToWorker, payload: Array) -> None:
+    def _run_on_store(self, store: ShardStore, message: pb.ToWorker, payload: Array) -> None:
         match message.WhichOneof("body"):
             case "compute":
-                order = message.compute
-                if order.round != self._round:
-                    self._begin_round(order.round)
-                request = Request(
-                    order.method, values.decode(payload), order.combine, order.iteration, order.ordinal
-                )
-                send = partial(_send_result, self._outbox, holder, order.round, order.method)
-                answers = ResultBuffer(self._setup.shard_count, combiner(holder.program, order.combine), send)
-                self._open.append(answers)
-                if self._hurried_round == order.round:
-                    answers.hurry()
-                if order.is_trial:
-                    self._computing.put(partial(_announce_trial, self._outbox, order))
-                self._computing.put(partial(self._compute, holder, list(order.shards), request, answers))
-            case "hurry" if message.hurry.round == self._round:
-                self._hurried_round = self._round
-                for answers in self._open:
-                    answers.hurry()
+                self._start_computing(store, message.compute, payload)
+            case "stream_results":
+                self._stream_results(message.stream_results.round)
             case "load":
-                holder.take(plans := pickle.loads(payload.data))
-                for plan in plans if message.load.ahead else ():
-                    self._loading.put(partial(self._load_ahead, holder, plan.index))
+                self._add_shards(store, pickle.loads(payload.data), message.load.prefetch)
             case "drop":
-                holder.drop(message.drop.shards)
-            case "share_value":
-                self._begin_round(0)
-                self._shared.add(message.share_value.name, values.decode(payload), message.share_value.digest)
+                store.drop(message.drop.shards)
+            case "share":
+                self._begin_round(_NO_ROUND)
+                self._shared.add(message.share.name, values.decode(payload), message.share.digest)
             case "schema":
-                self._begin_round(0)
-                holder.adopt_schema(values.decode(payload))
+                self._begin_round(_NO_ROUND)
+                store.set_schema(values.decode(payload))
 
-    def _begin_round(self, number: int) -> None:
-        for answers in self._open:
-            answers.is_unwanted = True
-        self._round, self._open = number, []
-
-    def _set_up(self, program: Program, holder: ShardStore | None) -> ShardStore:
-        # A shard computes on one thread: BLAS on several would change the last bits.
+    def _set_up(self, setup: pb.SetupCommand, pickled_program: Array) -> None:
+        earlier_store = self._store
+        self._store = None  # if the setup fails, the commands that follow it are ignored
+        self._setup = setup
+        with startup.importing():
+            program = pickle.loads(pickled_program.data)
+        # A shard computes on one thread, because BLAS on several would change the last bits.
         threadpool_limits(1)
         pa.set_cpu_count(1)
-        setup, job = self._setup, program.job
-        if not job.names_users_code:
+        if not program.job.names_users_code:
             startup.keep_pandas_out()
-        if holder:
-            holder.keep_only(setup.keep)
-            if setup.keep_shared < len(self._shared):
-                holder.drop_caches()
-        self._shared.keep_first(setup.keep_shared)
-        if holder and setup.keep:
-            program.schema, holder.program = holder.program.schema, program
-        else:
-            threads = self._threads or job.cluster.threads or max(1, host.cores() // setup.workers_on_host)
-            for _ in range(threads - (holder.threads if holder else 0)):
-                _serve(self._loading)
-            storage = BlockStorage(budget_bytes(job, setup.workers_on_host), job.memory.spill_dir)
-            holder = ShardStore(program, storage, threads, self._shared)
-        holder.on_progress = partial(self._report_progress, holder)
-        log.info(
-            f"worker {setup.worker}: {holder.threads} threads, "
-            f"{format_size(holder.storage.budget_bytes)} for rows"
-        )
-        self._outbox.send(pb.ToMaster(ready=pb.Ready(fingerprint=program.fingerprint())))
-        return holder
+        self._forget_stale_data(earlier_store)
+        store = self._store_for(program, earlier_store)
+        store.on_progress = partial(self._report_progress, store)
+        budget = format_size(store.storage.budget_bytes)
+        log.info(f"worker {setup.worker}: {store.threads} threads, {budget} for rows")
+        self.send(pb.ToMaster(ready=pb.Ready(fingerprint=program.fingerprint())))
+        self._store = store
 
-    def _compute(
-        self, holder: ShardStore, shards: list[int], request: Request, answers: ResultBuffer
-    ) -> None:
-        with self._reporting_failure(lambda: not answers.is_unwanted):
-            holder.compute(shards, request, answers)
-            answers.flush()
+    def _forget_stale_data(self, store: ShardStore | None) -> None:
+        """Keep only the shards and the shared values that the master has confirmed."""
+        if store:
+            store.keep_only(self._setup.keep_shards)
+            if self._setup.keep_shared_values < len(self._shared):
+                store.drop_caches()  # they may hold what was computed from a stale value
+        self._shared.keep_first(self._setup.keep_shared_values)
 
-    def _load_ahead(self, holder: ShardStore, shard: int) -> None:
-        with self._reporting_failure(lambda: holder is self._holder):
-            holder.load_ahead(shard)
+    def _store_for(self, program: Program, earlier_store: ShardStore | None) -> ShardStore:
+        """Return the earlier store if it keeps any shards, and else a new one."""
+        if earlier_store and self._setup.keep_shards:
+            program.schema = earlier_store.program.schema
+            earlier_store.program = program
+            return earlier_store
+        job = program.job
+        threads = self._thread_count(job)
+        running_threads = earlier_store.threads if earlier_store else 0
+        for _ in range(running_threads, threads):
+            _start_thread(self._prefetch_tasks)
+        storage = BlockStorage(budget_bytes(job, self._setup.workers_on_host), job.memory.spill_dir)
+        return ShardStore(program, storage, threads, self._shared)
 
-    def _report_progress(self, holder: ShardStore, shard: int, read_bytes: int, loaded: bool) -> None:
-        if holder is self._holder:
-            self._outbox.send(
-                pb.ToMaster(progress=pb.Progress(shard=shard, read_bytes=read_bytes, loaded=loaded))
-            )
+    def _thread_count(self, job: Job) -> int:
+        wanted = self._threads or job.cluster.threads
+        if wanted:
+            return wanted
+        return max(1, host.cores() // self._setup.workers_on_host)
+
+    def _add_shards(self, store: ShardStore, plans: list[ShardPlan], prefetch: bool) -> None:
+        store.add(plans)
+        if prefetch:
+            for plan in plans:
+                self._prefetch_tasks.put(partial(self._prefetch, store, plan.index))
+
+    def _start_computing(self, store: ShardStore, command: pb.ComputeCommand, payload: Array) -> None:
+        if command.round != self._round:
+            self._begin_round(command.round)
+        message = values.decode(payload)
+        request = Request(command.method, message, command.combine, command.iteration, command.ordinal)
+        combine = combine_function(store.program, command.combine)
+        send = partial(_send_results, self._outbox, store, command.round, command.method)
+        results = ResultBuffer(self._setup.shard_count, combine, send)
+        self._buffers.append(results)
+        if self._streaming_round == command.round:
+            results.start_streaming()
+        if command.is_isolated:
+            self._compute_tasks.put(partial(_report_isolated_start, self._outbox, command))
+        self._compute_tasks.put(partial(self._compute, store, list(command.shards), request, results))
+
+    def _stream_results(self, round_number: int) -> None:
+        if round_number == self._round:
+            self._streaming_round = round_number
+            for results in self._buffers:
+                results.start_streaming()
+
+    def _begin_round(self, number: int) -> None:
+        for results in self._buffers:
+            results.is_cancelled = True
+        self._round = number
+        self._buffers = []
+
+    def _compute(self, store: ShardStore, shards: list[int], request: Request, results: ResultBuffer) -> None:
+        with self._reporting_failure(lambda: not results.is_cancelled):
+            store.compute(shards, request, results)
+            results.flush()
+
+    def _prefetch(self, store: ShardStore, shard: int) -> None:
+        with self._reporting_failure(lambda: store is self._store):
+            store.prefetch(shard)
+
+    def _report_progress(self, store: ShardStore, shard: int, read_bytes: int, is_loaded: bool) -> None:
+        if store is self._store:
+            progress = pb.LoadProgress(shard=shard, read_bytes=read_bytes, loaded=is_loaded)
+            self.send(pb.ToMaster(load_progress=progress))
 
     @contextmanager
-    def _reporting_failure(self, matters: Callable[[], bool] = lambda: True) -> Iterator[None]:
+    def _reporting_failure(self, still_matters: Callable[[], bool] = lambda: True) -> Iterator[None]:
         try:
             yield
         except Exception as error:
             message = explain(error)
+            # A mistake in the settings or the data is the same on every worker, so it names none.
             if not isinstance(error, GuaguaError) or type(error) is JobError:
                 message = f"worker {self._setup.worker}: {message}"
-            failure = pb.Failure(
-                message=_sendable(message),
-                traceback=_sendable(traceback.format_exc()),
+            failure = pb.WorkerFailure(
+                message=sendable_text(message),
+                traceback=sendable_text(traceback.format_exc()),
                 kind=type(error).__name__,
             )
-            if matters():
-                self._outbox.send(pb.ToMaster(failure=failure))
+            if still_matters():
+                self.send(pb.ToMaster(failure=failure))
 
 
-def _serve(tasks: SimpleQueue[Task]) -> None:
-    def work() -> None:
+def _start_thread(tasks: SimpleQueue[_Task]) -> None:
+    def run_tasks() -> None:
         while True:
-            tasks.get()()
+            task = tasks.get()
+            task()
+            del task  # it holds the round's message, which may be large
 
-    threading.Thread(target=work, name="guagua-orders", daemon=True).start()
+    threading.Thread(target=run_tasks, name="guagua-commands", daemon=True).start()
 
 
-def _announce_trial(outbox: wire.Outbox[pb.ToMaster], order: pb.Compute) -> None:
-    outbox.send(pb.ToMaster(trial=pb.Trial(round=order.round, shard=order.shards[0])))
+def _report_isolated_start(outbox: _Outbox, command: pb.ComputeCommand) -> None:
+    start = pb.IsolatedShardStart(round=command.round, shard=command.shards[0])
+    outbox.send(pb.ToMaster(isolated_start=start))
     time.sleep(_TIME_TO_SEND_S)  # the shard may kill this process at once
 
 
-def _send_result(
-    outbox: wire.Outbox[pb.ToMaster],
-    holder: ShardStore,
+def _send_results(
+    outbox: _Outbox,
+    store: ShardStore,
     round_number: int,
     method: str,
-    parts: dict[Span, list[Any]],
+    results: SubtreeResults,
     seconds: float,
 ) -> None:
-    result = pb.Result(
+    message = pb.RoundResult(
         round=round_number,
-        spans=[pb.Span(first=span.first, stop=span.stop) for span in parts],
+        subtrees=[pb.Subtree(first=first, stop=stop) for first, stop in results],
         seconds=seconds,
-        load_seconds=holder.load_seconds,
-        cached_shards=holder.cached_shards,
-        memory_bytes=holder.storage.memory_bytes,
-        spilled_bytes=holder.storage.spilled_bytes,
-        peak_bytes=0 if method == ITERATE else host.peak_resident_bytes(),
+        load_seconds=store.load_seconds,
+        cached_shards=store.cached_shards,
+        memory_bytes=store.storage.memory_bytes,
+        spilled_bytes=store.storage.spilled_bytes,
     )
-    outbox.send(pb.ToMaster(result=result), values.encode(list(parts.values())))
-
-
-def _sendable(text: str) -> str:
-    return text[:_MAX_TEXT].encode(errors="backslashreplace").decode()
+    if method != ITERATE:  # looking this up would slow every iteration down
+        message.peak_bytes = host.peak_resident_bytes()
+    pairs = [[result, effects] for result, effects in results.values()]
+    outbox.send(pb.ToMaster(result=message), values.encode(pairs))

@@ -1,4 +1,4 @@
-"""A worker: dials the master, again whenever the line breaks, until the job ends."""
+"""A worker connects to the master, and again whenever the connection breaks, until the job ends."""
 
 import logging
 import os
@@ -14,52 +14,78 @@ from guagua_py.runtime.protocol import guagua_pb2 as pb
 from guagua_py.runtime.protocol import wire
 from guagua_py.runtime.protocol.join_file import JoinFile
 from guagua_py.runtime.worker.commands import CommandRunner
+from guagua_py.runtime.worker.log_forwarding import LogForwarder
 
-_DIAL_S = 3.0
+_ATTEMPT_TIMEOUT_S = 3.0
+_RECONNECT_DELAY_S = 0.05
+# A master that is just starting is polled often and in silence. After that, the user is told.
+_STARTING_S = 2.0
+_FAST_POLL_S = 0.01
+_SLOW_POLL_S = 0.25
+_REFUSALS = (grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.FAILED_PRECONDITION)
 
 log = logging.getLogger(__name__)
 
 
-def run_worker(join_file: Path, threads: int | None, timeout_s: float) -> pb.Stop:
-    """Returns the master's last word. A shard may still be computing then. SIGTERM drains."""
-    orders, ticket = CommandRunner(threads), None
-    ours = logging.getLogger("guagua_py")
-    ours.setLevel(logging.INFO)
-    ours.addHandler(orders)
-    at_once = signal.getsignal(signal.SIGTERM)
+def run_worker(join_path: Path, threads: int | None, timeout_s: float) -> pb.StopCommand:
+    """Work until the master says stop, and return that command. A shard may still be computing then.
+
+    While the worker is connected, the first SIGTERM makes it drain.
+    """
+    runner = CommandRunner(threads)
+    package_log = logging.getLogger("guagua_py")
+    package_log.setLevel(logging.INFO)
+    package_log.addHandler(LogForwarder(runner.send))
+    usual_handler = signal.getsignal(signal.SIGTERM)
 
     def drain(*_: object) -> None:
-        signal.signal(signal.SIGTERM, at_once)
-        orders.drain()
+        signal.signal(signal.SIGTERM, usual_handler)
+        runner.drain()
 
+    join_file = None
     while True:
-        ticket, channel = _dial(join_file, ticket, timeout_s)
+        join_file, channel = _connect(join_path, join_file, timeout_s)
         signal.signal(signal.SIGTERM, drain)
         with channel:
-            if (stop := _work(ticket, channel, orders)) is not None:
-                return stop
-        signal.signal(signal.SIGTERM, at_once)
-        if orders.is_draining:
-            return pb.Stop(drained=True)
-        log.info(f"lost the master at {ticket.address}; keeping the rows, and dialling again")
-        time.sleep(0.05)
+            stop = _run_commands(join_file, channel, runner)
+        if stop is not None:
+            return stop
+        signal.signal(signal.SIGTERM, usual_handler)
+        if runner.is_draining:
+            return pb.StopCommand(drained=True)
+        log.info(f"lost the master at {join_file.address}; keeping the rows, and dialling again")
+        time.sleep(_RECONNECT_DELAY_S)
 
 
-def _work(ticket: JoinFile, channel: grpc.Channel, orders: CommandRunner) -> pb.Stop | None:
-    outbox = orders.connect(pb.Hello(host=socket.gethostname(), pid=os.getpid()))
-    metadata = (("authorization", f"Bearer {ticket.token}"), ("guagua-protocol", wire.PROTOCOL))
+def open_channel(join_file: JoinFile) -> grpc.Channel:
+    """Open a channel to the master: plain over a Unix socket, and with TLS over TCP."""
+    options = wire.channel_options(join_file.timeout_s)
+    if join_file.address.startswith("unix:"):
+        return grpc.insecure_channel(join_file.address, options)
+    options.append(("grpc.ssl_target_name_override", join_file.name))
+    credentials = grpc.ssl_channel_credentials(str(join_file.certificate).encode())
+    return grpc.secure_channel(join_file.address, credentials, options)
+
+
+def _run_commands(join_file: JoinFile, channel: grpc.Channel, runner: CommandRunner) -> pb.StopCommand | None:
+    """Run the commands of one stream. Return the command to stop, or None if the stream broke."""
+    outbox = runner.connect(pb.Hello(host=socket.gethostname(), pid=os.getpid()))
+    metadata = (("authorization", f"Bearer {join_file.token}"), ("guagua-protocol", wire.PROTOCOL))
     join: grpc.StreamStreamMultiCallable[bytes, bytes] = channel.stream_stream(
         f"/{wire.SERVICE}/{wire.METHOD}"
     )
     frames = join(outbox.frames(), metadata=metadata)
     try:
         for frame in frames:
-            if (message := wire.parse(pb.ToWorker, frame)).HasField("stop"):
+            message = wire.parse(pb.ToWorker, frame)
+            if message.HasField("stop"):
                 return message.stop
-            orders.take(message, wire.read_payload(message, frames))
+            runner.run(message, wire.read_payload(message, frames))
     except grpc.RpcError as error:
-        if error.code() in (grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.FAILED_PRECONDITION):
-            raise JobError(f"the master at {ticket.address} refused this worker: {error.details()}") from None
+        if error.code() in _REFUSALS:
+            raise JobError(
+                f"the master at {join_file.address} refused this worker: {error.details()}"
+            ) from None
     except ValueError:
         pass  # the stream ended within a message
     finally:
@@ -67,43 +93,46 @@ def _work(ticket: JoinFile, channel: grpc.Channel, orders: CommandRunner) -> pb.
     return None
 
 
-def _dial(join_file: Path, earlier: JoinFile | None, timeout_s: float) -> tuple[JoinFile, grpc.Channel]:
-    """A scheduler may start workers first, so the file may be absent or left from an earlier master."""
-    began, told = time.monotonic(), False
+def _connect(path: Path, earlier: JoinFile | None, timeout_s: float) -> tuple[JoinFile, grpc.Channel]:
+    """Wait for a master. A scheduler may start workers first, so the file may be absent or out of date."""
+    began_s = time.monotonic()
+    has_warned = False
     while True:
-        problem = f"there is no join file at {join_file}"
-        if ticket := JoinFile.read(join_file) or earlier:
-            if earlier and ticket.token != earlier.token:
-                raise JobError(f"lost the master at {earlier.address}, and {join_file} is now another job's")
-            channel = open_channel(ticket)
-            connected = grpc.channel_ready_future(channel)
-            try:
-                connected.result(timeout=min(timeout_s, _DIAL_S))
-            except grpc.FutureTimeoutError:
-                connected.cancel()
-                channel.close()
-                problem = f"the master of {join_file} does not answer at {ticket.address}"
-            else:
-                return ticket, channel
-        waited_s = time.monotonic() - began
+        join_file = _read_join_file(path, earlier)
+        if join_file:
+            channel = _try_to_connect(join_file, min(timeout_s, _ATTEMPT_TIMEOUT_S))
+            if channel is not None:
+                return join_file, channel
+            problem = f"the master of {path} does not answer at {join_file.address}"
+        else:
+            problem = f"there is no join file at {path}"
+        waited_s = time.monotonic() - began_s
         if waited_s >= timeout_s:
-            advice = (
-                "guagua master --resume"
-                if earlier
-                else "guagua master, with --listen HOST:PORT if it is on another host"
-            )
-            raise JobError(f"{problem}; start {advice}")
-        if waited_s > 2 and not told:
+            flags = " --resume" if earlier else ", with --listen HOST:PORT if it is on another host"
+            raise JobError(f"{problem}; start guagua master{flags}")
+        if waited_s > _STARTING_S and not has_warned:
             log.warning(f"{problem}; trying for {timeout_s:.0f} s")
-            told = True
-        time.sleep(0.01 if waited_s < 2 else 0.25)
+            has_warned = True
+        time.sleep(_SLOW_POLL_S if has_warned else _FAST_POLL_S)
 
 
-def open_channel(ticket: JoinFile) -> grpc.Channel:
-    options = wire.channel_options(ticket.timeout_s)
-    if ticket.address.startswith("unix:"):
-        return grpc.insecure_channel(ticket.address, options)
-    credentials = grpc.ssl_channel_credentials(str(ticket.certificate).encode())
-    return grpc.secure_channel(
-        ticket.address, credentials, [*options, ("grpc.ssl_target_name_override", ticket.name)]
-    )
+def _read_join_file(path: Path, earlier: JoinFile | None) -> JoinFile | None:
+    """Return the file's content, or the earlier content while the file is gone."""
+    join_file = JoinFile.read(path)
+    if join_file is None:
+        return earlier
+    if earlier and join_file.token != earlier.token:
+        raise JobError(f"lost the master at {earlier.address}, and {path} is now another job's")
+    return join_file
+
+
+def _try_to_connect(join_file: JoinFile, timeout_s: float) -> grpc.Channel | None:
+    channel = open_channel(join_file)
+    connected = grpc.channel_ready_future(channel)
+    try:
+        connected.result(timeout=timeout_s)
+    except grpc.FutureTimeoutError:
+        connected.cancel()
+        channel.close()
+        return None
+    return channel

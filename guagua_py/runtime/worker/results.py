@@ -1,51 +1,72 @@
-"""The results of one order on one worker, merged into whole subtrees until they are sent."""
+"""A worker merges its shards' results into whole subtrees before it sends them."""
 
 import threading
 import time
 from collections.abc import Callable
-from functools import reduce
-from typing import Any
+from typing import Any, TypeAlias
 
 from guagua_py.program import add_up
-from guagua_py.runtime.protocol.merge_tree import MergeTree, Span
+from guagua_py.runtime.protocol.merge_tree import Combine, MergeTree, ShardRange
 from guagua_py.runtime.protocol.rounds import Effects
 
-Send = Callable[[dict[Span, list[Any]], float], None]
-"""(each subtree's result and effects, the seconds that they took)"""
+SubtreeResults: TypeAlias = dict[ShardRange, tuple[Any, Effects]]
 
 
 class ResultBuffer:
-    def __init__(self, shard_count: int, combine: Callable[[Any, Any], Any], send: Send) -> None:
-        self._shard_count, self._combine, self._send = shard_count, combine, send
-        self._tree = MergeTree(shard_count, combine)
-        self._effects: dict[int, Effects] = {}
-        self._lock = threading.Lock()
-        self._seconds = self._counted_until = 0.0
-        self._is_hurried = False
-        self.is_unwanted = False
+    """A buffer collects the results of one compute command, from any number of threads.
 
-    def add(self, shard: int, result: Any, effects: Effects, began: float) -> None:
+    `send` gets each subtree's result and side effects, and the seconds that computing them took.
+    """
+
+    def __init__(
+        self, shard_count: int, combine: Combine, send: Callable[[SubtreeResults, float], None]
+    ) -> None:
+        self._shard_count = shard_count
+        self._combine = combine
+        self._send = send
+        self._lock = threading.Lock()
+        self._timed_until_s = 0.0
+        self._is_streaming = False
+        self.is_cancelled = False
+        self._clear()
+
+    def add(self, shard: int, result: Any, effects: Effects, began_s: float) -> None:
         with self._lock:
-            self._tree.add(Span(shard, shard + 1), result)
+            self._tree.add(ShardRange(shard, shard + 1), result)
             if effects:
                 self._effects[shard] = effects
-            now = time.monotonic()  # threads overlap, and time that two spent counts once
-            self._seconds += now - max(began, self._counted_until)
-            self._counted_until = now
-        if self._is_hurried:
+            # Threads overlap, and time that two of them spent counts once.
+            now_s = time.monotonic()
+            self._seconds += now_s - max(began_s, self._timed_until_s)
+            self._timed_until_s = now_s
+        if self._is_streaming:
             self.flush()
 
-    def hurry(self) -> None:
-        self._is_hurried = True
+    def start_streaming(self) -> None:
+        """Send what is done, and from now on each result as soon as it is added."""
+        self._is_streaming = True
         self.flush()
 
     def flush(self) -> None:
+        """Send what is done, unless the round was cancelled."""
         with self._lock:
-            subtrees, effects, seconds = self._tree.subtrees(), self._effects, self._seconds
-            self._tree, self._effects, self._seconds = MergeTree(self._shard_count, self._combine), {}, 0.0
-        if subtrees and not self.is_unwanted:
-            parts: dict[Span, list[Any]] = {
-                span: [result, reduce(add_up, (effects[n] for n in range(*span) if n in effects), {})]
-                for span, result in subtrees.items()
-            }
-            self._send(parts, seconds)
+            subtrees = self._tree.subtrees()
+            effects = self._effects
+            seconds = self._seconds
+            self._clear()
+        if subtrees and not self.is_cancelled:
+            results = {shards: (result, _total(effects, shards)) for shards, result in subtrees.items()}
+            self._send(results, seconds)
+
+    def _clear(self) -> None:
+        self._tree = MergeTree(self._shard_count, self._combine)
+        self._effects: dict[int, Effects] = {}
+        self._seconds = 0.0
+
+
+def _total(effects: dict[int, Effects], shards: ShardRange) -> Effects:
+    total: Effects = {}
+    for shard in range(*shards):
+        if shard in effects:
+            add_up(total, effects[shard])
+    return total

@@ -1,10 +1,10 @@
-"""A worker's shards: loads them, prepares them and computes on them, several at once. No transport."""
+"""The shard store loads and prepares a worker's shards, and computes on several of them at once."""
 
 import copy
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from typing import Any
@@ -18,32 +18,32 @@ from guagua_py.data.files.splits import ShardPlan
 from guagua_py.data.table.blocks import BlockStorage
 from guagua_py.errors import ConfigError, GuaguaError, JobError, explain
 from guagua_py.program import Program
-from guagua_py.runtime.contexts import OnShard
 from guagua_py.runtime.protocol.rounds import END, ITERATE, READY, Effects, Request
 from guagua_py.runtime.protocol.shared_values import SharedValues
+from guagua_py.runtime.worker.context import ShardContext
 from guagua_py.runtime.worker.results import ResultBuffer
 from guagua_py.serialization.values import plain
 
 _PROGRESS_EVERY_S = 1.0
+_HOOK_NAMES = {ITERATE: "compute", END: "after_job"}
 
 log = logging.getLogger(__name__)
 
-OnProgress = Callable[[int, int, bool], None]
-"""(shard, bytes read, loaded)"""
-
 
 def budget_bytes(job: Job, workers_on_host: int) -> int:
+    """Return how many bytes of rows one worker keeps in memory before it spills to disk."""
     if job.memory.limit is not None:
         return job.memory.limit
-    return int(job.memory.fraction * (job.cluster.memory or host.memory_bytes() / workers_on_host))
+    worker_bytes = job.cluster.memory or host.memory_bytes() / workers_on_host
+    return int(job.memory.fraction * worker_bytes)
 
 
-class _Dropped(BaseException):
-    """Ends the loading of a shard that is no longer wanted."""
+class _LoadCancelled(BaseException):
+    """This ends the loading of a shard that was dropped. A program's `except Exception` lets it through."""
 
 
 @dataclass
-class _Held:
+class _StoredShard:
     plan: ShardPlan
     lock: threading.Lock = field(default_factory=threading.Lock)
     data: Any = None
@@ -51,158 +51,195 @@ class _Held:
     is_prepared: bool = False
     is_empty: bool = False
     cache: dict[str, Any] = field(default_factory=dict)
-    effects_of_loading: Effects = field(default_factory=dict)
+    load_effects: Effects = field(default_factory=Effects)
 
 
 class ShardStore:
     """A shard is loaded and prepared by whichever thread first needs it."""
 
     def __init__(self, program: Program, storage: BlockStorage, threads: int, shared: SharedValues) -> None:
+        self.program = program
+        self.storage = storage
+        self.threads = threads
         self.shared = shared
-        self.program, self.storage, self.threads = program, storage, threads
-        self.on_progress: OnProgress = lambda *_: None
+        self.on_progress: Callable[[int, int, bool], None] = lambda shard, read_bytes, is_loaded: None
         self.has_schema = False
-        self.load_seconds, self.cached_shards = 0.0, 0
+        self.load_seconds = 0.0
+        self.cached_shards = 0
         self._pool = ThreadPoolExecutor(threads, "guagua-shard")
-        self._held: dict[int, _Held] = {}
+        self._shards: dict[int, _StoredShard] = {}
 
-    def take(self, plans: Sequence[ShardPlan]) -> None:
+    def add(self, plans: Sequence[ShardPlan]) -> None:
+        """Accept shards without loading them yet."""
         for plan in plans:
-            if self._held.setdefault(plan.index, _Held(plan)).is_loaded:
+            shard = self._shards.setdefault(plan.index, _StoredShard(plan))
+            if shard.is_loaded:
                 self.on_progress(plan.index, plan.size, True)
 
-    def drop(self, shards: Iterable[int]) -> None:
-        for shard in shards:
-            self._held.pop(shard, None)
+    def drop(self, indexes: Iterable[int]) -> None:
+        for index in indexes:
+            self._shards.pop(index, None)
 
-    def keep_only(self, shards: Iterable[int]) -> None:
-        self.drop(set(self._held).difference(shards))
+    def keep_only(self, indexes: Iterable[int]) -> None:
+        self.drop(set(self._shards).difference(indexes))
 
-    def loaded(self) -> list[int]:
-        return [shard for shard, held in list(self._held.items()) if held.is_loaded]
+    def loaded_shards(self) -> list[int]:
+        return [index for index, shard in list(self._shards.items()) if shard.is_loaded]
 
-    def load_ahead(self, shard: int) -> None:
-        if held := self._held.get(shard):
-            with held.lock:
-                self._make_ready(held)
+    def prefetch(self, index: int) -> None:
+        """Load and prepare a shard before a round needs it."""
+        shard = self._shards.get(index)
+        if shard:
+            with shard.lock:
+                self._make_ready(shard)
 
-    def adopt_schema(self, schema: Any) -> None:
-        self.program.schema, self.has_schema = self.shared.resolve(schema), True
+    def set_schema(self, schema: Any) -> None:
+        self.program.schema = self.shared.resolve(schema)
+        self.has_schema = True
 
     def drop_caches(self) -> None:
-        for held in self._held.values():
-            held.cache = {}
+        for shard in self._shards.values():
+            shard.cache = {}  # a cancelled compute may still be writing to the old one
 
-    def compute(self, shards: Iterable[int], request: Request, answers: ResultBuffer) -> None:
-        """In the order given, so that neighbours finish, and merge, close together."""
-        queue = iter(list(shards))
+    def compute(self, indexes: Iterable[int], request: Request, results: ResultBuffer) -> None:
+        """Compute shards in the order given, so that neighbours finish, and merge, close together."""
+        queue = iter(list(indexes))
         request = request._replace(message=self.shared.resolve(request.message))
-
-        def work_through() -> None:
-            for shard in queue:
-                if not (held := self._held.get(shard)) or answers.is_unwanted:
-                    continue
-                with held.lock:
-                    # Checked again: a survey's round must not meet data that was prepared meanwhile.
-                    if self._make_ready(held) and not answers.is_unwanted:
-                        began = time.monotonic()
-                        result, effects = self._answer(held, request)
-                        answers.add(shard, result, effects, began)
-
         if self.threads == 1:
-            work_through()
+            self._compute_queue(queue, request, results)
             return
-        done, _ = wait(
-            [self._pool.submit(work_through) for _ in range(self.threads)], return_when=FIRST_EXCEPTION
-        )
+        futures = [
+            self._pool.submit(self._compute_queue, queue, request, results) for _ in range(self.threads)
+        ]
+        done, _ = wait(futures, return_when=FIRST_EXCEPTION)
         for future in done:
             future.result()
 
-    def _answer(self, held: _Held, request: Request) -> tuple[Any, Effects]:
+    def _compute_queue(self, queue: Iterator[int], request: Request, results: ResultBuffer) -> None:
+        for index in queue:
+            shard = self._shards.get(index)
+            if shard is None or results.is_cancelled:
+                continue
+            with shard.lock:
+                is_ready = self._make_ready(shard)
+                # The second check keeps a survey's round from data that was prepared meanwhile.
+                if is_ready and not results.is_cancelled:
+                    began_s = time.monotonic()
+                    result, effects = self._compute_shard(shard, request)
+                    results.add(index, result, effects, began_s)
+
+    def _compute_shard(self, shard: _StoredShard, request: Request) -> tuple[Any, Effects]:
         if request.method == READY:
-            return None, copy.deepcopy(held.effects_of_loading) | {"empty": int(held.is_empty)}
-        if held.is_empty:
+            effects = copy.deepcopy(shard.load_effects)
+            effects["empty"] = int(shard.is_empty)
+            return None, effects
+        if shard.is_empty:
             return None, {}
-        program, message, result = self.program, request.message, None
-        context = OnShard(program.job, request, held.plan.index, held.cache, self.shared)
-        hook = {ITERATE: "compute", END: "after_job"}.get(request.method, request.method)
-        interceptors = program.worker_interceptors if request.method in (ITERATE, END) else ()
+        context = ShardContext(self.program.job, request, shard.plan.index, shard.cache, self.shared)
         try:
-            if request.method == END:
-                for interceptor in reversed(interceptors):
-                    interceptor.after_job(message, context)
-            else:
-                for interceptor in interceptors:
-                    interceptor.before_iteration(message, context)
-                result = getattr(program, hook)(held.data, message, context)
-                for interceptor in reversed(interceptors):
-                    interceptor.after_iteration(result, context)
+            result = _run_hooks(self.program, request, shard.data, context)
             # Merging reuses a result's memory, which may be part of the shard's data.
             return plain(result, "the result", copy=True), context.effects
         except (Exception, SystemExit) as error:
-            raise _blamed(error, hook, held.plan) from error
+            hook = _HOOK_NAMES.get(request.method, request.method)
+            raise _hook_error(error, hook, shard.plan) from error
 
-    def _make_ready(self, held: _Held) -> bool:
-        """False if the shard was dropped meanwhile."""
-        if held.is_loaded and (held.is_prepared or not self.has_schema):
+    def _make_ready(self, shard: _StoredShard) -> bool:
+        """Load and prepare a shard as far as needed. Return False if it was dropped meanwhile."""
+        if shard.is_loaded and (shard.is_prepared or not self.has_schema):
             return True
-        began, is_new = time.monotonic(), not held.is_loaded
-        try:
-            if is_new:
-                self._load(held)
-        except _Dropped:
-            return False
+        began_s = time.monotonic()
+        needs_loading = not shard.is_loaded
+        if needs_loading:
+            try:
+                self._load(shard)
+            except _LoadCancelled:
+                return False
         if self.has_schema:
-            self._prepare(held)
-        self.load_seconds += (time.monotonic() - began) / self.threads
-        if is_new:
-            self.on_progress(held.plan.index, held.plan.size, True)
+            self._prepare(shard)
+        self.load_seconds += (time.monotonic() - began_s) / self.threads
+        if needs_loading:
+            self.on_progress(shard.plan.index, shard.plan.size, True)
         return True
 
-    def _load(self, held: _Held) -> None:
-        program, plan, identity = self.program, held.plan, id(held)
-        began = reported = time.monotonic()
-
-        def advanced(read_bytes: int) -> None:
-            nonlocal reported
-            # By identity: a reference to `held` would keep a dropped shard's rows alive in a cycle.
-            if id(self._held.get(plan.index)) != identity:
-                raise _Dropped
-            if time.monotonic() - reported >= _PROGRESS_EVERY_S:
-                reported = time.monotonic()
-                log.info(f"shard {plan.index}: {read_bytes / plan.size:.0%} read")
-                self.on_progress(plan.index, read_bytes, False)
-
-        advanced(0)
-        context = OnShard(program.job, Request(READY), plan.index, held.cache, SharedValues())
-        shard = FileShard(plan, self.storage, advanced, context.count)
+    def _load(self, shard: _StoredShard) -> None:
+        program = self.program
+        plan = shard.plan
+        began_s = time.monotonic()
+        on_read = self._read_callback(plan, id(shard))
+        on_read(0)
+        # A shard may be loaded at any point of the job, so loading must see no shared values.
+        context = ShardContext(program.job, Request(READY), plan.index, shard.cache, SharedValues())
+        reader = FileShard(plan, self.storage, on_read, context.count)
         try:
             for interceptor in program.worker_interceptors:
                 interceptor.before_job(context)
-            held.data = program.load(shard)
+            shard.data = program.load(reader)
         except EmptyShard:
-            held.is_empty = True
+            shard.is_empty = True
         except (Exception, SystemExit) as error:
-            raise _blamed(error, "load", plan, shard.place) from error
-        held.effects_of_loading, held.is_loaded = context.effects, True
-        self.cached_shards += shard.was_cached
-        source = " from the cache" * shard.was_cached
-        log.info(f"{plan}: 100% read{source}, {format_size(plan.size)} in {time.monotonic() - began:.2f} s")
+            raise _hook_error(error, "load", plan, reader.place) from error
+        shard.load_effects = context.effects
+        shard.is_loaded = True
+        source = ""
+        if reader.was_cached:
+            self.cached_shards += 1
+            source = " from the cache"
+        seconds = time.monotonic() - began_s
+        log.info(f"{plan}: 100% read{source}, {format_size(plan.size)} in {seconds:.2f} s")
 
-    def _prepare(self, held: _Held) -> None:
+    def _read_callback(self, plan: ShardPlan, shard_id: int) -> Callable[[int], None]:
+        """Return a function that reports a shard's loading, and cancels it once the shard is dropped.
+
+        It knows the shard by `id`, because a reference would keep a dropped shard's rows alive in a cycle.
+        """
+        reported_s = time.monotonic()
+
+        def on_read(read_bytes: int) -> None:
+            nonlocal reported_s
+            if id(self._shards.get(plan.index)) != shard_id:
+                raise _LoadCancelled
+            if time.monotonic() - reported_s >= _PROGRESS_EVERY_S:
+                reported_s = time.monotonic()
+                log.info(f"shard {plan.index}: {read_bytes / plan.size:.0%} read")
+                self.on_progress(plan.index, read_bytes, False)
+
+        return on_read
+
+    def _prepare(self, shard: _StoredShard) -> None:
         try:
-            if not held.is_empty:
-                held.data = self.program.prepare(held.data, self.program.schema)
+            if not shard.is_empty:
+                shard.data = self.program.prepare(shard.data, self.program.schema)
         except EmptyShard:
-            held.data, held.is_empty = None, True
+            shard.data = None
+            shard.is_empty = True
         except (Exception, SystemExit) as error:
-            held.data, held.is_loaded = None, False  # it may be half used up
-            raise _blamed(error, "prepare", held.plan) from error
-        held.is_prepared = True
+            shard.data = None  # it may be half used up
+            shard.is_loaded = False
+            raise _hook_error(error, "prepare", shard.plan) from error
+        shard.is_prepared = True
 
 
-def _blamed(error: BaseException, hook: str, plan: ShardPlan, place: Place | None = None) -> GuaguaError:
-    """An error from one of the program's hooks, with the shard or the line in its message."""
+def _run_hooks(program: Program, request: Request, data: Any, context: ShardContext) -> Any:
+    """Run what a request asks for on one shard's data, and return the result."""
+    interceptors = program.worker_interceptors
+    if request.method == ITERATE:
+        for interceptor in interceptors:
+            interceptor.before_iteration(request.message, context)
+        result = program.compute(data, request.message, context)
+        for interceptor in reversed(interceptors):
+            interceptor.after_iteration(result, context)
+        return result
+    if request.method == END:
+        for interceptor in reversed(interceptors):
+            interceptor.after_job(request.message, context)
+        return None
+    method = getattr(program, request.method)
+    return method(data, request.message, context)
+
+
+def _hook_error(error: BaseException, hook: str, plan: ShardPlan, place: Place | None = None) -> GuaguaError:
+    """Return the error to report for one that a hook raised, with the shard or the line in its message."""
     if isinstance(error, ConfigError):
         return ConfigError(str(error))
     if isinstance(error, GuaguaError):

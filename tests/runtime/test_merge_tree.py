@@ -1,6 +1,6 @@
 import random
 
-from guagua_py.runtime.protocol.merge_tree import MergeTree, Span
+from guagua_py.runtime.protocol.merge_tree import MergeTree, ShardRange
 from guagua_py.runtime.scheduler.placement import contiguous_ranges
 
 
@@ -23,26 +23,26 @@ def test_any_placement_and_arrival_order_merges_in_the_same_tree():
         for workers in (1, 2, 5):
             trees = [MergeTree(count, bracket) for _ in range(workers)]
             for shard in draw.sample(range(count), count):
-                draw.choice(trees).add(Span(shard, shard + 1), str(shard))
+                draw.choice(trees).add(ShardRange(shard, shard + 1), str(shard))
             subtrees = [item for tree in trees for item in tree.subtrees().items()]
             master = MergeTree(count, bracket)
-            for span, value in draw.sample(subtrees, len(subtrees)):
-                assert span.is_subtree(count)
-                master.add(span, value)
+            for shard_range, value in draw.sample(subtrees, len(subtrees)):
+                assert shard_range.is_subtree(count)
+                master.add(shard_range, value)
             assert master.total() == expected(0, count)
 
 
 def test_a_contiguous_range_is_never_held_as_many_results():
     tree = MergeTree(10_000, lambda left, right: left + right)
     for shard in range(1237, 9001):
-        tree.add(Span(shard, shard + 1), 1)
+        tree.add(ShardRange(shard, shard + 1), 1)
         assert len(tree.subtrees()) <= 26
 
 
 def test_an_empty_result_contributes_nothing():
     tree = MergeTree(3, bracket)
     for shard, value in enumerate(["a", None, "c"]):
-        tree.add(Span(shard, shard + 1), value)
+        tree.add(ShardRange(shard, shard + 1), value)
     assert tree.total() == "(a c)"
 
 

@@ -10,7 +10,7 @@ from tests.support import PROGRAMS, make_job
 
 
 def test_code_for_another_python_is_refused_before_it_runs(monkeypatch):
-    packed = pickling.ship(create_program(make_job(program=f"{PROGRAMS}:Mean")))
+    packed = pickling.pickle_program(create_program(make_job(program=f"{PROGRAMS}:Mean")))
     assert pickle.loads(packed).start() == {"guess": 0.0}
     monkeypatch.setattr(pickling, "_PYTHON", "3.99")
     with pytest.raises(JobError, match=r"this worker runs 3\.99"):
@@ -21,7 +21,7 @@ def test_a_program_that_cannot_travel_says_so():
     program = create_program(make_job(program=f"{PROGRAMS}:Mean"))
     program.lock = threading.Lock()
     with pytest.raises(ConfigError, match="Mean cannot be sent to the workers"):
-        pickling.ship(program)
+        pickling.pickle_program(program)
 
 
 def test_a_file_that_runs_a_job_when_loaded_is_told_to_guard_it(tmp_path):
