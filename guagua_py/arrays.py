@@ -1,4 +1,4 @@
-"""Arrays that start on a cache line, where vector loads are fastest."""
+"""These helpers make arrays that start on a cache line, where vector loads are fastest."""
 
 import ctypes
 import math
@@ -13,12 +13,14 @@ ALIGNMENT = 64
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    """Return an array like `np.empty`'s, whose address is a multiple of `ALIGNMENT`."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     space = np.empty(size + ALIGNMENT, np.uint8)
-    start = -ctypes.addressof(ctypes.c_char.from_buffer(space.data)) % ALIGNMENT  # space.ctypes is slow
+    address = ctypes.addressof(ctypes.c_char.from_buffer(space.data))  # space.ctypes is slow
+    start = -address % ALIGNMENT
     return space[start : start + size].view(dtype).reshape(shape)
 
 
 def raw_bytes(array: Array) -> memoryview:
-    """A contiguous array's memory, without a copy."""
+    """Return a contiguous array's memory, without a copy."""
     return array.reshape(-1).view(np.uint8).data

@@ -1,6 +1,7 @@
 import pytest
 
-from guagua_py.data.files.input_files import InputFile, list_files
+from guagua_py.data.files.input_files import InputFile
+from guagua_py.data.files.listing import list_files
 from guagua_py.data.files.splits import default_shard_bytes, plan_shards
 from guagua_py.errors import ConfigError
 

@@ -8,7 +8,7 @@ import pytest
 
 from guagua_py.data.columns.layout import training_layout
 from guagua_py.data.files import lines
-from guagua_py.data.files.input_files import list_files
+from guagua_py.data.files.listing import list_files
 from guagua_py.data.files.shard import FileShard
 from guagua_py.data.files.splits import plan_shards, whole
 from guagua_py.data.table.blocks import BlockStorage

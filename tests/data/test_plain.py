@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 from guagua_py.config.job import MISSING_WORDS
-from guagua_py.data.cells.text import Notation
+from guagua_py.data.cells.numbers_and_missing import Notation
 from guagua_py.data.columns.column import Column
 from guagua_py.data.files.input_files import InputFile
 from guagua_py.data.files.lines import Chunk
@@ -31,7 +31,7 @@ def parts(roles, separator=",", point=".", missing=MISSING_WORDS):
     dialect = Dialect(Separator(separator), Notation(point, missing), len(roles), None, False)
     columns = [Column(f"{role}{n}", n, "feature") for n, role in enumerate(roles) if role != "-"]
     rows = {name: n for n, name in enumerate(each.name for each in columns if each.name[0] == "n")}
-    return dialect, columns, scanner.NumberRows(rows, len(rows), "float32")
+    return dialect, columns, scanner.NumberMatrix(rows, len(rows), "float32")
 
 
 def nearest_float32(text):
@@ -122,7 +122,7 @@ def test_what_it_reads_is_what_arrow_reads():
             (texts, numbers), notation, read = scanned, described[0].notation, read + 1
             assert (cells.rows, cells.broken, cells.blank) == (numbers.shape[1], [], 0), text
             assert texts == {name: own for name, own in cells.columns.items() if name[0] == "t"}, text
-            for name, row in described[2].by_name.items():
+            for name, row in described[2].row_by_name.items():
                 trimmed = notation.trim(cells.columns[name])
                 assert repr(numbers[row].tolist()) == repr(notation.numbers(trimmed, np.float32).tolist()), (
                     text
@@ -155,7 +155,7 @@ def test_it_stays_within_its_buffers(tmp_path):
             for slots in (b"\\0\\0\\0\\0" * 3, b"\\0\\0\\0\\0\\xfe\\xff\\xff\\xff\\xff\\xff\\xff\\xff"):
                 room = _scanner.count_lines(text)
                 results = bytearray(4 * room), bytearray(8 * room)
-                print(_plain.scan(text, b",", b".", b"\\nNA\\n", slots, room, *results))
+                print(_scanner.scan(text, b",", b".", b"\\nNA\\n", slots, room, *results))
     """
     scanned = subprocess.run(
         [sys.executable, "-c", script],

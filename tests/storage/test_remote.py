@@ -17,7 +17,7 @@ from pyarrow import fs
 import guagua_py as gg
 from guagua_py.config.resolve import resolve
 from guagua_py.config.sources import from_file
-from guagua_py.data.files.input_files import list_files
+from guagua_py.data.files.listing import list_files
 from guagua_py.data.files.locality import bytes_by_host
 from guagua_py.data.files.splits import plan_shards
 from guagua_py.runtime.output.remote_mirror import local_copy

@@ -1,88 +1,109 @@
-"""A column of the input, and how one table's columns are found in another."""
+"""A `Column` describes one column of the input. This module also finds one table's columns in another."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from guagua_py.errors import listing, quoted
+from guagua_py.errors import DataError, listing, quoted
+
+MAX_COLUMNS = 100_000
 
 Role = Literal["feature", "label", "weight", "key", "ignored"]
 Kind = Literal["number", "date", "category", "sparse"]
 
+_ROLES_THAT_MAY_BE_ABSENT = ((), ("label",), ("label", "weight"), ("label", "weight", "key", "ignored"))
+"""A table without names is tried as lacking the columns of each of these groups, in turn."""
+
 
 @dataclass(frozen=True)
 class Column:
+    """A column has a role in training and a kind of value. Model files store these fields by name."""
+
     name: str
     position: int | None
-    """None for a column that comes from folder names such as dt=2026-01-01."""
+    """It is None for a partition column, which comes from folder names such as dt=2026-01-01."""
     role: Role
     kind: Kind = "category"
     date_order: str = "auto"
     note: str = ""
-    """Why it is left out, where the user did not ask for that."""
+    """The note says why the column is left out, where the user did not ask for that."""
 
     def __str__(self) -> str:
         if self.position is None:
             return f"the folders' column {quoted(self.name)}"
-        return f"column {self.position}" + (
-            "" if self.name == _unnamed(self.position) else f" ({quoted(self.name)})"
-        )
+        if self.name == _default_name(self.position):
+            return f"column {self.position}"
+        return f"column {self.position} ({quoted(self.name)})"
 
 
 def column_names(header: Sequence[str]) -> list[str]:
-    """A name for every column, distinct in any letter case."""
+    """Return a name for every column, distinct in any letter case."""
     names: dict[str, str] = {}
     for position, cell in enumerate(header):
-        name = cell or _unnamed(position)
+        name = cell or _default_name(position)
         while name.lower() in names:
             name += f".{position}"
         names[name.lower()] = name
     return list(names.values())
 
 
-def match_columns(
-    trained: Sequence[Column], roles: Collection[Role], found: Sequence[Column], by_name: bool
-) -> list[Column]:
-    """The trained columns with these roles, in their own order, at their positions among those found.
+def without_partitions(columns: Iterable[Column]) -> list[Column]:
+    """Return the columns that are stored in the files."""
+    return [column for column in columns if column.position is not None]
 
-    Without names to go by, the count of columns tells whether the label and the like are there.
+
+def match_columns(
+    trained: Sequence[Column], roles: Collection[Role], found: Sequence[Column], by_name: bool, source: str
+) -> list[Column]:
+    """Return the trained columns with these roles, in their own order, at their positions among `found`.
+
+    Messages call the table that has the found columns `source`.
     """
+    if by_name:
+        positions = {column.name.lower(): column.position for column in found}
+    else:
+        positions = {column.name.lower(): None for column in found if column.position is None}
+        present = _columns_present(trained, roles, len(without_partitions(found)), source)
+        for position, column in enumerate(present):
+            positions[column.name.lower()] = position
     wanted = [column for column in trained if column.role in roles]
-    positions = {
-        column.name.lower(): column.position for column in found if by_name or column.position is None
-    }
-    if not by_name:
-        stored = sorted(
-            (each for each in trained if each.position is not None), key=lambda each: each.position or 0
-        )
-        width = sum(column.position is not None for column in found)
-        options = [
-            [column for column in stored if column.role in roles or column.role not in dropped]
-            for dropped in ((), ("label",), ("label", "weight"), ("label", "weight", "key", "ignored"))
-        ]
-        present = next((option for option in options if len(option) == width), None)
-        if present is None:
-            advice = "; input.width leaves the last ones out" * (width > len(options[0]))
-            widths = dict.fromkeys(str(len(option)) for option in options[:2])
-            raise ValueError(f"has {width} columns, but the model reads {' or '.join(widths)}" + advice)
-        positions |= {column.name.lower(): position for position, column in enumerate(present)}
-    if absent := [quoted(column.name) for column in wanted if column.name.lower() not in positions]:
-        raise ValueError(
-            f"lacks the column {listing(absent)}; it has {listing(quoted(each.name) for each in found)}"
-        )
+    absent = [quoted(column.name) for column in wanted if column.name.lower() not in positions]
+    if absent:
+        found_names = listing(quoted(column.name) for column in found)
+        raise DataError(f"{source} lacks the column {listing(absent)}; it has {found_names}")
     return [replace(column, position=positions[column.name.lower()]) for column in wanted]
 
 
 def with_label_at(trained: Sequence[Column], label: int) -> list[Column]:
-    """The same columns, in a file that has its label at another position."""
-    stored = sorted(
-        (each for each in trained if each.position is not None), key=lambda each: each.position or 0
-    )
-    order = [each.name for each in stored if each.role != "label"]
-    order.insert(label % len(stored), next(each.name for each in stored if each.role == "label"))
-    positions = {name: position for position, name in enumerate(order)}
-    return [replace(each, position=positions.get(each.name)) for each in trained]
+    """Return the same columns for a file that has its label at another position."""
+    stored = _in_file_order(trained)
+    label_name = next(column.name for column in stored if column.role == "label")
+    names = [column.name for column in stored if column.role != "label"]
+    names.insert(label % len(stored), label_name)
+    positions = {name: position for position, name in enumerate(names)}
+    return [replace(column, position=positions.get(column.name)) for column in trained]
 
 
-def _unnamed(position: int) -> str:
+def _columns_present(
+    trained: Sequence[Column], roles: Collection[Role], width: int, source: str
+) -> list[Column]:
+    """Tell from the width of a table without names whether the label and the like are there."""
+    stored = _in_file_order(trained)
+    candidates = [
+        [column for column in stored if column.role in roles or column.role not in absent_roles]
+        for absent_roles in _ROLES_THAT_MAY_BE_ABSENT
+    ]
+    for candidate in candidates:
+        if len(candidate) == width:
+            return candidate
+    usual_widths = dict.fromkeys(str(len(candidate)) for candidate in candidates[:2])
+    advice = "; input.width leaves the last ones out" if width > len(stored) else ""
+    raise DataError(f"{source} has {width} columns, but the model reads {' or '.join(usual_widths)}{advice}")
+
+
+def _in_file_order(columns: Iterable[Column]) -> list[Column]:
+    return sorted(without_partitions(columns), key=lambda column: column.position or 0)
+
+
+def _default_name(position: int) -> str:
     return f"column_{position}"

@@ -1,167 +1,227 @@
-"""Which column of the input plays which role. Only the master decides this."""
+"""A layout says which column of the input plays which role. Only the master decides this."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 from guagua_py.config.job import ColumnName, InputSettings, Job
-from guagua_py.data.cells.text import Notation
+from guagua_py.data.cells.numbers_and_missing import Notation
 from guagua_py.data.columns import type_inference
-from guagua_py.data.columns.column import Column, Role
+from guagua_py.data.columns.column import Column, Kind, Role, without_partitions
 from guagua_py.data.columns.lookup import ColumnLookup
 from guagua_py.data.files.input_files import InputFile
-from guagua_py.data.formats.delimited.dialect import Dialect
-from guagua_py.data.formats.first_rows import Sample, take_sample
+from guagua_py.data.formats.base import Format
+from guagua_py.data.formats.sample import Sample, take_sample
 from guagua_py.data.rows.where_filter import Condition
 from guagua_py.errors import ConfigError, DataError, quoted
 
 
 @dataclass(frozen=True, eq=False)
 class Layout:
+    """A layout holds all that a worker needs to know to read the input's rows."""
+
     columns: tuple[Column, ...]
     notation: Notation
-    format: str = "memory"
+    file_format: Format
     named: bool = True
-    dialect: Dialect | None = None
+    """It is False where the files name no columns."""
     row_bytes: float = 1
-    carried: tuple[str, ...] = ()
-    """Columns to pass through as they are written."""
-    tested: tuple[str, ...] = ()
-    """Columns that `input.where` looks at."""
+    passthrough: tuple[str, ...] = ()
+    """These columns are passed through as they are written, as `--id` asks."""
+    filter_columns: tuple[str, ...] = ()
+    """`input.where` looks at these columns."""
     notices: list[str] = field(default_factory=list)
     declared_categories: frozenset[str] = frozenset()
+    """`input.categorical` names these columns."""
 
     @property
     def is_sparse(self) -> bool:
         """The features are one column of index and value pairs, as in LIBSVM files."""
-        return self.format == "libsvm"
+        return self.file_format.is_sparse
 
     @cached_property
     def numeric_features(self) -> list[Column]:
-        return [each for each in self.columns if each.role == "feature" and each.kind in ("number", "date")]
+        return self._features_of_kind("number", "date")
 
     @cached_property
     def other_features(self) -> list[Column]:
-        return [
-            each for each in self.columns if each.role == "feature" and each.kind in ("category", "sparse")
-        ]
+        return self._features_of_kind("category", "sparse")
 
     @cached_property
-    def needed(self) -> list[Column]:
-        return [
-            each for each in self.columns if each.role != "ignored" or each.name in self.carried + self.tested
-        ]
+    def stored_columns(self) -> list[Column]:
+        """A reader needs these columns from the files."""
+        return without_partitions(self._needed_columns)
 
     @cached_property
-    def stored(self) -> list[Column]:
-        """The needed columns that are in the files, and not in the folders' names."""
-        return [column for column in self.needed if column.position is not None]
+    def partition_columns(self) -> list[Column]:
+        """A reader needs these columns from the names of the folders."""
+        return [column for column in self._needed_columns if column.position is None]
 
     def rows_in(self, text_bytes: int) -> int:
-        """About as many as that much text holds, as a power of two."""
-        return 1 << int(text_bytes / self.row_bytes).bit_length()
+        """Return about as many rows as that much text holds, as a power of two."""
+        rows = int(text_bytes / self.row_bytes)
+        return 1 << rows.bit_length()
 
     def with_role(self, role: str) -> Column | None:
+        """Return the first column with a role, such as the label."""
         return next((column for column in self.columns if column.role == role), None)
+
+    def _features_of_kind(self, *kinds: Kind) -> list[Column]:
+        return [column for column in self.columns if column.role == "feature" and column.kind in kinds]
+
+    @property
+    def _needed_columns(self) -> list[Column]:
+        also_needed = self.passthrough + self.filter_columns
+        return [column for column in self.columns if column.role != "ignored" or column.name in also_needed]
+
+    @property
+    def format(self) -> str:  # former name
+        return self.file_format.name
+
+    @property
+    def dialect(self) -> Any:  # former name
+        return getattr(self.file_format, "dialect", None)
+
+    @property
+    def carried(self) -> tuple[str, ...]:  # former name
+        return self.passthrough
 
 
 def training_layout(files: Sequence[InputFile], job: Job, labelled: bool = True) -> Layout:
-    """Without `labelled`, a column that `input.label` names is left out."""
+    """Decide each column's role and kind. Without `labelled`, the column in `input.label` is left out."""
     settings = job.input
-    sample = take_sample(files, settings, [settings.label] if isinstance(settings.label, str) else [])
+    known_names = [settings.label] if isinstance(settings.label, str) else []
+    sample = take_sample(files, settings, known_names)
     if labelled and len(sample.columns) < 2:
         raise DataError(
-            f"{sample.file.uri} seems to have one column, and a label and a feature are needed; "
+            f"{sample.file_name} seems to have one column, and a label and a feature are needed; "
             "if it has more, set input.separator"
         )
-    finder = ColumnLookup(sample, sample.columns)
-    roles: dict[str, Role] = {}
-    special: list[tuple[Role, str, ColumnName | None]] = [
-        ("label", "input.label", settings.label or 0)
-        if labelled
-        else ("ignored", "input.label", settings.label),
-        ("weight", "input.weight", settings.weight),
-        ("key", "input.split_by", settings.split_by),
-    ]
-    for role, key, name in special:
-        if name is not None and roles.setdefault(taken := finder.one(name, key), role) != role:
-            raise ConfigError(f"{key} names {quoted(taken)}, which is already the {roles[taken]}")
-    ignored = finder.many(settings.ignore, "input.ignore")
-    chosen = finder.many(settings.features, "input.features")
-    categorical = finder.many(settings.categorical, "input.categorical")
-
-    columns, is_fixed = [], bool(sample.dialect and sample.dialect.is_fixed)
-    for column in sample.columns:
-        cells = sample.cells[column.name]
-        if column.name in roles:
-            column = replace(
-                column,
-                role=roles[column.name],
-                kind="number" if roles[column.name] == "weight" else "category",
-            )
-            if column.role == "label" and (is_fixed or _has_numeric_labels(cells, sample.notation, job)):
-                column = replace(column, kind="number")
-        elif (
-            column.name in ignored
-            or (column.name not in chosen if chosen else column.position is None)
-            or (sample.format == "libsvm" and column.position == 0 and not labelled)
-        ):
-            pass
-        elif sample.format == "libsvm" or column.name in categorical:
-            column = replace(
-                column, role="feature", kind="sparse" if sample.format == "libsvm" else "category"
-            )
-        elif is_fixed:
-            column = replace(column, role="feature", kind="number")
-        elif column.name not in chosen and len(sample.columns) > 2 and _is_row_number(column, sample):
-            column = replace(column, note="it looks like an id; name it in input.features to keep it")
-        else:
-            column = type_inference.with_kind(
-                replace(column, role="feature"), cells, sample.notation, sample.file.uri
-            )
-        columns.append(column)
-    features = [column for column in columns if column.role == "feature"]
-    if not features:
+    assigner = _RoleAssigner(sample, job, labelled)
+    columns = [assigner.assign(column) for column in sample.columns]
+    feature_positions = [column.position for column in columns if column.role == "feature"]
+    if not feature_positions:
         raise ConfigError("no column is left as a feature; check input.ignore and input.features")
-    if sample.format == "libsvm" and [column.position for column in features] != [1]:
+    if sample.first_rows.format.is_sparse and feature_positions != [1]:
         raise ConfigError(
             "LIBSVM lines have a label and one list of features; leave input.label and input.features unset"
         )
-    return replace(
-        completed_layout(sample, columns, settings, ()), declared_categories=frozenset(categorical)
-    )
+    layout = build_layout(sample, columns, settings, passthrough=())
+    return replace(layout, declared_categories=frozenset(assigner.categorical))
 
 
-def completed_layout(
-    sample: Sample, columns: list[Column], settings: InputSettings, carried: Iterable[ColumnName]
+def build_layout(
+    sample: Sample, columns: Sequence[Column], settings: InputSettings, passthrough: Iterable[ColumnName]
 ) -> Layout:
-    finder = ColumnLookup(sample, columns)
-    tested = (
-        {finder.one(name, "input.where") for name in Condition(settings.where).columns}
-        if settings.where
-        else set()
+    """Complete columns that have their roles: find those that a filter or `--id` needs, and date orders."""
+    lookup = ColumnLookup(sample, columns)
+    names_in_filter = Condition(settings.where).columns if settings.where else []
+    filter_columns = {lookup.one(name, "input.where") for name in names_in_filter}
+    completed = []
+    for column in columns:
+        if column.kind == "date" or column.name in filter_columns:
+            cells = sample.cells[column.name]
+            column = type_inference.with_date_order(column, cells, settings.date_order, sample.file_name)
+        completed.append(column)
+    first_rows = sample.first_rows
+    return Layout(
+        tuple(completed),
+        first_rows.notation,
+        first_rows.format,
+        named=first_rows.named,
+        row_bytes=first_rows.row_bytes,
+        passthrough=tuple(lookup.one(name, "--id") for name in passthrough),
+        filter_columns=tuple(sorted(filter_columns)),
+        notices=first_rows.notices,
     )
-    for n, column in enumerate(columns):
-        if column.kind == "date" or column.name in tested:
-            columns[n] = type_inference.with_date_order(
-                column, sample.cells[column.name], settings.date_order, sample.file.uri
-            )
-    kept = tuple(finder.one(name, "--id") for name in carried)
-    facts = (sample.notation, sample.format, sample.named, sample.dialect, sample.row_bytes)
-    return Layout(tuple(columns), *facts, kept, tuple(sorted(tested)), sample.notices)
 
 
-def _has_numeric_labels(cells: Sequence[str], notation: Notation, job: Job) -> bool:
-    """Then a word among them is a bad row, rather than a class."""
-    if job.model.task == "multiclass" or job.input.label_map:
-        return False
-    numbers = {cell for cell in cells if notation.is_number(cell)}
-    return len(numbers) >= 2 and notation.holds_numbers(cells)
+class _RoleAssigner:
+    """It gives each column of a sample its role and kind, from the settings and the column's first cells."""
+
+    def __init__(self, sample: Sample, job: Job, labelled: bool) -> None:
+        self._sample = sample
+        self._first_rows = sample.first_rows
+        self._job = job
+        self._labelled = labelled
+        lookup = ColumnLookup(sample, sample.columns)
+        self._special_roles = _special_roles(lookup, job.input, labelled)
+        self._ignored = lookup.many(job.input.ignore, "input.ignore")
+        self._chosen = lookup.many(job.input.features, "input.features")
+        self.categorical = lookup.many(job.input.categorical, "input.categorical")
+
+    def assign(self, column: Column) -> Column:
+        if role := self._special_roles.get(column.name):
+            is_numeric = role == "weight" or (role == "label" and self._has_numeric_labels(column))
+            return replace(column, role=role, kind="number" if is_numeric else "category")
+        if self._is_left_out(column):
+            return column
+        if kind := self._declared_kind(column):
+            return replace(column, role="feature", kind=kind)
+        if self._looks_like_an_id(column):
+            return replace(column, note="it looks like an id; name it in input.features to keep it")
+        feature = replace(column, role="feature")
+        cells = self._sample.cells[column.name]
+        return type_inference.with_kind(feature, cells, self._first_rows.notation, self._sample.file_name)
+
+    def _has_numeric_labels(self, column: Column) -> bool:
+        """Return whether a word among the labels would be a bad row, rather than a class."""
+        if self._first_rows.all_numeric:
+            return True
+        if self._job.model.task == "multiclass" or self._job.input.label_map:
+            return False
+        cells = self._sample.cells[column.name]
+        notation = self._first_rows.notation
+        distinct_numbers = {cell for cell in cells if notation.is_number(cell)}
+        return len(distinct_numbers) >= 2 and notation.holds_numbers(cells)
+
+    def _is_left_out(self, column: Column) -> bool:
+        if column.name in self._ignored:
+            return True
+        is_sparse_label = self._first_rows.format.is_sparse and column.position == 0
+        if is_sparse_label and not self._labelled:
+            return True
+        if self._chosen:
+            return column.name not in self._chosen
+        return column.position is None  # a partition column is a feature only on request
+
+    def _declared_kind(self, column: Column) -> Kind | None:
+        """Return the kind that the format or a setting fixes, if any does."""
+        if self._first_rows.format.is_sparse:
+            return "sparse"
+        if column.name in self.categorical:
+            return "category"
+        if self._first_rows.all_numeric:
+            return "number"
+        return None
+
+    def _looks_like_an_id(self, column: Column) -> bool:
+        if column.name in self._chosen or len(self._sample.columns) <= 2:
+            return False
+        if column.position == 0 and self._first_rows.starts_with_index:
+            return True
+        if column.name.startswith("__index_level_"):  # pandas gives its index this name in Parquet
+            return True
+        return type_inference.is_row_id(column.name, self._sample.cells[column.name])
 
 
-def _is_row_number(column: Column, sample: Sample) -> bool:
-    header = sample.dialect.header if sample.dialect else None
-    is_frame_index = bool(column.position == 0 and header and not header[0]) or column.name.startswith(
-        "__index_level_"
-    )
-    return is_frame_index or type_inference.numbers_rows(column.name, sample.cells[column.name])
+def _special_roles(lookup: ColumnLookup, settings: InputSettings, labelled: bool) -> dict[str, Role]:
+    """Return the roles of the label, the weight and the key, by the names of their columns."""
+    requests: list[tuple[Role, str, ColumnName | None]] = []
+    if labelled:
+        requests.append(("label", "input.label", settings.label or 0))
+    else:
+        requests.append(("ignored", "input.label", settings.label))
+    requests.append(("weight", "input.weight", settings.weight))
+    requests.append(("key", "input.split_by", settings.split_by))
+
+    roles: dict[str, Role] = {}
+    for role, key, requested in requests:
+        if requested is None:
+            continue
+        name = lookup.one(requested, key)
+        if name in roles:
+            raise ConfigError(f"{key} names {quoted(name)}, which is already the {roles[name]}")
+        roles[name] = role
+    return roles

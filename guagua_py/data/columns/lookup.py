@@ -1,4 +1,4 @@
-"""Finds the columns that a setting names, by number, name or glob."""
+"""This module finds the columns that a setting names, by number, name or glob."""
 
 import fnmatch
 import re
@@ -6,11 +6,13 @@ from collections.abc import Iterable, Sequence
 
 from guagua_py.config.job import ColumnName
 from guagua_py.data.columns.column import Column
-from guagua_py.data.formats.first_rows import Sample
+from guagua_py.data.formats.sample import Sample
 from guagua_py.errors import ConfigError, listing, quoted, suggestion
 
 
 class ColumnLookup:
+    """A lookup ignores letter case. Its messages name the setting as `key`."""
+
     def __init__(self, sample: Sample, columns: Sequence[Column]) -> None:
         self._sample = sample
         self._by_name = {column.name.lower(): column.name for column in columns}
@@ -19,28 +21,36 @@ class ColumnLookup:
         }
 
     def many(self, names: Iterable[ColumnName], key: str) -> set[str]:
+        """Return the names of the columns that any of these numbers, names and globs match."""
         found = set()
         for name in names:
-            is_glob = (
-                isinstance(name, str) and re.search(r"[*?[]", name) and name.lower() not in self._by_name
-            )
-            matches = fnmatch.filter(self._by_name, str(name).lower()) if is_glob else []
-            found |= {self._by_name[match] for match in matches} or {self.one(name, key)}
+            if matches := self._glob(name):
+                found.update(matches)
+            else:
+                found.add(self.one(name, key))
         return found
 
+    def _glob(self, pattern: ColumnName) -> list[str]:
+        """Match a glob. A name that a column has as it is written is never taken for one."""
+        if isinstance(pattern, int) or not re.search(r"[*?[]", pattern) or pattern.lower() in self._by_name:
+            return []
+        return [self._by_name[match] for match in fnmatch.filter(self._by_name, pattern.lower())]
+
     def one(self, name: ColumnName, key: str) -> str:
-        width, uri = len(self._by_position), self._sample.file.uri
+        """Return the name of the column with this number or name. A negative number counts from the end."""
+        width = len(self._by_position)
+        source = self._sample.file_name
         if isinstance(name, int) and -width <= name < width:
             return self._by_position[name % width]
         if str(name).lower() in self._by_name:
             return self._by_name[str(name).lower()]
         if isinstance(name, int):
-            raise ConfigError(f"{key} is {name}, but {uri} has columns 0 to {width - 1}")
-        if not self._sample.named:
+            raise ConfigError(f"{key} is {name}, but {source} has columns 0 to {width - 1}")
+        if not self._sample.first_rows.named:
             raise ConfigError(
-                f"{key} names {quoted(name)}, but no header was found in {uri}; give the column's number "
+                f"{key} names {quoted(name)}, but no header was found in {source}; give the column's number "
                 "from 0 (column_3 in input.where), or set input.header to true or to a header file"
             )
         names = self._by_name.values()
         advice = suggestion(name, names) or f"; it has {listing(map(quoted, names))}"
-        raise ConfigError(f"{key}: {uri} has no column {quoted(name)}{advice}")
+        raise ConfigError(f"{key}: {source} has no column {quoted(name)}{advice}")

@@ -1,14 +1,14 @@
-"""Finds the columns of training in other files: those for testing, predicting and evaluating."""
+"""This module finds the columns of training in other files: those for testing, predicting and evaluating."""
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from guagua_py.config.job import ColumnName, InputSettings
-from guagua_py.data.cells.text import fold
-from guagua_py.data.columns.column import Column, Role, match_columns
-from guagua_py.data.columns.layout import Layout, completed_layout
+from guagua_py.data.cells.text import normalize_text
+from guagua_py.data.columns.column import Column, Role, match_columns, without_partitions
+from guagua_py.data.columns.layout import Layout, build_layout
 from guagua_py.data.files.input_files import InputFile
-from guagua_py.data.formats.first_rows import Sample, take_sample
+from guagua_py.data.formats.sample import Sample, take_sample
 from guagua_py.errors import DataError
 
 
@@ -18,51 +18,74 @@ def matching_layout(
     trained: Sequence[Column],
     named: bool,
     roles: Collection[Role],
-    carried: Iterable[ColumnName] = (),
+    passthrough: Iterable[ColumnName] = (),
     classes: Collection[str] = (),
 ) -> Layout:
-    """The columns that have these roles in training, found in other files."""
-    names = [column.name for column in trained if column.position is not None]
-    sample = take_sample(files, settings, names if named else [])
-    if (sample.format == "libsvm") != any(column.kind == "sparse" for column in trained):
-        raise DataError(f"{sample.file.uri}: either both the training files and these are LIBSVM, or neither")
-    try:
-        columns = match_columns(trained, roles, sample.columns, named and sample.named)
-    except ValueError as error:
-        raise DataError(f"{sample.file.uri} {error}") from None
-    if not (named and sample.named):
-        sample.notices.extend(_doubts_about_positions(trained, sample, classes))
-    # The other columns stay within reach of input.where and --id, under their names of training if any.
-    complete = not sample.named and sum(column.position is not None for column in sample.columns) == len(
-        names
-    )
-    known = {_address(column): column.name for column in (*(trained if complete else ()), *columns)}
-    matched, cells = {column.name for column in columns}, {}
+    """Return the layout of other files, with the columns that have these roles in training.
+
+    `named` says whether the training files named their columns.
+    """
+    known_names = [column.name for column in without_partitions(trained)] if named else []
+    sample = take_sample(files, settings, known_names)
+    was_sparse = any(column.kind == "sparse" for column in trained)
+    if sample.first_rows.format.is_sparse != was_sparse:
+        raise DataError(
+            f"{sample.file_name}: either both the training files and these are LIBSVM, or neither"
+        )
+    by_name = named and sample.first_rows.named
+    matched = match_columns(trained, roles, sample.columns, by_name, sample.file_name)
+    if not by_name:
+        sample.first_rows.notices.extend(_doubts_about_positions(trained, sample, classes))
+    columns, cells = _with_other_columns(matched, trained, sample)
+    return build_layout(replace(sample, cells=cells), columns, settings, passthrough)
+
+
+def _with_other_columns(
+    matched: Sequence[Column], trained: Sequence[Column], sample: Sample
+) -> tuple[list[Column], dict[str, Sequence[str]]]:
+    """Add the columns that the model does not read, so that `input.where` and `--id` can reach them.
+
+    Return all the columns, and their first cells by name. A column gets its name from training if it has one.
+    """
+    trained_names = {}
+    has_all_columns = len(without_partitions(sample.columns)) == len(without_partitions(trained))
+    if has_all_columns and not sample.first_rows.named:
+        trained_names = {_identity(column): column.name for column in trained}
+    trained_names |= {_identity(column): column.name for column in matched}
+
+    matched_names = {column.name for column in matched}
+    columns = list(matched)
+    cells = {}
     for column in sample.columns:
-        name = known.get(_address(column), column.name)
-        if name not in matched:
+        name = trained_names.get(_identity(column), column.name)
+        if name not in matched_names:
             columns.append(replace(column, name=name))
-        if name not in matched or _address(column) in known:
+        if name not in matched_names or _identity(column) in trained_names:
             cells[name] = sample.cells[column.name]
-    return completed_layout(replace(sample, cells=cells), columns, settings, carried)
+    return columns, cells
 
 
-def _address(column: Column) -> int | str:
+def _identity(column: Column) -> int | str:
     return column.name.lower() if column.position is None else column.position
 
 
 def _doubts_about_positions(trained: Sequence[Column], sample: Sample, classes: Collection[str]) -> list[str]:
-    """With one column fewer than in training, it may not be the label that is gone, but an ignored one."""
-    stored = [column for column in trained if column.position is not None]
-    used = [column for column in stored if column.role != "ignored"]
-    found = [column for column in sample.columns if column.position is not None]
-    if not len(found) == len(used) == len(stored) - 1 or all(column.role != "label" for column in used):
+    """Warn or refuse where one column is gone, and it may be an ignored one rather than the label."""
+    stored = without_partitions(trained)
+    used_roles = [column.role for column in stored if column.role != "ignored"]
+    found = without_partitions(sample.columns)
+    is_ambiguous = len(found) == len(used_roles) == len(stored) - 1
+    if not is_ambiguous or "label" not in used_roles:
         return []
-    cells = sample.cells[found[[column.role for column in used].index("label")].name]
-    doubt = f"{sample.file.uri} has {len(found)} unnamed columns of the {len(stored)} in training"
-    if len(cells) > 1 and set(map(fold, cells)) <= set(map(fold, classes)):
+    possible_label = found[used_roles.index("label")]
+    cells = sample.cells[possible_label.name]
+    holds_only_classes = set(map(normalize_text, cells)) <= set(map(normalize_text, classes))
+    doubt = f"{sample.file_name} has {len(found)} unnamed columns of the {len(stored)} in training"
+    if len(cells) > 1 and holds_only_classes:
         raise DataError(
             f"{doubt}, and seems to lack an ignored one rather than the label; "
             f"give it all {len(stored)}, or a header"
         )
-    return [] if classes else [f"{doubt}; the label is taken to be the one that is gone"]
+    if classes:
+        return []
+    return [f"{doubt}; the label is taken to be the one that is gone"]

@@ -1,70 +1,100 @@
-"""Reads a split as chunks of whole lines. A line ends with LF, CRLF or CR, as in Hadoop."""
+"""This module reads a split as chunks of whole lines. A line ends with LF, CRLF or CR, as in Hadoop."""
 
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from itertools import groupby
-from typing import Any
+from typing import TypedDict, cast
 
 import pyarrow as pa
 
-from guagua_py.data.files.input_files import InputFile
+from guagua_py.data.files.input_files import InputFile, InputFileRecord
 from guagua_py.data.files.multiline import JoinedRows
-from guagua_py.data.files.splits import Split
+from guagua_py.data.files.splits import Split, whole
 from guagua_py.errors import DataError
 
 CHUNK_BYTES = 4 << 20
 MAX_LINE_BYTES = 16 << 20
 _PEEK_BYTES = 16 << 10
+_FIRST_LINES_CHUNK_BYTES = 32 << 10
 _LINE_END = re.compile(rb"\r\n|\n|\r(?=.)", re.DOTALL)
+
+
+class PlaceRecord(TypedDict):
+    """A `Place` travels in this form."""
+
+    file: InputFileRecord
+    offset: int | None
+    line: int
 
 
 @dataclass(frozen=True)
 class Place:
-    """A line, counted from the chunk at `offset`. Its number in the file is worked out only for a message."""
+    """A place is a line, counted from the chunk at `offset`. It prints as file:line.
+
+    The line's number in the file is worked out only for a message, because that reads the file again.
+    """
 
     file: InputFile
     offset: int | None
-    """None in a table without lines, where `line` counts rows."""
+    """It is None in a table without lines, where `line` counts rows."""
     line: int = 0
 
+    def as_value(self) -> PlaceRecord:
+        return cast(PlaceRecord, asdict(self))
+
     @classmethod
-    def from_value(cls, value: dict[str, Any]) -> "Place":
+    def from_value(cls, value: PlaceRecord) -> "Place":
         return cls(InputFile(**value["file"]), value["offset"], value["line"])
 
     def __str__(self) -> str:
-        return next(spell_places([self]))
+        return next(format_places([self]))
 
 
-def spell_places(places: Iterable[Place]) -> Iterator[str]:
-    """As file:line. Given in file order, they cost one reading of each file between them."""
-    for file, within in groupby(places, lambda place: place.file):
-        first, *others = within
-        if first.offset is None:
-            yield from (f"{file.uri}, row {place.line + 1}" for place in (first, *others))
-            continue
-        with _open_text(file) as stream:
-            position, ends, last = 0, 0, b""
-            for place in (first, *others):
-                while data := stream.read(min(CHUNK_BYTES, (place.offset or 0) - position)):
-                    ends += _count_line_ends(last + data) - _count_line_ends(last)
-                    position, last = position + len(data), data[-1:]
-                yield f"{file.uri}:{ends + place.line + 1}"
+def format_places(places: Iterable[Place]) -> Iterator[str]:
+    """Write each place as file:line. Places that come in file order share one reading of their file."""
+    for file, group in groupby(places, lambda place: place.file):
+        places_in_file = list(group)
+        if places_in_file[0].offset is None:
+            for place in places_in_file:
+                yield f"{file.name}, row {place.line + 1}"
+        else:
+            for line_number in _line_numbers(file, places_in_file):
+                yield f"{file.name}:{line_number}"
+
+
+def _line_numbers(file: InputFile, places: Iterable[Place]) -> Iterator[int]:
+    position = 0
+    line_ends = 0
+    last_byte = b""  # it may be the first half of a CRLF
+    with _reporting_errors(file), file.open() as stored:
+        stream = _as_text(stored, file)
+        for place in places:
+            offset = place.offset or 0
+            while data := stream.read(min(CHUNK_BYTES, offset - position)):
+                line_ends += _count_line_ends(last_byte + data) - _count_line_ends(last_byte)
+                position += len(data)
+                last_byte = data[-1:]
+            yield line_ends + place.line + 1
 
 
 @dataclass(frozen=True)
 class Chunk:
+    """A chunk holds whole lines of a file, from `offset` in its uncompressed text."""
+
     file: InputFile
     offset: int
     data: bytes
     stored_position: int
-    """How far the stored file has been read, which differs from the offset under compression."""
+    """The stored file has been read this far, which differs from the offset under compression."""
 
     def place(self, line: int) -> Place:
         return Place(self.file, self.offset, line)
 
     def utf8(self) -> bytes:
+        """Return the lines in UTF-8, without byte order marks."""
+        # An encoding with other line ends, such as UTF-16, was transcoded as it was read.
         encoding = self.file.encoding if self.file.has_ascii_line_ends else "utf-8"
         if encoding == "utf-8" and self.data.isascii():
             return self.data
@@ -80,51 +110,109 @@ class Chunk:
 
 
 def read_chunks(split: Split, skip_to: int = 0, chunk_bytes: int = CHUNK_BYTES) -> Iterator[Chunk]:
-    """The split's lines, without those before the line at offset `skip_to`."""
+    """Yield the split's lines, without those before the line at offset `skip_to`."""
     file = split.file
     with _reporting_errors(file), file.open() as stored:
-        if file.is_splittable:
-            stream = stored
-            offset = max(skip_to, _line_start_from(stored, file, split.start))
-            end: float = _line_start_from(stored, file, split.end)
-            stored.seek(offset)
-        else:
-            stream, offset, end = _as_text(stored, file), skip_to, float("inf")
-            stream.read(skip_to)
-        rest = b""
-        while data := stream.read(int(max(0, min(max(chunk_bytes, len(rest)), end - offset - len(rest))))):
+        stream, offset, end = _seek_first_line(stored, split, skip_to)
+        partial_line = b""
+        while True:
+            size = max(chunk_bytes, len(partial_line))  # so a long line takes few reads
+            if end is not None:
+                bytes_left = max(0, end - offset - len(partial_line))
+                size = min(size, bytes_left)
+            data = stream.read(size)
+            if not data:
+                break
             if b"\n" not in data:  # the last CR may then be in what was left over
-                data, rest = rest + data, b""
-            if len(rest) + len(data) > MAX_LINE_BYTES and not _LINE_END.search(
-                rest + data, 0, MAX_LINE_BYTES
-            ):
+                data = partial_line + data
+                partial_line = b""
+            if _starts_with_too_long_a_line(partial_line, data):
                 raise _too_long(Place(file, offset))
-            # A final CR may be half of a CRLF.
-            if cut := data.rfind(b"\n") + 1 or data.rfind(b"\r", 0, -1) + 1:
-                yield Chunk(file, offset, b"".join([rest, memoryview(data)[:cut]]), stored.tell())
-                offset, rest = offset + len(rest) + cut, b""
-            rest += data[cut:]
-        if rest:
-            yield Chunk(file, offset, rest, stored.tell())
+            cut = _end_of_last_line(data)
+            if cut:
+                whole_lines = b"".join([partial_line, memoryview(data)[:cut]])
+                yield Chunk(file, offset, whole_lines, stored.tell())
+                offset += len(whole_lines)
+                partial_line = b""
+                del whole_lines  # the next read can then use its memory
+            partial_line += data[cut:]
+        if partial_line:
+            yield Chunk(file, offset, partial_line, stored.tell())
+
+
+@dataclass(frozen=True)
+class Line:
+    """A line's text is in UTF-8, without its line end."""
+
+    text: bytes
+    place: Place
+    end: int
+    """The next line starts at this offset."""
+
+
+def first_lines(file: InputFile) -> Iterator[Line]:
+    """Yield a file's lines that are not blank, and read little beyond those that are taken."""
+    for chunk in read_chunks(whole(file), chunk_bytes=_FIRST_LINES_CHUNK_BYTES):
+        end = chunk.offset
+        encoded_lines = chunk.data.splitlines(keepends=True)
+        texts = chunk.utf8().splitlines()
+        for number, (encoded_line, text) in enumerate(zip(encoded_lines, texts, strict=False)):
+            end += len(encoded_line)
+            if text.strip():
+                yield Line(text, chunk.place(number), end)
+
+
+def _seek_first_line(
+    stored: pa.NativeFile, split: Split, skip_to: int
+) -> tuple[pa.NativeFile, int, int | None]:
+    """Return a stream at the split's first line, that line's offset, and the offset to stop at, if any."""
+    file = split.file
+    if not file.is_splittable:
+        stream = _as_text(stored, file)
+        stream.read(skip_to)
+        return stream, skip_to, None
+    start = max(skip_to, _line_start_from(stored, file, split.start))
+    end = _line_start_from(stored, file, split.end)
+    stored.seek(start)
+    return stored, start, end
 
 
 def _line_start_from(stored: pa.NativeFile, file: InputFile, position: int) -> int:
-    """The offset of the first line that starts at or after `position`."""
+    """Return the offset of the first line that starts at or after `position`."""
     if position in (0, file.size):
         return position
     stored.seek(position - 1)
     data = b""
-    while not (match := _LINE_END.search(data)):
+    while True:
+        if line_end := _LINE_END.search(data):
+            return position - 1 + line_end.end()
         if len(data) > MAX_LINE_BYTES:
             raise _too_long(Place(file, position))
-        if not (more := stored.read(max(_PEEK_BYTES, len(data)))):
+        more = stored.read(max(_PEEK_BYTES, len(data)))
+        if not more:
             return file.size
         data += more
-    return position - 1 + match.end()
+
+
+def _end_of_last_line(data: bytes) -> int:
+    """Return how many bytes the whole lines take. A final CR ends no line, as it may be half of a CRLF."""
+    last = data.rfind(b"\n")
+    if last < 0:
+        last = data.rfind(b"\r", 0, -1)
+    return last + 1
+
+
+def _starts_with_too_long_a_line(partial_line: bytes, data: bytes) -> bool:
+    if len(partial_line) + len(data) <= MAX_LINE_BYTES:
+        return False
+    return not _LINE_END.search(partial_line + data, 0, MAX_LINE_BYTES)
 
 
 def _count_line_ends(data: bytes) -> int:
-    return data.count(b"\n") + (data.count(b"\r") - data.count(b"\r\n") if b"\r" in data else 0)
+    count = data.count(b"\n")
+    if b"\r" in data:
+        count += data.count(b"\r") - data.count(b"\r\n")
+    return count
 
 
 def _too_long(place: Place) -> DataError:
@@ -132,16 +220,15 @@ def _too_long(place: Place) -> DataError:
 
 
 def _as_text(stored: pa.NativeFile, file: InputFile) -> pa.NativeFile:
-    stream = pa.CompressedInputStream(stored, file.compression) if file.compression else stored
+    """Wrap the stored bytes so that they are uncompressed, with ASCII line ends and one row a line."""
+    stream = stored
+    if file.compression:
+        stream = pa.CompressedInputStream(stream, file.compression)
     if not file.has_ascii_line_ends:
         stream = pa.transcoding_input_stream(stream, file.encoding, "utf-8")
-    return JoinedRows(stream, MAX_LINE_BYTES) if file.multiline else stream
-
-
-@contextmanager
-def _open_text(file: InputFile) -> Iterator[pa.NativeFile]:
-    with _reporting_errors(file), file.open() as stored:
-        yield _as_text(stored, file)
+    if file.multiline:
+        stream = JoinedRows(stream, MAX_LINE_BYTES)
+    return stream
 
 
 @contextmanager
@@ -149,9 +236,10 @@ def _reporting_errors(file: InputFile) -> Iterator[None]:
     try:
         yield
     except UnicodeError as error:
-        raise DataError(f"{file.uri} is not {file.encoding} text ({error}); correct input.encoding") from None
+        raise DataError(
+            f"{file.name} is not {file.encoding} text ({error}); correct input.encoding"
+        ) from None
     except OSError as error:
-        advice = (
-            f"; is it a complete {file.compression} file?" if file.compression and not error.errno else ""
-        )
-        raise DataError(f"cannot read {file.uri}: {error}{advice}") from None
+        is_from_codec = file.compression is not None and not error.errno
+        advice = f"; is it a complete {file.compression} file?" if is_from_codec else ""
+        raise DataError(f"cannot read {file.name}: {error}{advice}") from None

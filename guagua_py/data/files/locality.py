@@ -1,41 +1,59 @@
-"""Which hosts hold each shard's blocks. It decides where a shard is loaded, and never what it is."""
+"""Data locality is which hosts hold a shard's blocks. It decides where a shard is loaded, and no result."""
 
 import time
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from operator import attrgetter
 
-from guagua_py.data.files.splits import ShardPlan
+from guagua_py.data.files.splits import ShardPlan, Split
 from guagua_py.storage import store_for
 from guagua_py.storage.store import BlockLocation
 
-_LOOKUPS_AT_ONCE, _BUDGET_S = 16, 5.0
+_LOOKUPS_AT_ONCE = 16
+_LOOKUP_BUDGET_S = 5.0
 
 
 def short_name(host: str) -> str:
-    return host.lower() if host.replace(".", "").isdecimal() else host.lower().partition(".")[0]
+    """Return a host's name without its domain. An IPv4 address stays whole."""
+    is_ip_address = host.replace(".", "").isdecimal()
+    if is_ip_address:
+        return host
+    return host.lower().partition(".")[0]
 
 
 def bytes_by_host(shards: Sequence[ShardPlan]) -> list[Counter[str]]:
-    uris = list(
-        {split.file.uri: None for shard in shards for split in shard.splits if "hdfs://" in split.file.uri}
-    )
-    deadline = time.monotonic() + _BUDGET_S
+    """Return, for each shard, how many of its bytes each host holds."""
+    uris = dict.fromkeys(split.file.uri for shard in shards for split in shard.splits)
+    blocks = _locate_blocks([uri for uri in uris if store_for(uri).has_blocks(uri)])
+    return [_count_bytes(shard, blocks) for shard in shards]
+
+
+def _locate_blocks(uris: Sequence[str]) -> dict[str, list[BlockLocation]]:
+    """Look up as many files as the time allows."""
+    deadline = time.monotonic() + _LOOKUP_BUDGET_S
 
     def look_up(uri: str) -> list[BlockLocation]:
-        return store_for(uri).blocks(uri) if time.monotonic() < deadline else []
+        if time.monotonic() >= deadline:
+            return []
+        return store_for(uri).blocks(uri)
 
     with ThreadPoolExecutor(_LOOKUPS_AT_ONCE) as pool:
-        blocks = dict(zip(uris, pool.map(look_up, uris), strict=True))
-    found: list[Counter[str]] = [Counter() for _ in shards]
-    for shard, hosts in zip(shards, found, strict=True):
-        for split in shard.splits:
-            own = blocks.get(split.file.uri, [])
-            first, last = (
-                bisect_right(own, at, key=lambda block: block.end) for at in (split.start, split.end - 1)
-            )
-            for block in own[first : last + 1]:
-                overlap = min(block.end, split.end) - max(block.start, split.start)
-                hosts.update(dict.fromkeys(map(short_name, block.hosts), overlap))
-    return found
+        return dict(zip(uris, pool.map(look_up, uris), strict=True))
+
+
+def _count_bytes(shard: ShardPlan, blocks: Mapping[str, list[BlockLocation]]) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for split in shard.splits:
+        for block in _overlapping(blocks.get(split.file.uri, []), split):
+            overlap = min(block.end, split.end) - max(block.start, split.start)
+            hosts = map(short_name, block.hosts)
+            counts.update(dict.fromkeys(hosts, overlap))
+    return counts
+
+
+def _overlapping(blocks: list[BlockLocation], split: Split) -> list[BlockLocation]:
+    first = bisect_right(blocks, split.start, key=attrgetter("end"))
+    last = bisect_right(blocks, split.end - 1, key=attrgetter("end"))
+    return blocks[first : last + 1]

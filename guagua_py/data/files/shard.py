@@ -1,4 +1,4 @@
-"""A shard as a program's `load` sees it."""
+"""A `FileShard` is what a program's `load` gets."""
 
 from collections.abc import Callable, Iterator
 
@@ -9,10 +9,12 @@ from guagua_py.program import Shard
 
 
 class EmptyShard(BaseException):
-    """Ends the loading of a shard without rows, so that no program has to think of one."""
+    """This exception ends the loading of a shard without rows, so that no program has to think of one."""
 
 
 class FileShard(Shard):
+    """A shard reads the lines of its splits, and reports how far it has come."""
+
     def __init__(
         self,
         plan: ShardPlan,
@@ -25,18 +27,19 @@ class FileShard(Shard):
         self.subset = plan.splits[0].file.subset
         self.was_cached = False
         self._storage = storage
-        self._on_progress, self._on_count = on_progress, on_count
+        self._on_progress = on_progress
+        self._on_count = on_count
         self._done_bytes = 0
         self._chunk: Chunk | None = None
         self._line = 0
 
     @property
     def place(self) -> Place | None:
-        """While `lines` runs, the last line that it gave; it prints as file:line."""
+        """While `lines` runs, this is the last line that it gave. It prints as file:line."""
         return self._chunk.place(self._line) if self._chunk else None
 
     def lines(self, keep_blank: bool = False) -> Iterator[str]:
-        """Every line that starts in this shard, without its line end."""
+        """Yield every line that starts in this shard, without its line end."""
         is_empty = True
         for line in self.lines_if_any(keep_blank):
             is_empty = False
@@ -45,22 +48,26 @@ class FileShard(Shard):
             raise EmptyShard
 
     def lines_if_any(self, keep_blank: bool = False) -> Iterator[str]:
+        """Yield the same lines as `lines`, but let the loading go on if there are none."""
         for split in self.splits:
             for chunk in self.chunks(split):
                 for number, line in enumerate(chunk.utf8().splitlines()):
                     if keep_blank or line.strip():
-                        self._chunk, self._line = chunk, number
+                        self._chunk = chunk
+                        self._line = number
                         yield line.decode()
                 self._chunk = None
 
     def chunks(self, split: Split, skip_to: int = 0, chunk_bytes: int = CHUNK_BYTES) -> Iterator[Chunk]:
+        """Yield a split's text in chunks of whole lines, from the line at offset `skip_to`."""
         for chunk in read_chunks(split, skip_to, chunk_bytes):
             yield chunk
-            self._on_progress(self._done_bytes + min(chunk.stored_position, split.end) - split.start)
+            bytes_read = min(chunk.stored_position, split.end) - split.start
+            self._on_progress(self._done_bytes + bytes_read)
         self._done_bytes += split.size
 
     def blocks(self) -> BlockList:
-        """A new, empty list that shares the worker's memory budget."""
+        """Return a new, empty list that shares the worker's memory budget."""
         return BlockList(self._storage)
 
     def count(self, name: str, amount: int = 1) -> None:

@@ -1,1 +1,1 @@
-"""This package has one reader for each file format."""
+"""This package has one `Format` class for each file format. `registry.py` says how to add one."""

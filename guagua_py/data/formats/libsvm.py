@@ -1,73 +1,73 @@
-"""Reads LIBSVM lines, `label index:value …`, as two columns: the label, and a list of pairs."""
+"""This module reads LIBSVM lines, `label index:value …`, as two columns: the label, and a list of pairs."""
 
 import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from itertools import islice
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from guagua_py.arrays import Array
+from guagua_py.config.job import InputSettings
+from guagua_py.data.cells.numbers_and_missing import Notation
 from guagua_py.data.files.input_files import InputFile
-from guagua_py.data.files.lines import Chunk
-from guagua_py.data.formats.delimited.dialect import first_lines
+from guagua_py.data.files.lines import Chunk, Place, first_lines
+from guagua_py.data.files.shard import FileShard
+from guagua_py.data.files.splits import Split
+from guagua_py.data.formats.base import FirstRows, Format, SplitContent
 from guagua_py.data.rows.batch import Cells, Problem
 from guagua_py.errors import quoted
 
-LABEL, FEATURES = "label", "features"
+if TYPE_CHECKING:
+    from guagua_py.data.columns.layout import Layout
+
+LABEL = "label"
+FEATURES = "features"
 MAX_INDEX = (1 << 26) - 1
 
 _PAIR = r"[0-9]{1,18}:[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 _LINE = rf"^[^\s:]+(?:[ \t]+{_PAIR})*$"
-_ASIDES = r"#.*|[ \t]qid:\S*"
+_LINE_START = rf"[-+]?[\w.]+[ \t]+{_PAIR}(?:[ \t]+[0-9]+:|$)"
+_COMMENT_OR_QUERY_ID = r"#.*|[ \t]qid:\S*"
+_LINES_TO_RECOGNISE = 20
+_SAMPLE_LINES = 200
 
 
-def recognises(file: InputFile) -> bool:
-    lines = [
-        text
-        for line in islice(first_lines(file), 20)
-        if (text := re.sub(_ASIDES, "", line.text.decode()).strip())
-    ]
-    return sum(
-        bool(re.match(rf"[-+]?[\w.]+[ \t]+{_PAIR}(?:[ \t]+[0-9]+:|$)", line)) for line in lines
-    ) * 2 > len(lines)
+@dataclass(frozen=True)
+class LibsvmFormat(Format):
+    """LIBSVM is the text format for sparse rows, also known as SVMlight."""
 
+    name = "libsvm"
+    is_sparse = True
 
-def first_rows(file: InputFile) -> tuple[list[str], list[list[str]], float]:
-    lines = list(islice(first_lines(file), 200))
-    labels = [line.text.split()[0].decode() for line in lines if not line.text.lstrip().startswith(b"#")]
-    return [LABEL, FEATURES], [labels, []], lines[-1].end / len(lines) if lines else 1
+    @classmethod
+    def recognises_text(cls, file: InputFile) -> bool:
+        lines = islice(first_lines(file), _LINES_TO_RECOGNISE)
+        texts = [re.sub(_COMMENT_OR_QUERY_ID, "", line.text.decode()).strip() for line in lines]
+        rows = [text for text in texts if text]
+        matching_rows = [row for row in rows if re.match(_LINE_START, row)]
+        return len(matching_rows) * 2 > len(rows)
 
+    @classmethod
+    def read_first_rows(
+        cls, files: Sequence[InputFile], settings: InputSettings, known_names: Collection[str]
+    ) -> FirstRows:
+        lines = list(islice(first_lines(files[0]), _SAMPLE_LINES))
+        rows = [line.text for line in lines if not line.text.lstrip().startswith(b"#")]
+        labels = [row.split()[0].decode() for row in rows]
+        row_bytes = lines[-1].end / len(lines) if lines else 1
+        notation = Notation(".", settings.missing)
+        return FirstRows(cls(), files[0], notation, [LABEL, FEATURES], [labels, []], row_bytes)
 
-def parse(chunk: Chunk) -> Cells:
-    text = chunk.utf8()
-    lines = pa.array(text.splitlines(), pa.binary()).cast(pa.string())
-    if b"#" in text or b"qid:" in text:
-        lines = pc.replace_substring_regex(lines, _ASIDES, "")
-    lines = pc.ascii_trim_whitespace(lines)
-    sound = np.asarray(pc.match_substring_regex(lines, _LINE))
-    faulty = np.flatnonzero(~sound & np.asarray(pc.not_equal(lines, "")))
-    numbers = np.flatnonzero(sound)
-
-    tokens = pc.ascii_split_whitespace(pc.replace_substring(lines.take(numbers), ":", " "))
-    pairs = pc.list_slice(tokens, 1)
-    flat = pairs.flatten().cast(pa.float64()).to_numpy()
-    starts = pairs.offsets.to_numpy() // 2
-    beyond = (flat[0::2] > MAX_INDEX) | (np.abs(flat[1::2]) > np.finfo(np.float32).max)
-    within = np.ones(len(numbers), bool)
-    within[np.searchsorted(starts, np.flatnonzero(beyond), "right") - 1] = False
-
-    features = sparse_column(starts, np.where(beyond, 0, flat[0::2]), flat[1::2])
-    columns = {LABEL: pc.list_element(tokens, 0).filter(within), FEATURES: features.filter(within)}
-    broken = [
-        Problem(chunk.place(n), _fault(lines[n].as_py()))
-        for n in sorted([*faulty.tolist(), *numbers[~within].tolist()])
-    ]
-    kept = numbers[within]
-    return Cells(columns, len(kept), lambda row: chunk.place(int(kept[row])), broken)
+    def read_split(self, split: Split, shard: FileShard, layout: "Layout", dtype: str) -> SplitContent:
+        return SplitContent(map(_parse, shard.chunks(split)))
 
 
 def sparse_column(starts: Array, indices: Array, values: Array) -> pa.Array:
+    """Make a column of index and value pairs from the three arrays of a CSR matrix."""
     pairs = pa.StructArray.from_arrays(
         [indices.astype(np.int32), values.astype(np.float64)], ["index", "value"]
     )
@@ -75,16 +75,61 @@ def sparse_column(starts: Array, indices: Array, values: Array) -> pa.Array:
 
 
 def sparse_parts(column: pa.Array) -> tuple[Array, Array, Array]:
-    """Where each row starts, the indices and the values."""
-    starts, pairs = column.offsets.to_numpy(), column.flatten()
+    """Return a sparse column as a CSR matrix has it: where each row starts, the indices and the values."""
+    starts = column.offsets.to_numpy()
+    pairs = column.flatten()
     return starts - starts[0], pairs.field("index").to_numpy(), pairs.field("value").to_numpy()
 
 
-def _fault(line: str) -> str:
+def _parse(chunk: Chunk) -> Cells:
+    lines = _trimmed_lines(chunk.utf8())
+    is_well_formed = np.asarray(pc.match_substring_regex(lines, _LINE))
+    is_blank = np.asarray(pc.equal(lines, ""))
+    malformed_lines = np.flatnonzero(~is_well_formed & ~is_blank)
+    row_lines = np.flatnonzero(is_well_formed)
+
+    labels, features, is_in_range = _parse_rows(lines.take(row_lines))
+    columns = {LABEL: labels.filter(is_in_range), FEATURES: features.filter(is_in_range)}
+    bad_lines = sorted(malformed_lines.tolist() + row_lines[~is_in_range].tolist())
+    broken = [_problem(chunk.place(number), lines[number].as_py()) for number in bad_lines]
+    kept_lines = row_lines[is_in_range]
+    return Cells(columns, len(kept_lines), lambda row: chunk.place(int(kept_lines[row])), broken)
+
+
+def _trimmed_lines(text: bytes) -> pa.Array:
+    lines = pa.array(text.splitlines(), pa.binary()).cast(pa.string())
+    if b"#" in text or b"qid:" in text:
+        lines = pc.replace_substring_regex(lines, _COMMENT_OR_QUERY_ID, "")
+    return pc.ascii_trim_whitespace(lines)
+
+
+def _parse_rows(lines: pa.Array) -> tuple[pa.Array, pa.Array, Array]:
+    """Return the labels, the features, and for each row whether its indices and values are in range."""
+    tokens = pc.ascii_split_whitespace(pc.replace_substring(lines, ":", " "))
+    pairs = pc.list_slice(tokens, 1)
+    numbers = pairs.flatten().cast(pa.float64()).to_numpy()
+    indices = numbers[0::2]
+    values = numbers[1::2]
+    starts = pairs.offsets.to_numpy() // 2
+
+    is_too_large = (indices > MAX_INDEX) | (np.abs(values) > np.finfo(np.float32).max)
+    rows_out_of_range = np.searchsorted(starts, np.flatnonzero(is_too_large), "right") - 1
+    is_in_range = np.ones(len(lines), bool)
+    is_in_range[rows_out_of_range] = False
+    features = sparse_column(starts, np.where(is_too_large, 0, indices), values)
+    return pc.list_element(tokens, 0), features, is_in_range
+
+
+def _problem(place: Place, line: str) -> Problem:
     label, *pairs = line.split() or [line]
     if ":" in label:
-        return "the line has no label; put one first (any will do for predict)"
+        return Problem(place, "the line has no label; put one first (any will do for predict)")
     for pair in pairs:
         if not re.fullmatch(_PAIR, pair):
-            return f"{quoted(pair)} is not index:value; correct it, or set input.bad_rows=skip"
-    return f"an index is above {MAX_INDEX:,}, a value is too large for float32, or a space is not a plain one"
+            return Problem(
+                place, f"{quoted(pair)} is not index:value", "correct it, or set input.bad_rows=skip"
+            )
+    return Problem(
+        place,
+        f"an index is above {MAX_INDEX:,}, a value is too large for float32, or a space is not a plain one",
+    )

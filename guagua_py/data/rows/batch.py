@@ -1,4 +1,4 @@
-"""Rows on their way from a file: first as the reader found them, then typed."""
+"""Rows come from a file as `Cells`, and are converted to a typed `Batch`."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -13,34 +13,41 @@ MAX_EXAMPLES = 20
 
 @dataclass(frozen=True)
 class Problem:
+    """A problem says why a row is bad. An error shows the remedy too, but a list of skipped rows does not."""
+
     place: Place
-    message: str
+    fault: str
+    remedy: str = ""
 
     def __str__(self) -> str:
-        return f"{self.place}: {self.message}"
+        advice = f"; {self.remedy}" if self.remedy else ""
+        return f"{self.place}: {self.fault}{advice}"
 
 
 @dataclass(frozen=True)
 class Cells:
-    """Columns by name: as numbers where the reader could tell, else as text."""
+    """A format gives some rows by column: as numbers where it could tell, and else as text."""
 
     columns: dict[str, pa.Array]
     rows: int
     place: Callable[[int], Place]
+    """It finds a row in its file."""
     broken: list[Problem] = field(default_factory=list)
-    """Lines that could not be cut into cells."""
+    """These lines could not be cut into cells."""
     blank: int = 0
-    """Rows of separators alone."""
+    """This many rows held only separators."""
     numbers: Array | None = None
-    """A row for each numeric feature, filled in for those that are not among `columns`."""
+    """It has a row for each numeric feature, filled in for those that are not among `columns`."""
 
 
 @dataclass(frozen=True)
 class Features:
+    """The features of some rows are typed, but not yet imputed or encoded."""
+
     numbers: Array
-    """Numbers and dates, of shape (columns, rows), with NaN for a missing value."""
+    """It holds the numbers and dates, in shape (columns, rows), with NaN for a missing value."""
     others: list[pa.Array]
-    """The category columns as text, with null for a missing value; or the one sparse column."""
+    """These are the categorical columns as text, with null for a missing value, or the one sparse column."""
 
     @property
     def rows(self) -> int:
@@ -50,7 +57,7 @@ class Features:
         return Features(self.numbers.astype(dtype), self.others)
 
     def take(self, rows: Array) -> "Features":
-        """`rows` rise."""
+        """Select rows by their indices, which must be in increasing order."""
         if len(rows) == self.rows:
             return self
         return Features(self.numbers.take(rows, axis=1), [column.take(rows) for column in self.others])
@@ -58,17 +65,23 @@ class Features:
 
 @dataclass(frozen=True)
 class Batch:
+    """A batch holds the good rows that `input.where` selects, and counts the others."""
+
     features: Features
     place: Callable[[int], Place]
     labels: pa.Array | None
-    """Trimmed and renamed text."""
+    """The labels are trimmed text, after `input.label_map`."""
     weights: Array | None
     keys: Array | None
-    """A hash of the `input.split_by` column."""
-    carried: list[pa.Array]
+    """A key is a hash of the `input.split_by` column."""
+    passthrough: list[pa.Array]
     filtered: int
     skipped: int
     problems: list[Problem]
-    """Why the first few skipped rows were bad."""
+    """They say why the first few skipped rows were bad."""
     zeroed: int
-    """Cells that `input.gaps` made 0."""
+    """`input.gaps=zero` filled in this many cells."""
+
+    @property
+    def carried(self) -> list[pa.Array]:  # former name
+        return self.passthrough

@@ -1,4 +1,4 @@
-"""From cells to typed rows, for every format: filters them, converts them, and finds the bad ones."""
+"""This module converts the cells of any format to typed rows, filters them, and finds the bad ones."""
 
 import re
 import zlib
@@ -13,184 +13,233 @@ from numpy.typing import DTypeLike
 from guagua_py.arrays import Array
 from guagua_py.config.job import InputSettings
 from guagua_py.data.cells.dates import to_days
-from guagua_py.data.cells.text import as_text, fold, fold_all, map_distinct
+from guagua_py.data.cells.text import as_text, map_distinct, normalize_column, normalize_text
 from guagua_py.data.columns.column import Column
 from guagua_py.data.columns.layout import Layout
 from guagua_py.data.rows.batch import MAX_EXAMPLES, Batch, Cells, Features, Problem
-from guagua_py.data.rows.where_filter import Condition, Reading
+from guagua_py.data.rows.where_filter import Condition, ValueType
 from guagua_py.errors import DataError, quoted
 
-_CORRECT = "correct it, list it in input.missing if it means a gap, or set input.bad_rows=skip"
+_LARGEST_LABEL = 1e38
+_LARGEST_WEIGHT = 1e15
+_CELL_REMEDY = "correct it, list it in input.missing if it means a gap, or set input.bad_rows=skip"
+_LABEL_REMEDY = "correct it, rename it with input.label_map, or set input.bad_rows=skip"
+
+_Explain = Callable[[int], tuple[str, str]]
+"""It returns the fault of a bad row, and the remedy."""
+
+
+class _RowStatus:
+    """It tracks which of some rows `input.where` selects, and which of those are bad."""
+
+    def __init__(self, cells: Cells) -> None:
+        self.cells = cells
+        self.is_selected = np.ones(cells.rows, bool)
+        self.is_bad = np.zeros(cells.rows, bool)
+        self.zeroed_cells = np.zeros(cells.rows, np.int64)
+        self._problems = cells.broken[:MAX_EXAMPLES]
+
+    def mark_bad(self, mask: Array, explain: _Explain) -> None:
+        """Mark the selected rows in a mask. A row keeps the first fault that is found in it."""
+        if not mask.any():
+            return
+        rows = np.flatnonzero(mask & self.is_selected & ~self.is_bad)
+        self.is_bad[rows] = True
+        for row in rows[:MAX_EXAMPLES].tolist():
+            fault, remedy = explain(row)
+            self._problems.append(Problem(self.cells.place(row), fault, remedy))
+
+    def first_problems(self) -> list[Problem]:
+        in_file_order = sorted(self._problems, key=lambda problem: problem.place.line)
+        return in_file_order[:MAX_EXAMPLES]
 
 
 class RowConverter:
+    """A converter applies a layout and the `input.*` settings to cells."""
+
     def __init__(self, layout: Layout, settings: InputSettings, dtype: DTypeLike) -> None:
-        self._layout, self._settings, self._dtype = layout, settings, np.dtype(dtype)
+        self._layout = layout
+        self._settings = settings
+        self._dtype = np.dtype(dtype)
         self._notation = layout.notation
         self._condition = Condition(settings.where) if settings.where else None
         self._by_name = {column.name.lower(): column for column in layout.columns}
+        self._label = layout.with_role("label")
+        self._weight = layout.with_role("weight")
+        self._key = layout.with_role("key")
 
-    def refine(self, cells: Cells) -> Batch:
-        layout, verdicts = self._layout, _Verdicts(cells)
+    def convert(self, cells: Cells) -> Batch:
+        """Return the good rows that the filter selects. A bad row is an error, unless those are skipped."""
+        status = _RowStatus(cells)
         if self._condition:
-            holds = self._condition.holds(partial(self._for_condition, verdicts))
-            verdicts.wanted = np.asarray(holds.fill_null(False)) | verdicts.bad
-        numeric = layout.numeric_features
-        numbers = (
-            np.empty((len(numeric), cells.rows), self._dtype) if cells.numbers is None else cells.numbers
-        )
-        for n, column in enumerate(numeric):
-            if column.name in cells.columns:
-                numbers[n] = self._values(column, column.kind, self._dtype, verdicts, is_feature=True)
-            if self._settings.gaps == "refuse":
-                verdicts.condemn(np.isnan(numbers[n]), partial(_no_value, column))
-        gaps = np.isnan(numbers) if self._settings.gaps == "zero" else np.zeros((0, cells.rows), bool)
-        numbers[: len(gaps)][gaps] = 0
-        verdicts.zeroed = gaps.sum(axis=0)
-        others = [
-            cells.columns[column.name] if column.kind == "sparse" else self._text(column, cells)
-            for column in layout.other_features
-        ]
-        label, weight, key = map(layout.with_role, ("label", "weight", "key"))
-        labels = self._labels(label, verdicts) if label else None
-        weights = self._weights(weight, verdicts) if weight else None
-        keys = _hashes(self._text(key, cells)) if key else None
-        carried = [as_text(cells.columns[name]) for name in layout.carried]
+            matches = self._condition.evaluate(partial(self._filter_values, status))
+            # A row whose cell the filter could not read stays selected, so that it counts as bad.
+            status.is_selected = np.asarray(matches.fill_null(False)) | status.is_bad
+        features = Features(self._numeric_features(status), self._other_features(cells))
+        labels = self._labels(self._label, status) if self._label else None
+        weights = self._weights(self._weight, status) if self._weight else None
+        keys = _hashes(self._text(self._key, cells)) if self._key else None
+        passthrough = [as_text(cells.columns[name]) for name in self._layout.passthrough]
 
-        problems = verdicts.problems()
+        problems = status.first_problems()
         if problems and self._settings.bad_rows == "fail":
             raise DataError(str(problems[0]))
-        features, kept = Features(numbers, others), np.flatnonzero(verdicts.wanted & ~verdicts.bad)
+        kept = np.flatnonzero(status.is_selected & ~status.is_bad)
         if len(kept) < cells.rows:
-            features, carried = features.take(kept), [column.take(kept) for column in carried]
-            labels, weights, keys = (
-                None if each is None else each.take(kept) for each in (labels, weights, keys)
-            )
-        filtered, skipped = int((~verdicts.wanted).sum()), int(verdicts.bad.sum()) + len(cells.broken)
+            features = features.take(kept)
+            labels = _take(labels, kept)
+            weights = _take(weights, kept)
+            keys = _take(keys, kept)
+            passthrough = [column.take(kept) for column in passthrough]
         return Batch(
-            features,
-            lambda row: cells.place(int(kept[row])),
-            labels,
-            weights,
-            keys,
-            carried,
-            filtered,
-            skipped,
-            problems,
-            int(verdicts.zeroed[kept].sum()),
+            features=features,
+            place=lambda row: cells.place(int(kept[row])),
+            labels=labels,
+            weights=weights,
+            keys=keys,
+            passthrough=passthrough,
+            filtered=int((~status.is_selected).sum()),
+            skipped=int(status.is_bad.sum()) + len(cells.broken),
+            problems=problems,
+            zeroed=int(status.zeroed_cells[kept].sum()),
         )
+
+    def _filter_values(self, status: _RowStatus, name: str, value_type: ValueType) -> pa.Array:
+        column = self._by_name[name]
+        if value_type == "text":
+            return normalize_column(self._text(column, status.cells))
+        values = self._numbers(column, value_type, np.dtype(np.float64), status)
+        return pa.array(values, from_pandas=True)
+
+    def _numeric_features(self, status: _RowStatus) -> Array:
+        """Return the matrix of numbers and dates, with missing values treated as `input.gaps` says."""
+        cells = status.cells
+        columns = self._layout.numeric_features
+        fills_with_zero = self._settings.gaps == "zero"
+        matrix = cells.numbers
+        if matrix is None:
+            matrix = np.empty((len(columns), cells.rows), self._dtype)
+        for index, column in enumerate(columns):
+            if column.name in cells.columns:
+                matrix[index] = self._numbers(column, column.kind, self._dtype, status, fills_with_zero)
+            if self._settings.gaps == "refuse":
+                status.mark_bad(np.isnan(matrix[index]), partial(_explain_missing_value, column))
+        if fills_with_zero:
+            is_missing = np.isnan(matrix)
+            matrix[is_missing] = 0
+            status.zeroed_cells += is_missing.sum(axis=0)
+        return matrix
+
+    def _other_features(self, cells: Cells) -> list[pa.Array]:
+        features = []
+        for column in self._layout.other_features:
+            if column.kind == "sparse":
+                features.append(cells.columns[column.name])
+            else:
+                features.append(self._text(column, cells))
+        return features
 
     def _text(self, column: Column, cells: Cells) -> pa.Array:
         return map_distinct(as_text(cells.columns[column.name]), self._notation.trim)
 
-    def _for_condition(self, verdicts: "_Verdicts", name: str, reading: Reading) -> pa.Array:
-        column = self._by_name[name]
-        if reading == "text":
-            return fold_all(self._text(column, verdicts.cells))
-        return pa.array(self._values(column, reading, np.dtype(np.float64), verdicts), from_pandas=True)
-
-    def _values(
-        self, column: Column, kind: str, dtype: np.dtype, verdicts: "_Verdicts", is_feature: bool = False
+    def _numbers(
+        self, column: Column, kind: str, dtype: np.dtype, status: _RowStatus, bad_is_missing: bool = False
     ) -> Array:
-        """A column as numbers or as days."""
-        cells = verdicts.cells.columns[column.name]
+        """Return a column as numbers or as days. A cell that is neither makes its row bad, by default."""
+        cells = status.cells.columns[column.name]
         with np.errstate(over="ignore"):
-            if kind == "number" and (pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type)):
+            if kind == "number" and _is_numeric(cells.type):
                 values = cells.to_numpy(zero_copy_only=False).astype(dtype, copy=False)
-                bad = np.isinf(values)
+                is_bad = np.isinf(values)
             else:
-                if not (
-                    kind == "date" and (pa.types.is_date(cells.type) or pa.types.is_timestamp(cells.type))
-                ):
+                is_typed_date = kind == "date" and _is_date(cells.type)
+                if not is_typed_date:
                     cells = self._notation.trim(as_text(cells))
-                values = (
-                    to_days(cells, column.date_order)
-                    if kind == "date"
-                    else self._notation.numbers(cells, dtype)
-                )
-                bad = ~np.isfinite(values) & np.asarray(cells.is_valid())
-        if is_feature and self._settings.gaps == "zero":
-            return np.where(bad, np.nan, values)
-        verdicts.condemn(bad, lambda row: self._bad_value(column, kind, str(cells[row].as_py()), dtype))
+                if kind == "date":
+                    values = to_days(cells, column.date_order)
+                else:
+                    values = self._notation.numbers(cells, dtype)
+                is_bad = ~np.isfinite(values) & np.asarray(cells.is_valid())
+        if bad_is_missing:
+            return np.where(is_bad, np.nan, values)
+        status.mark_bad(is_bad, lambda row: self._explain_cell(column, kind, str(cells[row].as_py()), dtype))
         return np.asarray(values)
 
-    def _bad_value(self, column: Column, kind: str, cell: str, dtype: np.dtype) -> str:
+    def _explain_cell(self, column: Column, kind: str, cell: str, dtype: np.dtype) -> tuple[str, str]:
         if kind == "date":
-            fault = f"is not a date like the others; set input.date_order, {_CORRECT}"
+            fault = "is not a date like the others"
+            remedy = f"set input.date_order, {_CELL_REMEDY}"
         elif self._notation.is_number(cell):
-            fault = f"is too large for {dtype}; {_CORRECT}"
+            fault = f"is too large for {dtype}"
+            remedy = _CELL_REMEDY
         elif re.fullmatch(r"[-+]?[\d.,' ]*\d", cell):
-            fault = (
-                f"is not a number with the decimal mark {self._notation.decimal_marks!r}; "
-                "set input.decimal, or save the file without thousands separators"
-            )
+            fault = f"is not a number with the decimal mark {self._notation.decimal_marks!r}"
+            remedy = "set input.decimal, or save the file without thousands separators"
         else:
-            fault = f"is not a number; {_CORRECT}; if it belongs there, see input.categorical or input.header"
-        return f"{column} holds {quoted(cell)}, which {fault}"
+            fault = "is not a number"
+            remedy = f"{_CELL_REMEDY}; if it belongs there, see input.categorical or input.header"
+        return f"{column} holds {quoted(cell)}, which {fault}", remedy
 
-    def _labels(self, column: Column, verdicts: "_Verdicts") -> pa.Array:
-        written = as_text(verdicts.cells.columns[column.name]).fill_null("")
+    def _labels(self, column: Column, status: _RowStatus) -> pa.Array:
+        """Return the labels as text. The work is done once for each distinct label."""
+        written = as_text(status.cells.columns[column.name]).fill_null("")
         encoded = pc.dictionary_encode(written)
-        names = self._notation.trim(encoded.dictionary)
-        for old, new in self._settings.label_map.items():
-            names = pc.if_else(pc.equal(pc.utf8_trim_whitespace(encoded.dictionary), old), new, names)
+        label_of_row = encoded.indices.to_numpy()
+        names = self._mapped_labels(encoded.dictionary)
         numbers = self._notation.numbers(names, np.float64)
-        which = encoded.indices.to_numpy()
         if self._settings.gaps == "zero" and column.kind == "number":
-            unread = ~np.isfinite(numbers)
-            names, numbers = pc.if_else(pa.array(unread), "0", names), np.where(unread, 0, numbers)
-            verdicts.zeroed += unread[which]
+            is_unreadable = ~np.isfinite(numbers)
+            names = pc.if_else(pa.array(is_unreadable), "0", names)
+            numbers = np.where(is_unreadable, 0, numbers)
+            status.zeroed_cells += is_unreadable[label_of_row]
 
-        def fault(text: str) -> Callable[[int], str]:
-            return lambda row: (
-                f"the label {quoted(written[row].as_py())} in {column} {text}; "
-                "correct it, rename it with input.label_map, or set input.bad_rows=skip"
-            )
+        def explain(fault: str, row: int) -> tuple[str, str]:
+            return f"the label {quoted(written[row].as_py())} in {column} {fault}", _LABEL_REMEDY
 
-        verdicts.condemn(
-            (np.asarray(names.is_null()) | (np.abs(numbers) > 1e38))[which],
-            fault("is missing or out of range"),
-        )
+        is_unusable = np.asarray(names.is_null()) | (np.abs(numbers) > _LARGEST_LABEL)
+        status.mark_bad(is_unusable[label_of_row], partial(explain, "is missing or out of range"))
         if column.kind == "number":
-            verdicts.condemn(np.isnan(numbers)[which], fault("is not a number like the others"))
+            is_word = np.isnan(numbers)
+            status.mark_bad(is_word[label_of_row], partial(explain, "is not a number like the others"))
         return names.take(encoded.indices)
 
-    def _weights(self, column: Column, verdicts: "_Verdicts") -> Array:
-        weights = self._values(column, "number", self._dtype, verdicts)
-        verdicts.condemn(
-            ~((weights >= 0) & (weights <= 1e15)),
-            lambda row: f"the weight in {column} is {weights[row]}; it must be a number from 0 to 1e15",
-        )
+    def _mapped_labels(self, written: pa.Array) -> pa.Array:
+        names = self._notation.trim(written)
+        for old, new in self._settings.label_map.items():
+            is_old = pc.equal(pc.utf8_trim_whitespace(written), old)
+            names = pc.if_else(is_old, new, names)
+        return names
+
+    def _weights(self, column: Column, status: _RowStatus) -> Array:
+        weights = self._numbers(column, "number", self._dtype, status)
+
+        def explain(row: int) -> tuple[str, str]:
+            return f"the weight in {column} is {weights[row]}; it must be a number from 0 to 1e15", ""
+
+        is_in_range = (weights >= 0) & (weights <= _LARGEST_WEIGHT)
+        status.mark_bad(~is_in_range, explain)
         return weights
 
 
-class _Verdicts:
-    """Which rows `input.where` wants, and which of those are bad."""
-
-    def __init__(self, cells: Cells) -> None:
-        self.cells = cells
-        self.wanted, self.bad = np.ones(cells.rows, bool), np.zeros(cells.rows, bool)
-        self.zeroed = np.zeros(cells.rows, np.int64)
-        self._problems = cells.broken[:MAX_EXAMPLES]
-
-    def condemn(self, rows: Array, reason: Callable[[int], str]) -> None:
-        if rows.any():
-            new = np.flatnonzero(rows & self.wanted & ~self.bad)
-            self.bad[new] = True
-            self._problems += [
-                Problem(self.cells.place(row), reason(row)) for row in new[:MAX_EXAMPLES].tolist()
-            ]
-
-    def problems(self) -> list[Problem]:
-        return sorted(self._problems, key=lambda problem: problem.place.line)[:MAX_EXAMPLES]
+def _is_numeric(arrow_type: pa.DataType) -> bool:
+    return bool(pa.types.is_floating(arrow_type) or pa.types.is_integer(arrow_type))
 
 
-def _no_value(column: Column, row: int) -> str:
-    return f"{column} has no value; fill it in, or see input.gaps"
+def _is_date(arrow_type: pa.DataType) -> bool:
+    return bool(pa.types.is_date(arrow_type) or pa.types.is_timestamp(arrow_type))
+
+
+def _take(column: Array | pa.Array | None, rows: Array) -> Array | pa.Array | None:
+    return None if column is None else column.take(rows)
+
+
+def _explain_missing_value(column: Column, row: int) -> tuple[str, str]:
+    return f"{column} has no value", "fill it in, or see input.gaps"
 
 
 def _hashes(keys: pa.Array) -> Array:
-    def hashed(distinct: pa.Array) -> pa.Array:
-        return pa.array([zlib.crc32(fold(key).encode()) for key in distinct.to_pylist()], pa.uint64())
+    def hash_each(distinct: pa.Array) -> pa.Array:
+        hashes = [zlib.crc32(normalize_text(key).encode()) for key in distinct.to_pylist()]
+        return pa.array(hashes, pa.uint64())
 
-    return np.asarray(map_distinct(keys.fill_null(""), hashed).to_numpy())
+    return np.asarray(map_distinct(keys.fill_null(""), hash_each).to_numpy())

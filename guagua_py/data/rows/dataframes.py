@@ -1,4 +1,4 @@
-"""Tables in memory: an Arrow table, a DataFrame, a dict of columns, a 2-D array or a SciPy sparse matrix."""
+"""This module reads tables in memory: Arrow tables, DataFrames, dicts of columns, and 2-D arrays."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,109 +11,122 @@ import pyarrow as pa
 from numpy.typing import DTypeLike
 
 from guagua_py.config.job import InputSettings
-from guagua_py.data.cells.text import Notation, as_text
+from guagua_py.data.cells.numbers_and_missing import Notation
+from guagua_py.data.cells.text import as_text
 from guagua_py.data.columns import type_inference
 from guagua_py.data.columns.column import Column, column_names, match_columns
 from guagua_py.data.columns.layout import Layout
-from guagua_py.data.files.input_files import InputFile
+from guagua_py.data.files.input_files import CALLERS_TABLE_FILE, InputFile
 from guagua_py.data.files.lines import Place
 from guagua_py.data.formats.libsvm import sparse_column
+from guagua_py.data.formats.parquet import ParquetFormat
 from guagua_py.data.rows.batch import Cells, Features
 from guagua_py.data.rows.conversion import RowConverter
 from guagua_py.data.table.schema import Schema
-from guagua_py.errors import DataError, GuaguaError
+from guagua_py.errors import DataError
 from guagua_py.storage.atomic import whole_file
 
-_FILE = "data.parquet"
-_GROUP_CELLS = 1 << 18
-_SOURCE = InputFile("the table", 0)
+_ROW_GROUP_CELLS = 1 << 18
+_ROWS_TO_TELL_A_DATE_ORDER = 1000
+_TABLE = InputFile(CALLERS_TABLE_FILE, 0)
 
 
 def to_arrow(table: Any) -> tuple[pa.Table, bool]:
-    """Also whether its columns have names of their own."""
+    """Return any table as Arrow's, and whether its columns have names of their own."""
     if isinstance(table, np.ndarray | list | tuple):
-        rows = np.asarray(table, dtype=None if isinstance(table, np.ndarray) else object)
-        if rows.ndim != 2:
-            raise DataError(f"expected a 2-D array of rows, not one of shape {rows.shape}")
-        table = dict(enumerate(rows.T))
-    if not hasattr(table, "items"):
-        if not hasattr(table, "__arrow_c_stream__"):
-            raise DataError(
-                f"expected an Arrow table, a DataFrame or a 2-D array, not a {type(table).__name__}"
-            )
-        table = pa.table(table)
-        return table.rename_columns(column_names(table.column_names)), True
-    labels, columns = zip(*table.items(), strict=True) if len(table.keys()) else ((), ())
-    named = all(isinstance(label, str) for label in labels)
-    names = column_names([label.strip() if named else "" for label in labels])
-    try:
-        return pa.table([_column(column) for column in columns], names), named
-    except pa.ArrowException as error:
-        raise DataError(f"the table cannot be read: {error}") from None
+        return _from_columns(_columns_of_rows(table))
+    if hasattr(table, "items"):
+        return _from_columns(table)
+    if not hasattr(table, "__arrow_c_stream__"):
+        raise DataError(f"expected an Arrow table, a DataFrame or a 2-D array, not a {type(table).__name__}")
+    arrow = pa.table(table)
+    return arrow.rename_columns(column_names(arrow.column_names)), True
 
 
 def write_parquet(table: pa.Table, folder: Path) -> Path:
-    """Workers read files, so a table in memory reaches them as one."""
+    """Write a table for the workers, which read only files. Messages call that file "the table"."""
     from pyarrow import parquet
 
-    group_rows = max(1, _GROUP_CELLS // max(1, table.num_columns))
-    with whole_file(folder / _FILE) as file:
+    path = folder / CALLERS_TABLE_FILE
+    group_rows = max(1, _ROW_GROUP_CELLS // max(1, table.num_columns))
+    with whole_file(path) as file:
         parquet.write_table(
             table, file, group_rows, compression="none", use_dictionary=False, write_statistics=False
         )
-    return folder / _FILE
+    return path
 
 
 @contextmanager
-def naming_the_table(folder: Path) -> Iterator[None]:
-    """The user knows nothing of the file, so errors must not speak of it."""
-    try:
-        yield
-    except GuaguaError as error:
-        error.args = (str(error).replace(str(folder / _FILE), _SOURCE.uri),)
-        raise
+def naming_the_table(folder: Path) -> Iterator[None]:  # former name: it does nothing now
+    yield
 
 
 def features_of(table: Any, schema: Schema, dtype: DTypeLike) -> Features:
+    """Find a model's features in a table, and convert them as the rows of a file would be."""
     if schema.sparse_scale is not None:
         return _sparse_features(table, dtype)
     arrow, named = to_arrow(table)
     found = [Column(name, position, "ignored") for position, name in enumerate(arrow.column_names)]
+    by_name = named and schema.named
+    columns = match_columns(schema.columns, ["feature"], found, by_name, _TABLE.name)
+    arrays = {column.name: arrow.column(column.position).combine_chunks() for column in columns}
+    columns = [_with_date_order(column, arrays[column.name]) for column in columns]
+    notation = Notation(".", tuple(schema.missing_words))
+    layout = Layout(tuple(columns), notation, ParquetFormat())  # its columns are typed as Parquet's are
+    converter = RowConverter(layout, InputSettings(gaps=cast(Any, schema.gaps)), dtype)
+    cells = Cells(arrays, arrow.num_rows, partial(Place, _TABLE, None))
+    return converter.convert(cells).features
+
+
+def _with_date_order(column: Column, cells: pa.Array) -> Column:
+    if column.kind != "date":
+        return column
+    first_cells = as_text(cells[:_ROWS_TO_TELL_A_DATE_ORDER]).drop_null().to_pylist()
+    return type_inference.with_date_order(column, first_cells, "auto", _TABLE.name)
+
+
+def _columns_of_rows(rows: Any) -> dict[int, Any]:
+    dtype = None if isinstance(rows, np.ndarray) else object  # a list may mix numbers and words
+    array = np.asarray(rows, dtype)
+    if array.ndim != 2:
+        raise DataError(f"expected a 2-D array of rows, not one of shape {array.shape}")
+    return dict(enumerate(array.T))
+
+
+def _from_columns(table: Any) -> tuple[pa.Table, bool]:
+    """Convert a DataFrame or a dict of columns."""
+    items = list(table.items())
+    named = all(isinstance(key, str) for key, _ in items)
+    header = [key.strip() for key, _ in items] if named else [""] * len(items)
     try:
-        columns = match_columns(schema.columns, ["feature"], found, named and schema.named)
-    except ValueError as error:
-        raise DataError(f"the table {error}") from None
-    cells = {column.name: arrow.column(column.position).combine_chunks() for column in columns}
-    for n, column in enumerate(columns):
-        if column.kind == "date":
-            first = as_text(cells[column.name][:1000]).drop_null().to_pylist()
-            columns[n] = type_inference.with_date_order(column, first, "auto", _SOURCE.uri)
-    layout = Layout(tuple(columns), Notation(".", tuple(schema.missing_words)))
-    return (
-        RowConverter(layout, InputSettings(gaps=cast(Any, schema.gaps)), dtype)
-        .refine(Cells(cells, arrow.num_rows, partial(Place, _SOURCE, None)))
-        .features
-    )
+        arrays = [_as_arrow_array(values) for _, values in items]
+        return pa.table(arrays, column_names(header)), named
+    except pa.ArrowException as error:
+        raise DataError(f"the table cannot be read: {error}") from None
 
 
-def _column(values: Any) -> pa.Array:
+def _as_arrow_array(values: Any) -> pa.Array:
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return values
     try:
         return pa.array(values, from_pandas=True)
-    except (pa.ArrowInvalid, pa.ArrowTypeError):  # numbers and words mixed, as in a file
-        return pa.array([None if value is None else str(value) for value in values], pa.string())
+    except (pa.ArrowInvalid, pa.ArrowTypeError):  # numbers and words are mixed, as in a file
+        return pa.array(map(_text_or_none, values), pa.string())
+
+
+def _text_or_none(value: object) -> str | None:
+    return None if value is None else str(value)
 
 
 def _sparse_features(table: Any, dtype: DTypeLike) -> Features:
     from scipy.sparse import csr_array
 
     try:
-        matrix = csr_array(np.asarray(table) if isinstance(table, list | tuple) else table, dtype=np.float64)
+        rows = np.asarray(table) if isinstance(table, list | tuple) else table
+        matrix = csr_array(rows, dtype=np.float64)
     except (ValueError, TypeError) as error:
         raise DataError(f"a model trained on LIBSVM takes a sparse matrix or a 2-D array: {error}") from None
     if matrix.ndim != 2 or not np.isfinite(matrix.data).all():
         raise DataError("a model trained on LIBSVM takes rows of finite numbers")
-    return Features(
-        np.empty((0, matrix.shape[0]), dtype), [sparse_column(matrix.indptr, matrix.indices, matrix.data)]
-    )
+    no_numbers = np.empty((0, matrix.shape[0]), dtype)
+    return Features(no_numbers, [sparse_column(matrix.indptr, matrix.indices, matrix.data)])

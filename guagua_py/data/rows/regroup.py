@@ -1,4 +1,4 @@
-"""Regroups rows into blocks of a fixed count, so that no sum depends on where a read happened to end."""
+"""Rows are regrouped into blocks of a fixed size, so that no sum depends on where a read happened to end."""
 
 from collections.abc import Callable
 
@@ -9,36 +9,44 @@ from guagua_py.arrays import Array
 
 
 class Regrouper:
-    """Rows run along each array's last axis; all but the first may be Arrow's. `emit` gets copies."""
+    """A regrouper collects rows, and calls `emit` with a copy of each full block."""
 
     def __init__(self, block_rows: int, emit: Callable[..., None]) -> None:
         self._block_rows = block_rows
         self._emit = emit
         self._pieces: list[tuple[Array, ...]] = []
-        self._waiting = 0
+        self._pending_rows = 0
         self.rows = 0
 
     def add(self, *arrays: Array) -> None:
-        start, rows = 0, arrays[0].shape[-1]
+        """Add rows, which run along each array's last axis. All arrays but the first may be Arrow's."""
+        rows = arrays[0].shape[-1]
         self.rows += rows
+        start = 0
         while start < rows:
-            stop = min(rows, start + self._block_rows - self._waiting)
-            self._pieces.append(
-                tuple(
-                    array[..., start:stop] if isinstance(array, np.ndarray) else array[start:stop]
-                    for array in arrays
-                )
-            )
-            self._waiting += stop - start
+            stop = min(rows, start + self._block_rows - self._pending_rows)
+            self._pieces.append(tuple(_slice(array, start, stop) for array in arrays))
+            self._pending_rows += stop - start
             start = stop
-            if self._waiting == self._block_rows:
+            if self._pending_rows == self._block_rows:
                 self.flush()
 
     def flush(self) -> None:
+        """Emit the pending rows as a last, smaller block."""
         if self._pieces:
-            self._emit(*(_joined(parts) for parts in zip(*self._pieces, strict=True)))
-        self._pieces, self._waiting = [], 0
+            block = [_concatenate(parts) for parts in zip(*self._pieces, strict=True)]
+            self._emit(*block)
+        self._pieces = []
+        self._pending_rows = 0
 
 
-def _joined(parts: tuple[Array, ...]) -> Array | pa.Array:
-    return np.concatenate(parts, axis=-1) if isinstance(parts[0], np.ndarray) else pa.concat_arrays(parts)
+def _slice(array: Array | pa.Array, start: int, stop: int) -> Array | pa.Array:
+    if isinstance(array, np.ndarray):
+        return array[..., start:stop]
+    return array[start:stop]
+
+
+def _concatenate(parts: tuple[Array, ...]) -> Array | pa.Array:
+    if isinstance(parts[0], np.ndarray):
+        return np.concatenate(parts, axis=-1)
+    return pa.concat_arrays(parts)

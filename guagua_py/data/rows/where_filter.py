@@ -1,4 +1,4 @@
-"""`input.where`: comparisons of columns with constants, as in SQL. It is parsed, and never run as code."""
+"""`input.where` compares columns with constants, as in SQL. It is parsed, and never run as code."""
 
 import ast
 import math
@@ -11,17 +11,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from guagua_py.data.cells.dates import is_date, parse_date
-from guagua_py.data.cells.text import fold
+from guagua_py.data.cells.text import normalize_text
 from guagua_py.errors import ConfigError, quoted
 
 MAX_CHARACTERS = 100_000
 
-Reading = Literal["number", "date", "text"]
-Lookup = Callable[[str, Reading], pa.Array | None]
-"""A column by its lower-case name, read as the constant beside it asks; None if it is not known."""
+ValueType = Literal["number", "date", "text"]
+Lookup = Callable[[str, ValueType], pa.Array | None]
+"""It returns a column by its lower-case name, as the given type, or None if the column is not known."""
 
 _TOKEN = re.compile(r"""'(?:[^']|'')*'|"[^"]*"|`[^`]*`|<>|[<>!=]=|=|\d[\w.]*|\w+|\s+|#""")
-_WORDS = {
+_PYTHON_FOR_SQL = {
     "and": "and",
     "or": "or",
     "not": "not",
@@ -30,8 +30,10 @@ _WORDS = {
     "null": "None",
     "=": "==",
     "<>": "!=",
+    "true": "'true'",
+    "false": "'false'",
+    "#": "?",  # Python would take it for a comment, and now refuses it
 }
-_WORDS |= {"true": "'true'", "false": "'false'", "#": "?"}
 _COMPARISONS: dict[type, str] = {
     ast.Eq: "equal",
     ast.NotEq: "not_equal",
@@ -44,13 +46,16 @@ _UNKNOWN = pa.nulls(1, pa.bool_())[0]  # pa.scalar would import pandas
 
 
 class Condition:
+    """A condition is a parsed filter. `columns` has the lower-case names that it mentions."""
+
     def __init__(self, text: str) -> None:
         self.columns: list[str] = []
         try:
             if len(text) > MAX_CHARACTERS:
                 raise ValueError(f"it is longer than {MAX_CHARACTERS:,} characters")
-            self._tree = ast.parse(_TOKEN.sub(self._as_python, text).strip(), mode="eval").body
-            self.holds(lambda *_: None)
+            python_text = _TOKEN.sub(self._as_python, text).strip()
+            self._tree = ast.parse(python_text, mode="eval").body
+            self.evaluate(lambda *_: None)  # this refuses all that is not a comparison
         except (SyntaxError, ValueError, RecursionError, MemoryError, OverflowError) as error:
             cause = str(error) if isinstance(error, ValueError) else "it cannot be parsed"
             raise ConfigError(
@@ -58,67 +63,83 @@ class Condition:
                 "write it like amount > 0 and country in ('DE', 'FR') and dt >= '2026-01-01'"
             ) from None
 
-    def holds(self, lookup: Lookup) -> pa.Array | pa.Scalar:
-        """Null where a value is missing or a column is not known."""
-        return self._truth(self._tree, lookup)
+    def evaluate(self, lookup: Lookup) -> pa.Array | pa.Scalar:
+        """Return whether each row matches, or null where a value is missing or a column is not known."""
+        return self._evaluate(self._tree, lookup)
 
     def _as_python(self, match: re.Match[str]) -> str:
+        """Translate one token, so that Python's parser can read it. Columns become c0, c1 and so on."""
         token = match[0]
         if token[0] in "'\"":
             return repr(token[1:-1].replace("''", "'"))
-        if token.lower() in _WORDS or token.isspace():
-            return _WORDS.get(token.lower(), " ")
+        if token.isspace():
+            return " "
+        if token.lower() in _PYTHON_FOR_SQL:
+            return _PYTHON_FOR_SQL[token.lower()]
         if token[0].isdigit() or token[0] in "<>!=":
             return token
         self.columns.append(token.strip("`").lower())
         return f" c{len(self.columns) - 1} "
 
-    def _truth(self, node: ast.expr, lookup: Lookup) -> Any:
+    def _evaluate(self, node: ast.expr, lookup: Lookup) -> Any:
         match node:
             case ast.BoolOp(operator, parts):
                 join = pc.and_kleene if isinstance(operator, ast.And) else pc.or_kleene
-                return reduce(join, [self._truth(part, lookup) for part in parts])
+                return reduce(join, [self._evaluate(part, lookup) for part in parts])
             case ast.UnaryOp(ast.Not(), part):
-                return pc.invert(self._truth(part, lookup))
+                return pc.invert(self._evaluate(part, lookup))
             case ast.Compare(ast.Name(name), [operator], [right]):
-                return self._compare(self.columns[int(name[1:])], operator, right, lookup)
+                column = self.columns[int(name[1:])]
+                return _compare(column, operator, right, lookup)
         raise ValueError("each test needs a column on the left and a constant on the right")
 
-    def _compare(self, column: str, operator: ast.cmpop, right: ast.expr, lookup: Lookup) -> Any:
-        if isinstance(operator, ast.Is | ast.IsNot):
-            if not (isinstance(right, ast.Constant) and right.value is None):
-                raise ValueError("`is` goes with null")
-            values = lookup(column, "text")
-            truth = _UNKNOWN if values is None else values.is_null()
-        elif isinstance(operator, ast.In | ast.NotIn):
-            readings, constants = zip(*map(_constant, getattr(right, "elts", None) or [right]), strict=True)
-            if len(set(readings)) > 1:
-                raise ValueError("a list mixes numbers, dates and text")
-            values = lookup(column, readings[0])
-            truth = (
-                _UNKNOWN
-                if values is None
-                else pc.if_else(values.is_null(), None, pc.is_in(values, pa.array(constants)))
-            )
-        else:
-            reading, constant = _constant(right)
-            values = lookup(column, reading)
-            truth = (
-                _UNKNOWN
-                if values is None
-                else pc.call_function(_COMPARISONS[type(operator)], [values, constant])
-            )
-        return pc.invert(truth) if isinstance(operator, ast.IsNot | ast.NotIn) else truth
+
+def _compare(column: str, operator: ast.cmpop, right: ast.expr, lookup: Lookup) -> Any:
+    match operator:
+        case ast.Is():
+            return _is_null(column, right, lookup)
+        case ast.IsNot():
+            return pc.invert(_is_null(column, right, lookup))
+        case ast.In():
+            return _is_in(column, right, lookup)
+        case ast.NotIn():
+            return pc.invert(_is_in(column, right, lookup))
+    value_type, constant = _constant(right)
+    values = lookup(column, value_type)
+    if values is None:
+        return _UNKNOWN
+    return pc.call_function(_COMPARISONS[type(operator)], [values, constant])
 
 
-def _constant(node: ast.expr) -> tuple[Reading, float | str]:
+def _is_null(column: str, right: ast.expr, lookup: Lookup) -> Any:
+    if not isinstance(right, ast.Constant) or right.value is not None:
+        raise ValueError("`is` goes with null")
+    values = lookup(column, "text")
+    return _UNKNOWN if values is None else values.is_null()
+
+
+def _is_in(column: str, right: ast.expr, lookup: Lookup) -> Any:
+    items = getattr(right, "elts", None) or [right]  # Python reads ('a') as no list
+    value_types, constants = zip(*map(_constant, items), strict=True)
+    if len(set(value_types)) > 1:
+        raise ValueError("a list mixes numbers, dates and text")
+    values = lookup(column, value_types[0])
+    if values is None:
+        return _UNKNOWN
+    is_listed = pc.is_in(values, pa.array(constants))
+    return pc.if_else(values.is_null(), None, is_listed)
+
+
+def _constant(node: ast.expr) -> tuple[ValueType, float | str]:
     match node:
         case ast.Constant(int(number) | float(number)):
             return "number", float(number)
         case ast.UnaryOp(ast.USub(), ast.Constant(int(number) | float(number))):
             return "number", -float(number)
-        case ast.Constant(str(text)) if not math.isnan(days := parse_date(text)):
-            return "date", days
-        case ast.Constant(str(text)) if not is_date(text):
-            return "text", fold(text)
+        case ast.Constant(str(text)):
+            days = parse_date(text)
+            if not math.isnan(days):
+                return "date", days
+            if not is_date(text):
+                return "text", normalize_text(text)
     raise ValueError("text goes in quotes, and so do dates, year first")

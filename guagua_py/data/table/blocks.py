@@ -1,4 +1,4 @@
-"""Blocks of arrays, in memory while a worker's budget lasts and on disk beyond it."""
+"""Blocks of arrays stay in memory while a worker's budget lasts, and spill to disk beyond it."""
 
 import os
 import tempfile
@@ -16,11 +16,11 @@ from guagua_py.errors import JobError
 
 Block: TypeAlias = tuple[Array, ...]
 
-_MIN_SEGMENT_BYTES = 64 << 20
+_MIN_SPILL_FILE_BYTES = 64 << 20
 
 
-class _Segment:
-    """A spill file without a name, so no death can leave it behind. It closes with its last block."""
+class _SpillFile:
+    """A spill file has no name, so no crash can leave it behind. It closes with its last block."""
 
     def __init__(self, folder: str) -> None:
         os.makedirs(folder, exist_ok=True)
@@ -32,34 +32,47 @@ class _Segment:
 
 @dataclass(frozen=True)
 class _Spilled:
-    segment: _Segment
+    """A spilled block is its arrays' bytes, one after another, in a spill file."""
+
+    spill_file: _SpillFile
     offset: int
     size: int
-    layout: tuple[tuple[tuple[int, ...], np.dtype], ...]
+    shapes_and_dtypes: tuple[tuple[tuple[int, ...], np.dtype], ...]
 
     def read(self) -> Block:
-        block = tuple(aligned_empty(shape, dtype) for shape, dtype in self.layout)
+        block = tuple(aligned_empty(shape, dtype) for shape, dtype in self.shapes_and_dtypes)
         offset = self.offset
         for view in map(raw_bytes, block):
             while view:
-                if not (count := os.preadv(self.segment.descriptor, [view], offset)):
+                count = os.preadv(self.spill_file.descriptor, [view], offset)
+                if not count:
                     raise JobError("a spill file ended early; check the disk under memory.spill_dir")
-                view, offset = view[count:], offset + count
+                view = view[count:]
+                offset += count
         return block
+
+    def write(self, block: Block) -> None:
+        offset = self.offset
+        for view in map(raw_bytes, block):
+            while view:
+                count = os.pwrite(self.spill_file.descriptor, view, offset)
+                view = view[count:]
+                offset += count
 
 
 class BlockStorage:
-    """One worker's budget and spill files, shared by all its shards."""
+    """All of a worker's shards share its memory budget and its spill files."""
 
     def __init__(self, budget_bytes: int, spill_dir: str | None = None) -> None:
         self.budget_bytes = budget_bytes
         self.memory_bytes = 0
         self.spilled_bytes = 0
         self._folder = spill_dir or tempfile.gettempdir()
-        self._segment: weakref.ref[_Segment] | None = None
+        self._spill_file: weakref.ref[_SpillFile] | None = None
         self._lock = threading.RLock()  # the garbage collector may release blocks at any moment
 
     def keep(self, block: Block) -> Block | _Spilled:
+        """Count a block against the budget, or spill it if it does not fit."""
         size = _size(block)
         with self._lock:
             if self.memory_bytes + size <= self.budget_bytes:
@@ -74,6 +87,7 @@ class BlockStorage:
             ) from None
 
     def release(self, kept: Block | _Spilled) -> None:
+        """Give back the room of what `keep` returned."""
         with self._lock:
             if isinstance(kept, _Spilled):
                 self.spilled_bytes -= kept.size
@@ -81,40 +95,41 @@ class BlockStorage:
                 self.memory_bytes -= _size(kept)
 
     def _spill(self, block: Block, size: int) -> _Spilled:
+        shapes_and_dtypes = tuple((array.shape, array.dtype) for array in block)
         with self._lock:
-            segment = self._segment() if self._segment else None
+            spill_file = self._spill_file() if self._spill_file else None
             # Several files let the disk take back what is given up; growing ones keep their number small.
-            if segment is None or segment.size >= max(_MIN_SEGMENT_BYTES, self.spilled_bytes // 16):
-                segment = _Segment(self._folder)
-                self._segment = weakref.ref(segment)
-            spilled = _Spilled(segment, segment.size, size, tuple((part.shape, part.dtype) for part in block))
-            segment.size += size
+            full_bytes = max(_MIN_SPILL_FILE_BYTES, self.spilled_bytes // 16)
+            if spill_file is None or spill_file.size >= full_bytes:
+                spill_file = _SpillFile(self._folder)
+                self._spill_file = weakref.ref(spill_file)
+            spilled = _Spilled(spill_file, spill_file.size, size, shapes_and_dtypes)
+            spill_file.size += size
             self.spilled_bytes += size
-        offset = spilled.offset
-        for view in map(raw_bytes, block):
-            while view:
-                count = os.pwrite(segment.descriptor, view, offset)
-                view, offset = view[count:], offset + count
+        spilled.write(block)
         return spilled
 
 
 class BlockList:
-    """An append-only sequence of blocks. They come back read-only and equal, wherever they were kept."""
+    """Blocks are appended to this list, and come back read-only and equal, wherever they were kept."""
 
     def __init__(self, storage: BlockStorage) -> None:
         self.storage = storage
         self._kept: deque[Block | _Spilled] = deque()
-        weakref.finalize(self, _release_all, storage, self._kept).atexit = False
+        finalizer = weakref.finalize(self, _release_all, storage, self._kept)
+        finalizer.atexit = False
 
     def append(self, *arrays: Array) -> None:
-        self._kept.append(self.storage.keep(_frozen(tuple(np.asarray(array, order="C") for array in arrays))))
+        """Add one block, which is these arrays."""
+        block = tuple(np.asarray(array, order="C") for array in arrays)
+        self._kept.append(self.storage.keep(_frozen(block)))
 
     def __iter__(self) -> Iterator[Block]:
         return map(_fetch, self._kept)
 
     @property
     def nbytes(self) -> int:
-        return sum(kept.size if isinstance(kept, _Spilled) else _size(kept) for kept in self._kept)
+        return sum(map(_size, self._kept))
 
     def __len__(self) -> int:
         return len(self._kept)
@@ -123,7 +138,7 @@ class BlockList:
         return _fetch(self._kept[index])
 
     def drain(self) -> Iterator[Block]:
-        """Each block for the last time, so that its room can go to what is made from it."""
+        """Yield each block for the last time, so that its room can go to what is made from it."""
         while self._kept:
             self.storage.release(self._kept[0])
             yield _fetch(self._kept.popleft())
@@ -144,5 +159,7 @@ def _frozen(block: Block) -> Block:
     return block
 
 
-def _size(block: Block) -> int:
+def _size(block: Block | _Spilled) -> int:
+    if isinstance(block, _Spilled):
+        return block.size
     return sum(array.nbytes for array in block)

@@ -1,66 +1,102 @@
-"""What a parsed shard depends on: its files as they are now, the read settings, and the reader's own code."""
+"""A parsed shard's key covers its files as they are now, the settings of reading, and the parser's code."""
 
 import hashlib
-import os
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from functools import cache
 from importlib.resources import files
+from importlib.resources.abc import Traversable
 
 import numpy as np
 import pyarrow as pa
 
 from guagua_py.config.job import Job
 from guagua_py.data.columns.layout import Layout
-from guagua_py.data.files.input_files import InputFile
 from guagua_py.data.files.splits import Split
-from guagua_py.storage import remote
+from guagua_py.storage import store_for
+from guagua_py.storage.store import FileVersion
+
+# A test fails if `raw_table.py` imports, however indirectly, a module of ours that is not in one of these.
+_PARSER_SOURCES = (
+    "arrays.py",
+    "config/job.py",
+    "config/sizes.py",
+    "data",
+    "errors.py",
+    "program.py",
+    "serialization",
+    "storage",
+)
 
 # Any other input key is part of a shard's key, so one that is added later cannot be forgotten.
 _USED_AFTER_PARSING = (
-    *("paths", "test_paths", "validation_paths", "test_fraction", "validation_fraction", "sample"),
-    *("positive", "classes", "max_categories", "standardize", "record_scale", "shard_bytes", "combine_files"),
+    "paths",
+    "test_paths",
+    "validation_paths",
+    "test_fraction",
+    "validation_fraction",
+    "sample",
+    "positive",
+    "classes",
+    "max_categories",
+    "standardize",
+    "record_scale",
+    "shard_bytes",
+    "combine_files",
 )
 _SAMPLE_BYTES = 4096
-_FINE_CLOCK_NS, _COARSE_CLOCK_NS = 20_000_000, 2_000_000_000
+_FINE_CLOCK_NS = 20_000_000
+_COARSE_CLOCK_NS = 2_000_000_000
 
 
 def cache_key(splits: Sequence[Split], layout: Layout, block_rows: int, job: Job) -> str | None:
-    """None where a change to a file could go unnoticed."""
+    """Return a shard's key, or None where a change to a file could go unnoticed."""
+    input_files = dict.fromkeys(split.file for split in splits)
     try:
-        identities = [_identity(file) for file in dict.fromkeys(split.file for split in splits)]
-        with splits[0].file.open() as stream:  # which also shows that the user may still read it
+        versions = [store_for(file.uri).version(file.uri, file.modified_ns) for file in input_files]
+        if not all(map(_is_settled, versions)):
+            return None
+        with splits[0].file.open() as stream:  # this also shows that the user may still read it
             stream.seek(splits[0].start)
-            sample = stream.read(_SAMPLE_BYTES)
+            first_bytes = stream.read(_SAMPLE_BYTES)
     except OSError:
         return None  # the reader says what is wrong
-    if None in identities:
-        return None
     settings = {key: value for key, value in asdict(job.input).items() if key not in _USED_AFTER_PARSING}
-    columns = layout.columns, layout.format, layout.notation, layout.dialect, layout.carried, layout.tested
+    columns = (layout.columns, layout.file_format, layout.notation, layout.passthrough, layout.filter_columns)
     ranges = [(split.file, split.start, split.end) for split in splits]
-    facts = _reader_version(), settings, job.model.dtype, columns, block_rows, ranges, identities
-    return hashlib.sha256(ascii(facts).encode() + sample).hexdigest()
+    facts = (_parser_version(), settings, job.model.dtype, columns, block_rows, ranges, versions)
+    return hashlib.sha256(ascii(facts).encode() + first_bytes).hexdigest()
 
 
-def _identity(file: InputFile) -> tuple[int, ...] | None:
-    """A tool can set a local file's time of modification back, but not its time of change."""
-    if remote.is_remote(file.uri):
-        identity: tuple[int, ...] = (file.modified_ns,)
-    else:
-        found = os.stat(file.uri)
-        identity = (found.st_ctime_ns, found.st_mtime_ns, found.st_size, found.st_ino)
-    # A second write within the same tick of the file system's clock would leave the same time.
-    tick = _FINE_CLOCK_NS if identity[0] % 1_000_000_000 else _COARSE_CLOCK_NS
-    return identity if identity[0] and abs(time.time_ns() - identity[0]) > tick else None
+def parser_files() -> Iterator[Traversable]:
+    """Yield the package's Python files and compiled modules that parsing may depend on."""
+    package = files("guagua_py")  # on a cluster it may be a zip file
+    for source in _PARSER_SOURCES:
+        yield from _code_files(package / source)
+
+
+def _code_files(source: Traversable) -> Iterator[Traversable]:
+    if source.name.endswith((".py", ".so")):
+        yield source
+    elif source.name != "__pycache__" and source.is_dir():
+        for child in sorted(source.iterdir(), key=lambda child: child.name):
+            yield from _code_files(child)
 
 
 @cache
-def _reader_version() -> str:
-    """It stands for a format version: no release reads an entry that other code wrote."""
+def _parser_version() -> str:
+    """Hash the parser's code. That stands for a format version: no release reads another's entries."""
     digest = hashlib.sha256(f"{pa.__version__} {np.__version__}".encode())
-    for module in sorted(files(__package__).iterdir(), key=lambda module: module.name):
-        if module.name.endswith((".py", ".so")):
-            digest.update(module.read_bytes())
+    for file in parser_files():
+        digest.update(file.read_bytes())
     return digest.hexdigest()
+
+
+def _is_settled(version: FileVersion) -> bool:
+    """Return whether the store's clock has ticked since the last write, so that the next would show."""
+    if not version.changed_ns:
+        return False
+    counts_whole_seconds = version.changed_ns % 1_000_000_000 == 0
+    tick_ns = _COARSE_CLOCK_NS if counts_whole_seconds else _FINE_CLOCK_NS
+    return abs(time.time_ns() - version.changed_ns) > tick_ns

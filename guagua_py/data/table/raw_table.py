@@ -1,9 +1,9 @@
-"""One shard's rows, parsed once into typed columns that can spill."""
+"""A `RawTable` holds one shard's rows, parsed once into typed columns that can spill to disk."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 import pyarrow as pa
@@ -12,60 +12,141 @@ from guagua_py.arrays import Array
 from guagua_py.config.job import Job
 from guagua_py.data.columns.layout import Layout
 from guagua_py.data.files.shard import FileShard
-from guagua_py.data.rows.batch import Features
+from guagua_py.data.rows.batch import Batch, Features
 from guagua_py.data.rows.reader import Reader
 from guagua_py.data.rows.regroup import Regrouper
+from guagua_py.data.rows.row_counts import RowCounts
 from guagua_py.data.table import train_test_split
-from guagua_py.data.table.cache import Damaged, ShardCache
+from guagua_py.data.table.cache import CacheMiss, ShardCache
 from guagua_py.data.table.cache_key import cache_key
-from guagua_py.data.table.labels import ShardLabels
+from guagua_py.data.table.label_counts import LabelCounts, ShardLabels
 from guagua_py.serialization.values import plain
 
 _BLOCK_CELLS = 1 << 20  # larger than a prepared block, which then fits the room that one leaves in the heap
+_CELLS_PER_TEXT = 8  # a cell of text counts as this many numbers
 _SPARSE_BLOCK_TEXT_BYTES = 8 << 20
+_MOST_SPARSE_BLOCK_ROWS = 1 << 14
 
 
 @dataclass(frozen=True)
 class RawBlock:
+    """A block's rows are typed, but not yet imputed or encoded."""
+
     features: Features
     label_numbers: Array
     label_codes: Array
+    """The two arrays of labels are as `ShardLabels.read` returns them."""
     weights: Array
-    numbers: Array
-    """The rows' numbers in the whole input."""
-    sides: Array
+    row_numbers: Array
+    """The rows have these numbers in the whole input."""
+    subsets: Array
+    """Each row is in TRAIN, VALIDATION or TEST."""
+
+    @property
+    def numbers(self) -> Array:  # former name
+        return self.row_numbers
+
+    @property
+    def sides(self) -> Array:  # former name
+        return self.subsets
+
+
+class _CachedCounts(TypedDict):
+    """A cache entry starts with these, and goes on with the blocks."""
+
+    row_counts: RowCounts
+    kept_by_split: list[int]
+    missing: Array
+    labels: tuple[LabelCounts, dict[str, int]] | None
 
 
 class RawTable:
-    def __init__(self, shard: FileShard, layout: Layout, job: Job, cache: ShardCache | None = None) -> None:
-        label = layout.with_role("label")
-        self.shard, self._job = shard, job
-        self.labels = ShardLabels(label, layout.notation) if label else None
-        key_now = partial(cache_key, shard.splits, layout, _block_rows(layout), job)
-        # Parquet is typed already, and it is how a caller's own table travels, which we must not keep.
-        key = key_now() if cache and layout.format != "parquet" else None
-        shard.was_cached = bool(cache and key and self._recall(cache.read(key)))
-        if not shard.was_cached:
-            self._parse(layout)
-            if cache and key:
-                cache.write(key, self._as_values(), self._blocks.nbytes, lambda: key_now() == key)
+    """Making a table parses its shard, or takes the parsed rows from the cache."""
 
-    def _as_values(self) -> Iterator[Any]:
-        labels = self.labels and [self.labels.census, self.labels.codes]
-        yield plain([self.tally, self.kept_by_split, self.missing, labels], "a parsed shard")
+    row_counts: RowCounts
+    kept_by_split: list[int]
+    missing: Array
+    """It counts the missing values of each numeric feature, and then of each other feature."""
+
+    def __init__(self, shard: FileShard, layout: Layout, job: Job, cache: ShardCache | None = None) -> None:
+        self.shard = shard
+        self._job = job
+        label = layout.with_role("label")
+        self.labels = ShardLabels(label, layout.notation) if label else None
+        shard.was_cached = False
+        if cache and layout.file_format.is_worth_caching:
+            self._load_through_cache(layout, cache)
+        else:
+            self._parse(layout)
+
+    @property
+    def tally(self) -> RowCounts:  # former name
+        return self.row_counts
+
+    def read(self, first_rows: Array, for_the_last_time: bool = False) -> Iterator[RawBlock]:
+        """Yield the blocks. `first_rows` has, for each split of the job, the rows in all splits before it."""
+        split_ends = np.cumsum(self.kept_by_split)
+        split_starts = split_ends - self.kept_by_split
+        split_numbers = [split.number for split in self.shard.splits]
+        shift_of_split = first_rows[split_numbers] - split_starts
+        blocks = self._blocks.drain() if for_the_last_time else self._blocks
+        rows_done = 0
+        for numbers, label_numbers, label_codes, weights, keys, packed_others in blocks:
+            rows = len(label_codes)
+            rows_in_shard = np.arange(rows_done, rows_done + rows)
+            split_of_row = np.searchsorted(split_ends, rows_in_shard, "right")
+            row_numbers = rows_in_shard + shift_of_split[split_of_row]
+            row_weights = weights[0] if len(weights) else np.ones(rows, numbers.dtype)
+            split_keys = keys[0] if len(keys) else row_numbers
+            features = Features(numbers, _unpack(packed_others))
+            subsets = self._subsets(split_keys)
+            yield RawBlock(features, label_numbers, label_codes, row_weights, row_numbers, subsets)
+            rows_done += rows
+
+    def _subsets(self, split_keys: Array) -> Array:
+        """Assign rows to subsets. The test rows are the same with and without a validation set."""
+        subsets = np.full(len(split_keys), self.shard.subset)
+        test_share, validation_share = self._job.held_out_shares()
+        held_out_share = test_share + validation_share
+        if self.shard.subset == train_test_split.TRAIN and held_out_share:
+            draws = train_test_split.draws(self._job.seed, split_keys)
+            subsets[draws < held_out_share] = train_test_split.VALIDATION
+            subsets[draws < test_share] = train_test_split.TEST
+        return subsets
+
+    def _load_through_cache(self, layout: Layout, cache: ShardCache) -> None:
+        current_key = partial(cache_key, self.shard.splits, layout, _block_rows(layout), self._job)
+        key = current_key()
+        if key and self._restore(cache.read(key)):
+            self.shard.was_cached = True
+            return
+        self._parse(layout)
+        if key:
+            cache.write(key, self._cache_values(), self._blocks.nbytes, lambda: current_key() == key)
+
+    def _cache_values(self) -> Iterator[Any]:
+        labels = (self.labels.counts, self.labels.codes) if self.labels else None
+        counts = _CachedCounts(
+            row_counts=self.row_counts, kept_by_split=self.kept_by_split, missing=self.missing, labels=labels
+        )
+        yield plain(counts, "a parsed shard")
         yield from map(list, self._blocks)
 
-    def _recall(self, values: Iterator[Any]) -> bool:
+    def _restore(self, values: Iterator[Any]) -> bool:
+        """Take the rows from a cache entry's values. Return False, with nothing changed, on a miss."""
         blocks = self.shard.blocks()
         try:
-            facts = next(values)
+            counts: _CachedCounts = next(values)
             for block in values:
                 blocks.append(*block)
-        except Damaged:
+        except CacheMiss:
             return False
-        self._blocks, (self.tally, self.kept_by_split, self.missing, labels) = blocks, facts
-        if self.labels:
-            self.labels.census, self.labels.codes = labels
+        self._blocks = blocks
+        self.row_counts = counts["row_counts"]
+        self.kept_by_split = counts["kept_by_split"]
+        self.missing = counts["missing"]
+        if self.labels and counts["labels"]:
+            self.labels.counts, self.labels.codes = counts["labels"]
         return True
 
     def _parse(self, layout: Layout) -> None:
@@ -74,68 +155,71 @@ class RawTable:
         regrouper = Regrouper(_block_rows(layout), self._append)
         reader = Reader(self.shard, layout, self._job.input, self._job.model.dtype)
         for batch in reader:
-            count = batch.features.rows
-            labels = self.labels.read(batch) if self.labels else (np.zeros(count), np.zeros(count, np.int8))
-            absent = np.empty((0, count))
-            weights, keys = (absent if each is None else each[None] for each in (batch.weights, batch.keys))
-            regrouper.add(batch.features.numbers, *labels, weights, keys, *batch.features.others)
+            features = batch.features
+            label_numbers, label_codes = self._read_labels(batch)
+            weights = _as_optional_row(batch.weights, features.rows)
+            keys = _as_optional_row(batch.keys, features.rows)
+            regrouper.add(features.numbers, label_numbers, label_codes, weights, keys, *features.others)
         regrouper.flush()
-        self.tally, self.kept_by_split = reader.tally, reader.kept_by_split
+        self.row_counts = reader.row_counts
+        self.kept_by_split = reader.kept_by_split
 
-    def read(self, first_rows: Array, for_the_last_time: bool = False) -> Iterator[RawBlock]:
-        """`first_rows` has, for each split of the job, the number of rows in all the splits before it."""
-        ends = np.cumsum(self.kept_by_split)
-        shifts = first_rows[[split.number for split in self.shard.splits]] - (ends - self.kept_by_split)
-        done = 0
-        for values, label_numbers, label_codes, weights, keys, packed in (
-            self._blocks.drain() if for_the_last_time else self._blocks
-        ):
-            own = np.arange(done, done + len(label_codes))
-            numbers = own + shifts[np.searchsorted(ends, own, "right")]
-            row_weights = weights[0] if len(weights) else np.ones(len(own), values.dtype)
-            features = Features(values, _unpack(packed))
-            row_sides = self._sides(keys[0] if len(keys) else numbers)
-            yield RawBlock(features, label_numbers, label_codes, row_weights, numbers, row_sides)
-            done += len(own)
-
-    def _sides(self, numbers: Array) -> Array:
-        """The test rows are the same with and without a validation set."""
-        row_sides = np.full(len(numbers), self.shard.subset)
-        test, validation = self._job.held_out_shares()
-        if self.shard.subset == train_test_split.TRAIN and test + validation:
-            draws = train_test_split.draws(self._job.seed, numbers)
-            row_sides[draws < test + validation] = train_test_split.VALIDATION
-            row_sides[draws < test] = train_test_split.TEST
-        return row_sides
+    def _read_labels(self, batch: Batch) -> tuple[Array, Array]:
+        if self.labels:
+            return self.labels.read(batch)
+        return np.zeros(batch.features.rows), np.zeros(batch.features.rows, np.int8)
 
     def _append(
-        self, values: Array, numbers: Array, codes: Array, weights: Array, keys: Array, *others: pa.Array
+        self,
+        numbers: Array,
+        label_numbers: Array,
+        label_codes: Array,
+        weights: Array,
+        keys: Array,
+        *others: pa.Array,
     ) -> None:
-        if (absent := np.isnan(values)).any():
-            self.missing[: len(values)] += absent.sum(axis=1)
-        self.missing[len(values) :] += np.array([column.null_count for column in others], np.int64)
-        self._blocks.append(values, numbers, codes, weights, keys, _pack(others))
+        is_missing = np.isnan(numbers)
+        if is_missing.any():
+            self.missing[: len(numbers)] += is_missing.sum(axis=1)
+        self.missing[len(numbers) :] += np.array([column.null_count for column in others], np.int64)
+        self._blocks.append(numbers, label_numbers, label_codes, weights, keys, _pack(others))
 
 
 def _block_rows(layout: Layout) -> int:
-    if layout.format == "libsvm":
-        return min(1 << 14, layout.rows_in(_SPARSE_BLOCK_TEXT_BYTES))
-    return max(1, _BLOCK_CELLS // (len(layout.numeric_features) + 8 * len(layout.other_features)))
+    if layout.is_sparse:
+        return min(_MOST_SPARSE_BLOCK_ROWS, layout.rows_in(_SPARSE_BLOCK_TEXT_BYTES))
+    cells_per_row = len(layout.numeric_features) + _CELLS_PER_TEXT * len(layout.other_features)
+    return max(1, _BLOCK_CELLS // cells_per_row)
+
+
+def _as_optional_row(values: Array | None, length: int) -> Array:
+    """Return a matrix with the values as its one row, or with no row, which takes no memory."""
+    if values is None:
+        return np.empty((0, length))
+    return values[np.newaxis]
 
 
 def _pack(columns: tuple[pa.Array, ...]) -> Array:
-    """Arrow columns as bytes, with each distinct text once."""
+    """Serialize Arrow columns as bytes, with each distinct text once."""
     if not columns:
         return np.empty(0, np.uint8)
-    compact = [column.dictionary_encode() if column.type == pa.string() else column for column in columns]
-    batch, sink = pa.record_batch(compact, names=[""] * len(compact)), pa.BufferOutputStream()
+    batch = pa.record_batch([_encode_text(column) for column in columns], names=[""] * len(columns))
+    sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, batch.schema) as writer:
         writer.write_batch(batch)
     return np.frombuffer(sink.getvalue().to_pybytes(), np.uint8)
 
 
 def _unpack(packed: Array) -> list[pa.Array]:
-    columns = pa.ipc.open_stream(pa.py_buffer(packed)).read_next_batch().columns if len(packed) else []
-    return [
-        column.dictionary_decode() if pa.types.is_dictionary(column.type) else column for column in columns
-    ]
+    if not len(packed):
+        return []
+    batch = pa.ipc.open_stream(pa.py_buffer(packed)).read_next_batch()
+    return [_decode_text(column) for column in batch.columns]
+
+
+def _encode_text(column: pa.Array) -> pa.Array:
+    return column.dictionary_encode() if column.type == pa.string() else column
+
+
+def _decode_text(column: pa.Array) -> pa.Array:
+    return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column

@@ -1,4 +1,4 @@
-/* Reads plain delimited text straight into a float32 matrix, in one pass and without the GIL.
+/* The scanner reads plain delimited text straight into a float32 matrix, in one pass and without the GIL.
  * It gives up on a chunk with anything unusual in it, so it never has to say what is wrong. */
 #define Py_LIMITED_API 0x030B0000
 #define PY_SSIZE_T_CLEAN
@@ -18,12 +18,12 @@ typedef const unsigned char *cursor;
 struct scan {
     cursor text, end;      /* a zero byte follows the end */
     const int32_t *slots;  /* per column: its row of `numbers`; -1 to pass over it; -2 - n for text column n */
-    size_t width, room;    /* columns, and the rows that fit */
-    const char *gaps;      /* the spellings of a missing number, each followed by LF */
+    size_t width, capacity; /* columns, and the rows that fit */
+    const char *missing;   /* the words for a missing value, each followed by LF */
     unsigned char separator, point;
-    bool ends_cell[256], starts_gap[256];
-    float *numbers;        /* [row of numbers][room] */
-    int32_t *spans;        /* [text column][room][start, end] */
+    bool ends_cell[256], starts_missing[256];
+    float *numbers;        /* [row of numbers][capacity] */
+    int32_t *spans;        /* [text column][capacity][start, end] */
 };
 
 #define TEN_FROM(n) 1e##n##0, 1e##n##1, 1e##n##2, 1e##n##3, 1e##n##4, 1e##n##5, 1e##n##6, 1e##n##7, 1e##n##8, 1e##n##9
@@ -35,7 +35,7 @@ INLINE cursor add_digits(cursor at, uint64_t *number) {
     return at;
 }
 
-/* The float32 nearest to digits * 10^power, or false where float64 arithmetic cannot tell which that is. */
+/* Find the float32 nearest to digits * 10^power. Return false where float64 arithmetic cannot tell which that is. */
 INLINE bool nearest_float(uint64_t digits, int power, float *nearest) {
     if (digits < 1 << 24 && power <= 0 && power > -10) { /* both exact, so the division rounds once */
         *nearest = (float)(int32_t)digits / exact_powers[-power];
@@ -61,7 +61,7 @@ INLINE void store_signed(float size, uint32_t negative, float *value) {
     memcpy(value, &bits, sizeof bits);
 }
 
-/* Where the number ends, or NULL. */
+/* Read a number. Return where it ends, or NULL. */
 INLINE cursor read_number(cursor at, unsigned char point, float *value) {
     const uint32_t negative = *at == '-';
     uint64_t digits = 0;
@@ -101,7 +101,7 @@ INLINE uint64_t eight_bytes(cursor at) {
     return __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? bytes : __builtin_bswap64(bytes);
 }
 
-/* The same for a cell of up to 8 bytes before a separator, which are taken at once: a loop over digits would
+/* Read a number of up to 8 bytes before a separator. They are taken at once: a loop over digits would
  * be mispredicted whenever their count changes. The end is found first, so that the next cell can begin. */
 INLINE cursor read_short_number(cursor at, unsigned char separator, unsigned char point, float *value) {
     const uint64_t marks = eight_bytes(at + 1) ^ EACH_BYTE(separator);
@@ -109,7 +109,8 @@ INLINE cursor read_short_number(cursor at, unsigned char separator, unsigned cha
     if (!separators) return NULL;
     cursor end = at + 1 + (unsigned)__builtin_ctzll(separators) / 8;
     const uint32_t negative = *at == '-';
-    if ((at += negative) == end) return NULL;
+    at += negative;
+    if (at == end) return NULL;
     /* The last digit goes to the highest byte, and zeros come before the first. */
     uint64_t bytes = (eight_bytes(at) ^ EACH_BYTE('0')) << (64 - 8 * (end - at));
     const uint64_t others = ((bytes + EACH_BYTE(0x80 - 10)) | bytes) & EACH_BYTE(0x80);
@@ -125,18 +126,20 @@ INLINE cursor read_short_number(cursor at, unsigned char separator, unsigned cha
     return end;
 }
 
-/* Where the cell ends, or NULL. `first` and `last` get what is inside its quotes. */
+/* Return where the cell ends, or NULL. `first` and `last` get what is inside its quotes. */
 INLINE cursor find_cell(const struct scan *s, cursor at, cursor *first, cursor *last) {
     const bool quoted = *at == '"';
-    *first = at += quoted;
+    at += quoted;
+    *first = at;
     while (!s->ends_cell[*at] || (quoted && *at == s->separator)) at++;
     *last = at;
-    return !quoted ? at : *at == '"' ? at + 1 : NULL;
+    if (!quoted) return at;
+    return *at == '"' ? at + 1 : NULL;
 }
 
-static bool read_odd_number(const struct scan *s, cursor first, cursor last, float *value) {
-    for (const char *gap = s->gaps, *gap_end; (gap_end = strchr(gap, '\n')); gap = gap_end + 1)
-        if (gap_end - gap == last - first && !memcmp(gap, first, (size_t)(last - first))) {
+static bool read_padded_or_missing(const struct scan *s, cursor first, cursor last, float *value) {
+    for (const char *word = s->missing, *word_end; (word_end = strchr(word, '\n')); word = word_end + 1)
+        if (word_end - word == last - first && !memcmp(word, first, (size_t)(last - first))) {
             *value = NAN;
             return true;
         }
@@ -145,31 +148,32 @@ static bool read_odd_number(const struct scan *s, cursor first, cursor last, flo
     return read_number(first, s->point, value) == last;
 }
 
-/* The rows, or -1. */
+/* Return the count of rows, or -1 if the text has anything unusual. */
 static Py_ssize_t scan_rows(const struct scan *restrict s) {
-    const size_t width = s->width, room = s->room;
+    const size_t width = s->width, capacity = s->capacity;
     const unsigned char separator = s->separator, point = s->point;
     cursor last_short = s->end - s->text > 8 ? s->end - 8 : s->text;
     size_t row = 0;
     for (cursor at = s->text;; row++) {
         while (*at == '\n' || *at == '\r') at++;
         if (at == s->end) return (Py_ssize_t)row;
-        if (row == room) return -1;
+        if (row == capacity) return -1;
         bool has_content = false;
         for (size_t column = 0;; at++) {
             const int32_t slot = s->slots[column];
-            float *value = s->numbers + (slot < 0 ? 0 : (size_t)slot * room + row);
+            float *value = s->numbers + (slot < 0 ? 0 : (size_t)slot * capacity + row);
             cursor first, last, end;
-            if (slot >= 0 && !s->starts_gap[*at] && at < last_short &&
+            if (slot >= 0 && !s->starts_missing[*at] && at < last_short &&
                 ((end = read_short_number(at, separator, point, value)) ||
                  ((end = read_number(at, point, value)) && s->ends_cell[*end]))) {
                 has_content = true;
             } else {
                 if (!(end = find_cell(s, at, &first, &last))) return -1;
-                if (slot >= 0 && !read_odd_number(s, first, last, value)) return -1;
+                if (slot >= 0 && !read_padded_or_missing(s, first, last, value)) return -1;
                 if (slot < -1) {
-                    int32_t *span = s->spans + 2 * ((size_t)(-2 - slot) * room + row);
-                    span[0] = (int32_t)(first - s->text), span[1] = (int32_t)(last - s->text);
+                    int32_t *span = s->spans + 2 * ((size_t)(-2 - slot) * capacity + row);
+                    span[0] = (int32_t)(first - s->text);
+                    span[1] = (int32_t)(last - s->text);
                 }
                 for (; !has_content && first < last; first++) has_content = *first > ' ' && *first != separator;
             }
@@ -181,11 +185,11 @@ static Py_ssize_t scan_rows(const struct scan *restrict s) {
     }
 }
 
-static const char *misfit(const struct scan *s, const Py_buffer *numbers, const Py_buffer *spans) {
-    if (!s->width || s->end - s->text > INT32_MAX || s->room > INT32_MAX) return "no columns, or too much text";
+static const char *check_buffers(const struct scan *s, const Py_buffer *numbers, const Py_buffer *spans) {
+    if (!s->width || s->end - s->text > INT32_MAX || s->capacity > INT32_MAX) return "no columns, or too much text";
     for (size_t column = 0; column < s->width; column++) {
-        const int64_t slot = s->slots[column], room = (int64_t)s->room;
-        if ((slot + 1) * room > numbers->len / 4 || (-1 - slot) * room > spans->len / 8)
+        const int64_t slot = s->slots[column], capacity = (int64_t)s->capacity;
+        if ((slot + 1) * capacity > numbers->len / 4 || (-1 - slot) * capacity > spans->len / 8)
             return "a column has no room";
     }
     return NULL;
@@ -194,23 +198,29 @@ static const char *misfit(const struct scan *s, const Py_buffer *numbers, const 
 static PyObject *scan(PyObject *module, PyObject *args) {
     PyObject *text;
     Py_buffer slots, numbers, spans;
-    Py_ssize_t room, rows = -1;
+    Py_ssize_t capacity, rows = -1;
     struct scan s = {0};
-    if (!PyArg_ParseTuple(args, "Sccyy*nw*w*", &text, &s.separator, &s.point, &s.gaps, &slots, &room, &numbers, &spans))
+    if (!PyArg_ParseTuple(args, "Sccyy*nw*w*", &text, &s.separator, &s.point, &s.missing, &slots, &capacity, &numbers, &spans))
         return NULL;
-    s.text = (cursor)PyBytes_AsString(text), s.end = s.text + PyBytes_Size(text);
-    s.slots = slots.buf, s.width = (size_t)slots.len / sizeof *s.slots, s.room = (size_t)room;
-    s.numbers = numbers.buf, s.spans = spans.buf;
+    s.text = (cursor)PyBytes_AsString(text);
+    s.end = s.text + PyBytes_Size(text);
+    s.slots = slots.buf;
+    s.width = (size_t)slots.len / sizeof *s.slots;
+    s.capacity = (size_t)capacity;
+    s.numbers = numbers.buf;
+    s.spans = spans.buf;
     s.ends_cell[s.separator] = s.ends_cell['\n'] = s.ends_cell['\r'] = s.ends_cell['"'] = s.ends_cell[0] = true;
-    for (const char *gap = s.gaps, *gap_end; (gap_end = strchr(gap, '\n')); gap = gap_end + 1)
-        s.starts_gap[(unsigned char)*gap] = true;
-    const char *problem = misfit(&s, &numbers, &spans);
+    for (const char *word = s.missing, *word_end; (word_end = strchr(word, '\n')); word = word_end + 1)
+        s.starts_missing[(unsigned char)*word] = true;
+    const char *problem = check_buffers(&s, &numbers, &spans);
     if (!problem) {
         Py_BEGIN_ALLOW_THREADS
         rows = scan_rows(&s);
         Py_END_ALLOW_THREADS
     }
-    PyBuffer_Release(&slots), PyBuffer_Release(&numbers), PyBuffer_Release(&spans);
+    PyBuffer_Release(&slots);
+    PyBuffer_Release(&numbers);
+    PyBuffer_Release(&spans);
     return problem ? PyErr_Format(PyExc_ValueError, "%s", problem) : PyLong_FromSsize_t(rows);
 }
 
@@ -227,8 +237,8 @@ static PyObject *count_lines(PyObject *module, PyObject *bytes) {
 }
 
 static PyMethodDef methods[] = {
-    {"scan", scan, METH_VARARGS, "Fills in the numbers and the text's spans; returns the rows, or -1."},
-    {"count_lines", count_lines, METH_O, "The lines that end with LF or with the text."},
+    {"scan", scan, METH_VARARGS, "Fill in the numbers and the spans of text. Return the count of rows, or -1."},
+    {"count_lines", count_lines, METH_O, "Count the lines that end with LF or with the text."},
     {NULL, NULL, 0, NULL},
 };
 

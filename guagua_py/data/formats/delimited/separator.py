@@ -1,4 +1,4 @@
-"""What separates the cells of a line, and how that is found."""
+"""A separator cuts a line into cells. This module also finds the one that a file uses."""
 
 import csv
 import re
@@ -6,46 +6,51 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
-from guagua_py.data.cells.text import Notation
-from guagua_py.data.files.lines import MAX_LINE_BYTES
+from guagua_py.data.cells.numbers_and_missing import Notation
+from guagua_py.data.files.lines import MAX_LINE_BYTES, Place
+from guagua_py.data.rows.batch import Problem
 
 SEPARATORS = ("\x01", "\t", ";", "|", ",", "||", "::", "~", "^", " ")
-UNCLOSED_QUOTE = (
-    "a quote is not closed on this line; close it, or set input.multiline=true if cells hold line breaks"
-)
 
-_STAND_IN = "\x1f"
+_SUBSTITUTE = "\x1f"
+_ROWS_TO_SCORE = 10
 
 csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
 
 
 @dataclass(frozen=True)
 class Separator:
-    """One space stands for any run of spaces and tabs."""
+    """A separator is any text. One space stands for any run of spaces and tabs."""
 
     text: str
 
     @property
     def character(self) -> str:
-        """What separates the cells after `normalise`."""
-        return self.text if len(self.text) == 1 and self.text.isascii() and self.text != " " else _STAND_IN
+        """This character separates the cells after `normalize`."""
+        is_plain = len(self.text) == 1 and self.text.isascii() and self.text != " "
+        return self.text if is_plain else _SUBSTITUTE
 
-    def normalise(self, lines: bytes) -> bytes:
-        """Parsers split on one ASCII character, so other separators are replaced, except inside quotes."""
+    def normalize(self, lines: bytes) -> bytes:
+        """Replace the separator outside quotes by `character`: parsers split on one ASCII character."""
         if self.character == self.text:
             return lines
-        stand_in, pattern = _STAND_IN.encode(), re.escape(self.text.encode())
-        if self.text == " ":
-            lines, pattern = b"\n".join([*(line.strip() for line in lines.splitlines()), b""]), rb"[ \t]+"
+        substitute = _SUBSTITUTE.encode()
+        is_whitespace = self.text == " "
+        if is_whitespace:
+            stripped = [line.strip() for line in lines.splitlines()]
+            lines = b"\n".join([*stripped, b""])
+        pattern = rb"[ \t]+" if is_whitespace else re.escape(self.text.encode())
         if b'"' in lines:
-            return re.sub(rb'("[^"\r\n]*")|' + pattern, lambda match: match[1] or stand_in, lines)
-        if self.text == " " and (b"  " in lines or b"\t" in lines):
-            return re.sub(pattern, stand_in, lines)
-        return lines.replace(self.text.encode(), stand_in)
+            return re.sub(rb'("[^"\r\n]*")|' + pattern, lambda match: match[1] or substitute, lines)
+        if is_whitespace and (b"  " in lines or b"\t" in lines):
+            return re.sub(pattern, substitute, lines)
+        return lines.replace(self.text.encode(), substitute)
 
-    def quotes_close(self, normalised_line: bytes) -> bool:
-        return b'"' not in normalised_line or bool(self._closed_line.fullmatch(normalised_line))
+    def quotes_close(self, normalized_line: bytes) -> bool:
+        """Return whether every quoted cell ends on this line."""
+        return b'"' not in normalized_line or bool(self._closed_line.fullmatch(normalized_line))
 
     @cached_property
     def _closed_line(self) -> re.Pattern[bytes]:
@@ -54,28 +59,48 @@ class Separator:
         return re.compile(cell + b"(?:" + mark + cell + b")*+")
 
     def cells(self, line: bytes) -> list[str]:
-        row = next(csv.reader([self.normalise(line).decode()], delimiter=self.character), [])
-        return [cell.strip().strip('"').strip() for cell in row]
+        """Cut one line into cells, without the spaces and quotes around them."""
+        reader = csv.reader([self.normalize(line).decode()], delimiter=self.character)
+        return [cell.strip().strip('"').strip() for cell in next(reader, [])]
+
+
+def unclosed_quote(place: Place) -> Problem:
+    """Describe a line for which `quotes_close` is False."""
+    remedy = "close it, or set input.multiline=true if cells hold line breaks"
+    return Problem(place, "a quote is not closed on this line", remedy)
 
 
 def usual_width(rows: Sequence[Sequence[str]]) -> int:
+    """Return the most common count of cells, and of two such the larger."""
     counts = Counter(map(len, rows))
     return max(counts, key=lambda width: (counts[width], width))
 
 
-def find_separator(texts: Sequence[bytes], notation: Notation) -> Separator:
-    """The one that cuts most rows equally, and into the most numbers."""
+class _Score(NamedTuple):
+    """A separator is compared with others by these fields, in this order."""
 
-    def merit(separator: Separator) -> tuple[bool, bool, bool, int, int]:
-        rows = [separator.cells(text) for text in texts]
-        width = usual_width(rows)
-        regular = [cells for cells in rows if len(cells) == width]
-        cells = [cell for row in regular[-10:] for cell in row]
-        numbers = sum(map(notation.is_number, cells)) * len(regular) // len(regular[-10:])
-        # Spaces also stand within words and dates, so they win only where all else is a number.
-        is_likely = separator.text != " " or sum(map(notation.is_word, cells)) * 4 < len(cells)
-        return width > 1, len(regular) * 2 >= len(rows), is_likely, numbers, -cells.count("")
+    makes_columns: bool
+    cuts_most_rows_equally: bool
+    is_plausible: bool
+    number_count: int
+    minus_empty_count: int
 
-    present = [Separator(mark) for mark in SEPARATORS if any(mark.encode() in text for text in texts)]
-    merits = {separator: merit(separator) for separator in present}
-    return max((each for each in present if merits[each][0]), key=merits.__getitem__, default=Separator(","))
+
+def find_separator(lines: Sequence[bytes], notation: Notation) -> Separator:
+    """Return the separator that cuts most lines equally, and into the most numbers."""
+    present = [Separator(text) for text in SEPARATORS if any(text.encode() in line for line in lines)]
+    scores = {separator: _score(separator, lines, notation) for separator in present}
+    candidates = [separator for separator in present if scores[separator].makes_columns]
+    return max(candidates, key=scores.__getitem__, default=Separator(","))
+
+
+def _score(separator: Separator, lines: Sequence[bytes], notation: Notation) -> _Score:
+    rows = [separator.cells(line) for line in lines]
+    width = usual_width(rows)
+    regular_rows = [cells for cells in rows if len(cells) == width]
+    last_rows = regular_rows[-_ROWS_TO_SCORE:]
+    cells = [cell for row in last_rows for cell in row]
+    number_count = sum(map(notation.is_number, cells)) * len(regular_rows) // len(last_rows)
+    # Spaces also stand within words and dates, so they win only where nearly all else is a number.
+    is_plausible = separator.text != " " or sum(map(notation.is_word, cells)) * 4 < len(cells)
+    return _Score(width > 1, len(regular_rows) * 2 >= len(rows), is_plausible, number_count, -cells.count(""))

@@ -1,0 +1,16 @@
+"""Hive partitions are folders such as dt=2026-01-01, whose names give a value to all the rows below."""
+
+import re
+from urllib.parse import unquote
+
+_PARTITION_FOLDER = re.compile(r"/([^\W\d]\w*)=([^/]*)(?=/)")
+_NULL = "__HIVE_DEFAULT_PARTITION__"
+
+
+def partition_values(uri: str) -> dict[str, str | None]:
+    """Return the partition columns of a file, by name. None is a missing value."""
+    return {name: _decode(value) for name, value in _PARTITION_FOLDER.findall(uri)}
+
+
+def _decode(value: str) -> str | None:
+    return None if value == _NULL else unquote(value)

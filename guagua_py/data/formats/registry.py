@@ -1,0 +1,44 @@
+"""This module lists the file formats, and detects which one a file is in.
+
+To add a format, write a subclass of `Format` in a file of its own, list it in `FORMATS`, and add its name
+to the choices of `input.format` in `config/job.py`.
+"""
+
+from guagua_py.data.files import compression
+from guagua_py.data.files.input_files import InputFile
+from guagua_py.data.formats.base import Format
+from guagua_py.data.formats.delimited.format import DelimitedFormat
+from guagua_py.data.formats.libsvm import LibsvmFormat
+from guagua_py.data.formats.parquet import ParquetFormat
+from guagua_py.errors import DataError
+
+FORMATS: tuple[type[Format], ...] = (
+    ParquetFormat,
+    LibsvmFormat,
+    DelimitedFormat,  # it takes any text, so it comes last
+)
+
+_HADOOP_SIGNATURES = (b"ORC\0", b"ORC\n", b"ORC\x11", b"Obj\x01", b"SEQ\x06")
+
+
+def find_format(name: str, file: InputFile) -> type[Format]:
+    """Return the format that `input.format` names, or for `auto` the one that `file` is in."""
+    if name == "auto":
+        return _detect(file)
+    return next(file_format for file_format in FORMATS if file_format.name == name)
+
+
+def _detect(file: InputFile) -> type[Format]:
+    first_bytes = file.first_bytes()
+    for file_format in FORMATS:
+        if first_bytes.startswith(file_format.signatures) or file.uri.lower().endswith(
+            file_format.extensions
+        ):
+            return file_format
+    if first_bytes.startswith(_HADOOP_SIGNATURES):
+        raise DataError(
+            f"{file.name} is an ORC, Avro or sequence file, which is not read; export it as Parquet or CSV"
+        )
+    if not file.compression and first_bytes.startswith(compression.SIGNATURES):
+        raise DataError(f"{file.name} is compressed; end its name in .gz, .bz2 or .zst to say how")
+    return next(file_format for file_format in FORMATS if file_format.recognises_text(file))

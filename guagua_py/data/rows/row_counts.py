@@ -1,0 +1,78 @@
+"""A reader counts what became of each row, so that none is dropped silently."""
+
+import logging
+from typing import TypedDict
+
+from guagua_py.data.files.lines import Place, PlaceRecord, format_places
+from guagua_py.data.rows.batch import MAX_EXAMPLES, Batch
+
+log = logging.getLogger(__name__)
+
+
+class SkippedRow(TypedDict):
+    """A skipped row is reported by its place and what is wrong with it."""
+
+    place: PlaceRecord
+    fault: str
+
+
+class RowCounts(TypedDict):
+    """The counts are plain values, so they can be cached and sent to the master."""
+
+    kept: int
+    filtered: int
+    """`input.where` left out this many rows."""
+    skipped: int
+    """This many rows were bad."""
+    title_lines: int
+    blank: int
+    """This many rows held only separators."""
+    zeroed: int
+    """`input.gaps=zero` filled in this many cells."""
+    problems: list[SkippedRow]
+    """These are the first few of the skipped rows."""
+
+
+def empty_row_counts() -> RowCounts:
+    return RowCounts(kept=0, filtered=0, skipped=0, title_lines=0, blank=0, zeroed=0, problems=[])
+
+
+def count_batch(counts: RowCounts, batch: Batch) -> None:
+    """Add a batch to the counts, in place."""
+    counts["kept"] += batch.features.rows
+    counts["filtered"] += batch.filtered
+    counts["skipped"] += batch.skipped
+    counts["zeroed"] += batch.zeroed
+    examples_wanted = MAX_EXAMPLES - len(counts["problems"])
+    for problem in batch.problems[:examples_wanted]:
+        counts["problems"].append(SkippedRow(place=problem.place.as_value(), fault=problem.fault))
+
+
+def merge_row_counts(left: RowCounts, right: RowCounts) -> RowCounts:
+    problems = left["problems"] + right["problems"]
+    return RowCounts(
+        kept=left["kept"] + right["kept"],
+        filtered=left["filtered"] + right["filtered"],
+        skipped=left["skipped"] + right["skipped"],
+        title_lines=left["title_lines"] + right["title_lines"],
+        blank=left["blank"] + right["blank"],
+        zeroed=left["zeroed"] + right["zeroed"],
+        problems=problems[:MAX_EXAMPLES],
+    )
+
+
+def rows_read(counts: RowCounts) -> int:
+    """Return the count of all rows, whatever became of them."""
+    return counts["kept"] + counts["skipped"] + counts["filtered"]
+
+
+def report_skipped(counts: RowCounts) -> list[str]:
+    """Warn of the skipped rows, and return the first few, each as its place and its fault."""
+    rows = counts["problems"]
+    places = format_places(Place.from_value(row["place"]) for row in rows)
+    examples = [f"{place}: {row['fault']}" for place, row in zip(places, rows, strict=True)]
+    if counts["zeroed"]:
+        log.warning(f"{counts['zeroed']:,} cells hold no number, and count as 0")
+    if examples:
+        log.warning(f"skipped {counts['skipped']:,} bad rows; the first is {examples[0]}")
+    return examples
