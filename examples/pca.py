@@ -1,15 +1,23 @@
-"""The leading principal components of a table, by power iteration."""
+"""Power iteration finds the leading principal components of a table."""
+
+from dataclasses import dataclass
 
 import numpy as np
 
 import guagua_py as gg
 
 
+@dataclass(frozen=True)
+class Params:
+    components: int = 2
+
+
 class PCA(gg.TableProgram):
     labelled = False
+    declared_params = Params
 
     def start(self, context):
-        shape = (self.columns.input_count, context.settings.params.get("components", 2))
+        shape = (self.columns.input_count, self.params.components)
         return {"axes": np.linalg.qr(context.random.normal(size=shape))[0]}
 
     def compute(self, data, state, context):

@@ -1,4 +1,4 @@
-"""A master/worker framework for iterative learning."""
+"""guagua-py is a master/worker framework for iterative learning."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -6,22 +6,31 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from guagua_py import testing
     from guagua_py.api import Result, run
+    from guagua_py.data.stats.column_stats import ColumnStats
+    from guagua_py.data.table.feature_rows import FeatureRows
     from guagua_py.errors import ConfigError, DataError, GuaguaError, JobError
     from guagua_py.learn.optimizers.chain import Rule, RuleContext
-    from guagua_py.models.loading import ProgramModel, load_model
+    from guagua_py.models.loading import load_model
     from guagua_py.models.network import Model
+    from guagua_py.models.predictor import Predictor
+    from guagua_py.models.program_model import ProgramModel
     from guagua_py.program import Interceptor, MasterContext, Program, RecordProgram, Shard, WorkerContext
-    from guagua_py.tabular.table_program import Dataset, TableProgram
+    from guagua_py.tabular.dataset import Dataset, TrainingRows
+    from guagua_py.tabular.supervised_program import SupervisedProgram
+    from guagua_py.tabular.table_program import TableProgram
 
 __all__ = [
+    "ColumnStats",
     "ConfigError",
     "DataError",
     "Dataset",
+    "FeatureRows",
     "GuaguaError",
     "Interceptor",
     "JobError",
     "MasterContext",
     "Model",
+    "Predictor",
     "Program",
     "ProgramModel",
     "RecordProgram",
@@ -29,32 +38,39 @@ __all__ = [
     "Rule",
     "RuleContext",
     "Shard",
+    "SupervisedProgram",
     "TableProgram",
+    "TrainingRows",
     "WorkerContext",
     "load_model",
     "run",
     "testing",
 ]
 
-# Imported on first use: every process of every job pays for what this module loads.
-_MODULES = (
-    "errors",
-    "program",
-    "learn.optimizers.chain",
-    "data.files.shard",
-    "tabular.table_program",
-    "models.loading",
-    "api",
-)
+# Each name is imported on first use, because every process of every job pays for what this module loads.
+_NAMES_BY_MODULE = {
+    "api": ["Result", "run"],
+    "data.stats.column_stats": ["ColumnStats"],
+    "data.table.feature_rows": ["FeatureRows"],
+    "errors": ["ConfigError", "DataError", "GuaguaError", "JobError"],
+    "learn.optimizers.chain": ["Rule", "RuleContext"],
+    "models.loading": ["load_model"],
+    "models.network": ["Model"],
+    "models.predictor": ["Predictor"],
+    "models.program_model": ["ProgramModel"],
+    "program": ["Interceptor", "MasterContext", "Program", "RecordProgram", "Shard", "WorkerContext"],
+    "tabular.dataset": ["Dataset", "TrainingRows"],
+    "tabular.supervised_program": ["SupervisedProgram"],
+    "tabular.table_program": ["TableProgram"],
+}
 
 
 def __getattr__(name: str) -> Any:
     if name == "testing":
         return importlib.import_module(f"{__name__}.testing")
-    if name in __all__:
-        for module in _MODULES:
-            if hasattr(loaded := importlib.import_module(f"{__name__}.{module}"), name):
-                return getattr(loaded, name)
+    for module, names in _NAMES_BY_MODULE.items():
+        if name in names:
+            return getattr(importlib.import_module(f"{__name__}.{module}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

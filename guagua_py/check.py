@@ -1,9 +1,8 @@
-"""What a job would do, from its settings and a sample of its input."""
+"""`guagua check` forecasts what a job would do, from its settings and a sample of its input."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Any
 
 import numpy as np
 
@@ -12,9 +11,12 @@ from guagua_py.data.columns.layout import Layout
 from guagua_py.data.files.shard import FileShard
 from guagua_py.data.files.splits import ShardPlan, Split
 from guagua_py.data.rows.reader import Reader, rows_read
-from guagua_py.data.stats import column_stats
+from guagua_py.data.stats import table_stats
+from guagua_py.data.stats.column_stats import stats_by_column
 from guagua_py.data.table import labels
 from guagua_py.data.table.blocks import BlockStorage
+from guagua_py.data.table.descriptions import ColumnDescription, describe_columns
+from guagua_py.data.table.encoders.fitting import fit_encoding
 from guagua_py.data.table.train_test_split import TRAIN
 from guagua_py.errors import DataError
 from guagua_py.launch.local import worker_count
@@ -26,13 +28,14 @@ from guagua_py.runtime.worker.shard_store import budget_bytes
 from guagua_py.tabular.table_program import TableProgram
 
 _USUAL_COMPRESSION = 3
-_SAMPLED_SPLITS, _BATCHES_PER_SPLIT = 12, 3
+_SAMPLED_SPLITS = 12
+_BATCHES_PER_SPLIT = 3
 
 
 @dataclass(frozen=True)
 class TableForecast:
     layout: Layout
-    columns: list[dict[str, Any]]
+    columns: list[ColumnDescription]
     sampled_rows: int
     rows: int
     row_memory_bytes: int
@@ -45,52 +48,72 @@ class Forecast:
     shards: list[ShardPlan]
     workers: int
     budget_bytes: int
-    """Of all workers together."""
+    """The budget is that of all workers together."""
     table: TableForecast | None
-    rule: str | None
+    optimizer: str | None
+
+
+@dataclass
+class _SampledRows:
+    stats: table_stats.TableStats | None
+    labels: labels.Census
+    kept: int = 0
+    read: int = 0
 
 
 def forecast(job: Job) -> Forecast:
     program = create_program(job)
-    shards, workers = plan_job(program, job), worker_count(job)
+    shards = plan_job(program, job)
+    workers = worker_count(job)
     splits = sorted((split for shard in shards for split in shard.splits), key=lambda split: split.number)
     table = _table_forecast(program.layout, splits, job) if isinstance(program, TableProgram) else None
-    rule = program.rule_name if isinstance(program, NeuralNetwork) else None
-    return Forecast(shards, workers, budget_bytes(job, workers) * workers, table, rule)
+    optimizer = program.optimizer_name if isinstance(program, NeuralNetwork) else None
+    return Forecast(shards, workers, budget_bytes(job, workers) * workers, table, optimizer)
 
 
 def _table_forecast(layout: Layout, splits: Sequence[Split], job: Job) -> TableForecast:
-    label = layout.with_role("label")
-    measures, census, kept, read = None, labels.empty_census(), 0, 0
-    for split in _spread([split for split in splits if split.file.subset == TRAIN], layout):
-        seen = label and labels.ShardLabels(label, layout.notation)
-        reader = Reader(
-            FileShard(ShardPlan(0, (split,)), BlockStorage(0)), layout, job.input, job.model.dtype
-        )
-        for batch in islice(reader, _BATCHES_PER_SPLIT):
-            if seen:
-                seen.read(batch)
-            measures = column_stats.merge(measures, column_stats.measure(batch.features, layout), job.input)
-        census = labels.merge_census(census, seen.census) if seen else census
-        kept += reader.tally["kept"]
-        read += rows_read(reader.tally)
-    if measures is None:
+    sample = _sample_rows(layout, splits, job)
+    if sample.stats is None:
         raise DataError("the sample has no rows; check input.where, and that there are rows below the header")
-    findings = column_stats.conclude(measures, layout, job.input)
+    stats = stats_by_column(sample.stats, layout)
+    encoding = fit_encoding(stats, layout, job.input.max_categories)
+    columns = describe_columns(stats, encoding)
+    label = layout.with_role("label")
     if label:
-        findings.descriptions[layout.columns.index(label)]["values"] = labels.describe(census)
+        columns[layout.columns.index(label)]["values"] = labels.describe(sample.labels)
 
     text_bytes = sum(split.size * (_USUAL_COMPRESSION if split.file.compression else 1) for split in splits)
-    rows = round(text_bytes / layout.row_bytes * kept / read)
-    inputs = len(findings.encoding["mean"]) + sum(
-        len(column) + 1 for column in findings.encoding["categories"]
+    rows = round(text_bytes / layout.row_bytes * sample.kept / sample.read)
+    row_bytes = (encoding.input_count + 2) * np.dtype(job.model.dtype).itemsize  # with target and weight
+    memory_bytes = text_bytes if layout.is_sparse else rows * row_bytes
+    notices = list(layout.notices)
+    if slow_kernel := kernels.why_only_numpy():
+        notices.append(slow_kernel)
+    kernel = "numpy" if layout.is_sparse else kernels.choose(job.model.dtype).name
+    return TableForecast(
+        layout, columns, sample.kept, rows, memory_bytes * job.input.record_scale, kernel, notices
     )
-    is_sparse = layout.format == "libsvm"
-    memory = text_bytes if is_sparse else rows * (inputs + 2) * np.dtype(job.model.dtype).itemsize
-    memory *= job.input.record_scale
-    notices = [*layout.notices, *filter(None, [kernels.why_only_numpy()])]
-    kernel = "numpy" if is_sparse else kernels.choose(job.model.dtype).name
-    return TableForecast(layout, findings.descriptions, kept, rows, memory, kernel, notices)
+
+
+def _sample_rows(layout: Layout, splits: Sequence[Split], job: Job) -> _SampledRows:
+    sample = _SampledRows(None, labels.empty_census())
+    label = layout.with_role("label")
+    for split in _spread([split for split in splits if split.file.subset == TRAIN], layout):
+        shard_labels = labels.ShardLabels(label, layout.notation) if label else None
+        shard = FileShard(ShardPlan(0, (split,)), BlockStorage(0))
+        reader = Reader(shard, layout, job.input, job.model.dtype)
+        for batch in islice(reader, _BATCHES_PER_SPLIT):
+            if shard_labels:
+                shard_labels.read(batch)
+            stats = table_stats.measure(batch.features, layout)
+            if sample.stats:
+                stats = table_stats.merge(sample.stats, stats, job.input.max_categories)
+            sample.stats = stats
+        if shard_labels:
+            sample.labels = labels.merge_census(sample.labels, shard_labels.census)
+        sample.kept += reader.tally["kept"]
+        sample.read += rows_read(reader.tally)
+    return sample
 
 
 def _spread(splits: list[Split], layout: Layout) -> list[Split]:

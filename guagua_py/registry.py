@@ -1,19 +1,17 @@
-"""From the keys that name code (a program, interceptors, rules) to that code."""
+"""The registry knows the built-in programs by name, and loads the code that a job's keys name."""
 
 import importlib
 import inspect
-import logging
 import os
 import runpy
 import sys
 from collections.abc import Mapping
-from dataclasses import fields
-from functools import cache
 from typing import Any, TypeVar
 
 import cloudpickle
 
-from guagua_py.config.job import InputSettings, Job
+from guagua_py.config.declared import check_settings, typed_params
+from guagua_py.config.job import Job
 from guagua_py.errors import ConfigError, explain, listing, suggestion
 from guagua_py.program import Interceptor, Program
 
@@ -25,94 +23,109 @@ BUILT_IN = {
     "sum": "guagua_py.programs.sum:Sum",
 }
 
-_FOR_ANY_LINES = (
-    "paths",
-    "test_paths",
-    "validation_paths",
-    "encoding",
-    "multiline",
-    "shard_bytes",
-    "combine_files",
-)
-_FOR_TABLES = [f"input.{field.name}" for field in fields(InputSettings) if field.name not in _FOR_ANY_LINES]
-
-log = logging.getLogger(__name__)
-
-Made = TypeVar("Made")
+Instance = TypeVar("Instance")
 
 
 def create_program(job: Job, given: Mapping[str, Any] | None = None) -> Program:
-    """The job's program, with all other code that the job names. `given` holds code that is at hand."""
-    members_of = cache(_members)
-
-    def find(key: str, name: str) -> Any:
-        if given and name in given:
-            return given[name]
-        source, colon, member = (BUILT_IN.get(name, name) if key == "program" else name).rpartition(":")
-        if not colon and key == "program":
-            advice = suggestion(name, BUILT_IN) or f"; use {listing(BUILT_IN)}, module:Class or file.py:Class"
-            raise ConfigError(f"unknown program {name!r}{advice}")
-        if not colon:
-            raise ConfigError(f"{key} has {name!r}; write module:Name or file.py:Name")
-        try:
-            members = members_of(source)
-        except (FileNotFoundError, ModuleNotFoundError) as error:
-            raise ConfigError(f"{key}: cannot load {source}: {error}") from None
-        except Exception as error:
-            raise ConfigError(f"{key}: cannot load {source}: {explain(error)}") from error
-        if member not in members:
-            raise ConfigError(f"{key}: {source} has no {member}{suggestion(member, members)}")
-        return members[member]
-
-    program = _create("program", find("program", job.program), Program)  # type: ignore[type-abstract]
-    if not program.reads_tables and (unused := job.changed(*_FOR_TABLES)):
-        log.warning(
-            f"{type(program).__name__} reads plain lines, so {listing(unused)} has no effect "
-            "unless its own code sees to that"
-        )
-    for side in ("master", "worker"):
-        key, attribute = f"interceptors.{side}", f"{side}_interceptors"
-        listed = [*getattr(program, attribute), *(find(key, name) for name in job.value(key))]
-        setattr(program, attribute, [_create(key, each, Interceptor) for each in listed])
-    program.named_code = {name: find("update.processors", name) for name in job.update.processors}
+    """Create the job's program, with all other code that the job names. `given` holds code by its name."""
+    loader = _CodeLoader(given or {})
+    program = loader.program(job.program)
+    for key in ("interceptors.master", "interceptors.worker"):
+        attribute = f"{key.partition('.')[2]}_interceptors"
+        named = [loader.find(key, name) for name in job.value(key)]
+        listed = [*getattr(program, attribute), *named]
+        setattr(program, attribute, [_instance_of(Interceptor, each, key) for each in listed])
+    named_code = {name: loader.find("update.processors", name) for name in job.update.processors}
     if ":" in job.update.rule:
-        program.named_code[job.update.rule] = find("update.rule", job.update.rule)
+        named_code[job.update.rule] = loader.find("update.rule", job.update.rule)
+    program.named_code = named_code
+    check_settings(program, job)
+    _set_params(program, job)
+    return program
+
+
+def create_scoring_program(job: Job, given: Mapping[str, Any] | None = None) -> Program:
+    """Create the program that predicts with a saved model. The job's settings were checked in training."""
+    program = _CodeLoader(given or {}).program(job.program)
+    program.job = job
+    _set_params(program, job)
     return program
 
 
 def name_of(code: Any) -> str:
-    """The name that finds this class or function again."""
+    """Return the name that finds this class or function again."""
     named = code if hasattr(code, "__qualname__") else type(code)
-    if named.__module__ == "<run_path>" and "<run_path>" in sys.modules:
+    source = named.__module__
+    if source == "<run_path>" and source in sys.modules:
         raise ConfigError('it runs a job when it is loaded; put that under if __name__ == "__main__"')
-    script = getattr(sys.modules["__main__"], "__file__", None) if named.__module__ == "__main__" else None
-    return f"{os.path.abspath(script) if script else named.__module__}:{named.__qualname__}"
+    script = getattr(sys.modules["__main__"], "__file__", None)
+    if source == "__main__" and script:
+        source = os.path.abspath(script)
+    return f"{source}:{named.__qualname__}"
 
 
-def _members(source: str) -> dict[str, Any]:
+class _CodeLoader:
+    """A file that several keys name is run once."""
+
+    def __init__(self, given: Mapping[str, Any]) -> None:
+        self._given = given
+        self._members: dict[str, dict[str, Any]] = {}
+
+    def program(self, name: str) -> Program:
+        if ":" not in name and name not in BUILT_IN and name not in self._given:
+            advice = suggestion(name, BUILT_IN) or f"; use {listing(BUILT_IN)}, module:Class or file.py:Class"
+            raise ConfigError(f"unknown program {name!r}{advice}")
+        found = self.find("program", BUILT_IN.get(name, name))
+        return _instance_of(Program, found, "program")  # type: ignore[type-abstract]
+
+    def find(self, key: str, name: str) -> Any:
+        if name in self._given:
+            return self._given[name]
+        source, colon, member = name.rpartition(":")
+        if not colon:
+            raise ConfigError(f"{key} has {name!r}; write module:Name or file.py:Name")
+        if source not in self._members:
+            try:
+                self._members[source] = _load_members(source)
+            except (FileNotFoundError, ModuleNotFoundError) as error:
+                raise ConfigError(f"{key}: cannot load {source}: {error}") from None
+            except Exception as error:
+                raise ConfigError(f"{key}: cannot load {source}: {explain(error)}") from error
+        members = self._members[source]
+        if member not in members:
+            raise ConfigError(f"{key}: {source} has no {member}{suggestion(member, members)}")
+        return members[member]
+
+
+def _set_params(program: Program, job: Job) -> None:
+    if program.declared_params is not None:
+        program.params = typed_params(program.declared_params, job.params)
+
+
+def _load_members(source: str) -> dict[str, Any]:
     if not source.endswith(".py"):
         return vars(importlib.import_module(source))
     # A file's classes belong to no importable module, so they travel to the workers by value.
-    folder, before = os.path.dirname(os.path.abspath(source)), set(sys.modules)
+    folder = os.path.dirname(os.path.abspath(source))
+    modules_before = set(sys.modules)
     sys.path.insert(0, folder)
     try:
         return runpy.run_path(source)
     finally:
         sys.path.remove(folder)
-        for name in set(sys.modules) - before:  # and so do the modules beside it
+        for name in set(sys.modules) - modules_before:  # and so do the modules beside it
             if getattr(sys.modules[name], "__file__", None) == os.path.join(folder, f"{name}.py"):
                 cloudpickle.register_pickle_by_value(sys.modules[name])
 
 
-def _create(key: str, found: Any, kind: type[Made]) -> Made:
+def _instance_of(kind: type[Instance], found: Any, key: str) -> Instance:
     if isinstance(found, kind):
         return found
     if not (isinstance(found, type) and issubclass(found, kind)):
         raise ConfigError(f"{key}: {found!r} is not a subclass of guagua_py.{kind.__name__}")
     if inspect.isabstract(found):
-        raise ConfigError(
-            f"{key}: {found.__name__} lacks {listing(sorted(vars(found)['__abstractmethods__']))}"
-        )
+        absent = sorted(vars(found)["__abstractmethods__"])
+        raise ConfigError(f"{key}: {found.__name__} lacks {listing(absent)}")
     try:
         return found()
     except Exception as error:

@@ -23,6 +23,7 @@ def saved(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 def test_workers_write_parts_that_hold_the_single_files_lines(saved, tmp_path):
     arguments = ("predict", saved, "-i", saved / "new.csv", "--id", "account", "--id", "2")
     guagua(*arguments, "-o", tmp_path / "one.csv")
@@ -43,6 +44,7 @@ def test_carried_cells_and_names_that_look_like_formulas_stay_text(saved, tmp_pa
     assert pd.read_csv(tmp_path / "out.csv")["'@note"].tolist() == ["'=1+1", "-5", 'a,"b"', "<script>"]
 
 
+@pytest.mark.slow
 def test_evaluate_agrees_with_scikit_learn_on_workers(saved):
     arguments = ("evaluate", saved, "-i", saved / "new.csv")
     found = json.loads(guagua(*arguments, "--json", "--workers", 2, "-Dinput.shard_bytes=10KB").stdout)
@@ -66,6 +68,7 @@ def test_evaluate_names_an_absent_label_column_and_an_unknown_label(saved, tmp_p
             )
 
 
+@pytest.mark.slow
 def test_scores_that_crowd_near_zero_are_looked_into_in_more_rounds(tmp_path):
     random = np.random.default_rng(0)
     y = (random.random(400_000) < 0.3).astype(int)

@@ -1,23 +1,19 @@
-"""This is the command `check`."""
+"""The command `check` shows what a job would do."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from guagua_py.cli import exits
 from guagua_py.cli.options import job_options, read_job, workers_option
 
-if TYPE_CHECKING:
-    pass
-
 
 @click.command()
 @job_options
 @workers_option
-def check(**options: Any) -> None:
-    """Show the resolved job, its columns, shards and memory need, without training.
+@click.option("--all", "all_keys", is_flag=True, help="Show every key, not just those that you changed.")
+def check(all_keys: bool, **options: Any) -> None:
+    """Show a job's columns, settings, shards and memory need, without training.
 
     `guagua check jar …` prints the native job that one of Guagua's command lines means.
     """
@@ -26,4 +22,4 @@ def check(**options: Any) -> None:
 
     exits.show_logs()
     job = read_job(**options)
-    click.echo(forecast_text(job, forecast(job)))
+    click.echo(forecast_text(job, forecast(job), all_keys))

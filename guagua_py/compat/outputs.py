@@ -17,6 +17,7 @@ from guagua_py.data.files.shard import FileShard
 from guagua_py.data.files.splits import plan_shards
 from guagua_py.data.rows.reader import Reader
 from guagua_py.data.table.blocks import BlockStorage
+from guagua_py.data.table.feature_rows import FeatureRows
 from guagua_py.models.exports.encog import java_number, to_encog
 from guagua_py.models.loading import load_model
 from guagua_py.program import Interceptor, MasterContext
@@ -48,7 +49,7 @@ class WeightList(Interceptor):
 
 class Centroids(Interceptor):
     def after_job(self, value: Any, context: MasterContext) -> None:
-        centres = _saved_model(context.settings).predictor.in_own_units(value["centres"])
+        centres = _saved_model(context.settings).scoring_program.in_own_units(value["centres"])
         lines = "".join(map(_java_list, centres.tolist()))
         write_anywhere(context.settings.params["kmeans.centriods.output"], lines.encode())
 
@@ -65,7 +66,7 @@ class TaggedRows(Interceptor):
         for plan in plan_shards(files, settings.shard_bytes, combine_files=settings.combine_files):
             with tempfile.NamedTemporaryFile("w") as file:
                 for batch in Reader(FileShard(plan, BlockStorage(0)), layout, settings, "float64"):
-                    features = batch.features.as_type(model.dtype)
+                    features = FeatureRows(model.schema, batch.features.as_type(model.dtype))
                     clusters = model.prediction_columns(features)["prediction"].tolist()
                     for row, cluster in zip(batch.features.numbers.T.tolist(), clusters, strict=True):
                         print(*map(java_number, row), cluster, sep=settings.separator, file=file)

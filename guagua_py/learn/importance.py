@@ -1,33 +1,38 @@
-"""Permutation importance: how much worse the model does when one column's values are shuffled."""
+"""Permutation importance is how much a model's error rises when one column's values are shuffled."""
+
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
 from guagua_py.arrays import Array
-from guagua_py.data.table.schema import Schema
-from guagua_py.learn.kernels import Kernel
-from guagua_py.learn.network.architecture import Network, to_tiles
 
-_MOST_ROWS, _FEWEST_ROWS = 4096, 256
-_MOST_MULTIPLICATIONS = 2e9
+_MAX_ROWS = 4096
+_MIN_ROWS = 256
+_MAX_MULTIPLICATIONS = 2e9
 
 
-def affordable_rows(schema: Schema, network: Network) -> int:
-    """None at all for a model so wide that it would hold up the job."""
-    rows = min(_MOST_ROWS, int(_MOST_MULTIPLICATIONS / (len(schema.spans) * network.weight_count)))
-    return rows if rows >= _FEWEST_ROWS and schema.sparse_scale is None else 0
+def affordable_rows(columns: int, multiplications_per_row: int) -> int:
+    """Return how many rows to shuffle. It is 0 for a model so wide that it would hold up the job."""
+    rows = min(_MAX_ROWS, int(_MAX_MULTIPLICATIONS / (columns * multiplications_per_row)))
+    return rows if rows >= _MIN_ROWS else 0
 
 
-def importance(
-    schema: Schema, network: Network, weights: Array, kernel: Kernel, rows: Array, seed: int
+def shuffled_order(rows: int, seed: int) -> Array:
+    return np.random.Generator(np.random.PCG64(seed)).permutation(rows)
+
+
+def loss_rises(
+    block: Array, shuffled: Array, spans: Mapping[str, slice], loss_of: Callable[[Array], float]
 ) -> dict[str, float]:
-    """The rise in the error, largest first. `rows` holds inputs, target and weight, as (columns, rows)."""
-    order = np.random.Generator(np.random.PCG64(seed)).permutation(rows.shape[1])
-    tiles = to_tiles(rows)
-    unshuffled = kernel.run(network, weights, tiles)
+    """Return each column's rise in the loss, the largest first.
+
+    Both blocks have the inputs on axis 1, and `spans` says which inputs each column has.
+    """
+    baseline = loss_of(block)
     rises = {}
-    for name, span in schema.spans.items():
-        tiles[:, span] = to_tiles(rows[span].take(order, axis=1))
-        rise = (kernel.run(network, weights, tiles) - unshuffled) / float(rows[-1].sum())
-        rises[name] = network.error(rise) * schema.target_scale**2
-        tiles[:, span] = to_tiles(rows[span])
+    for name, span in spans.items():
+        original = block[:, span].copy()
+        block[:, span] = shuffled[:, span]
+        rises[name] = loss_of(block) - baseline
+        block[:, span] = original
     return dict(sorted(rises.items(), key=lambda item: -item[1]))

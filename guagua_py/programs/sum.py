@@ -1,4 +1,4 @@
-"""Adds up a number per line: the smallest whole program, and Guagua's own first example."""
+"""The program `sum` adds up a number per line. It is Guagua's own first example."""
 
 import re
 
@@ -16,7 +16,8 @@ class Sum(RecordProgram):
         return [0]
 
     def load_record(self, data: list[float], record: str, shard: Shard) -> None:
-        if not (number := _NUMBER.fullmatch(record.strip())):
+        number = _NUMBER.fullmatch(record.strip())
+        if not number:
             raise DataError(
                 f"{shard.place}: {quoted(record)} is not a number; sum takes one per line, and no header"
             )

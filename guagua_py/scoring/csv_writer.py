@@ -1,4 +1,4 @@
-"""Predictions as CSV that a spreadsheet takes for data alone."""
+"""Predictions are written as CSV that a spreadsheet takes for data alone."""
 
 import codecs
 import csv
@@ -15,26 +15,28 @@ _NUMBERS = Notation(".,", ())
 
 
 def write_part(folder: Path, shard: FileShard, batches: Iterator[list[tuple[str, Array]]]) -> int:
-    """Each batch is a list of named columns. Returns the rows written; without any, there is no file."""
-    if (first := next(batches, None)) is None:
+    """Write batches of named columns, and return the number of rows. Without any, there is no file."""
+    first = next(batches, None)
+    if first is None:
         return 0
     rows = 0
     with whole_file(folder / f"part-{shard.index:06}.csv") as file:
         writer = csv.writer(codecs.getwriter("utf-8")(file), lineterminator="\n")
-        writer.writerow([_inert(name) for name, _ in first])
+        writer.writerow([_as_text(name) for name, _ in first])
         for batch in itertools.chain([first], batches):
-            writer.writerows(zip(*(_cells(column) for _, column in batch), strict=True))
-            rows += len(batch[0][1])
+            columns = [_cells(column) for _, column in batch]
+            writer.writerows(zip(*columns, strict=True))
+            rows += len(columns[0])
     return rows
 
 
 def _cells(column: Array) -> list[str]:
     if column.dtype.kind == "f":
         return [f"{value:.9g}" for value in column.tolist()]
-    return [_inert(str(value)) for value in column.tolist()]
+    return [_as_text(str(value)) for value in column.tolist()]
 
 
-def _inert(text: str) -> str:
+def _as_text(text: str) -> str:
     """A spreadsheet would run text like =1+1 as a formula."""
     is_formula = len(text) > 1 and text[0] in "=+-@" and not _NUMBERS.is_number(text)
     return f"'{text}" if is_formula else text

@@ -1,8 +1,8 @@
-"""Loads a table, and in two rounds decides its task and how each column is encoded."""
+"""The survey decides a table's task and how each column is encoded, in two rounds over the loaded rows."""
 
 import logging
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 
@@ -12,188 +12,181 @@ from guagua_py.data.columns.column import Role
 from guagua_py.data.columns.layout import Layout, training_layout
 from guagua_py.data.columns.matching import matching_layout
 from guagua_py.data.files.input_files import InputFile
-from guagua_py.data.rows.reader import merge_tallies, report_skipped, rows_read
-from guagua_py.data.stats import column_stats, moments
-from guagua_py.data.stats.column_stats import Findings
-from guagua_py.data.table import labels, train_test_split
+from guagua_py.data.rows.reader import Tally, merge_tallies, report_skipped, rows_read
+from guagua_py.data.stats import moments, table_stats
+from guagua_py.data.stats.column_stats import stats_by_column
+from guagua_py.data.table import labels
 from guagua_py.data.table.cache import ShardCache
-from guagua_py.data.table.raw_table import RawBlock, RawTable
+from guagua_py.data.table.descriptions import ColumnDescription, describe_columns
+from guagua_py.data.table.encoders.fitting import FittedEncoding, fit_encoding
+from guagua_py.data.table.encoders.zscore import scale_for
+from guagua_py.data.table.raw_table import RawTable
 from guagua_py.data.table.schema import Schema
+from guagua_py.data.table.train_test_split import NAMES, TEST, TRAIN, VALIDATION
 from guagua_py.errors import ConfigError, DataError, listing, quoted
 from guagua_py.program import MasterContext, Program, WorkerContext
 from guagua_py.tabular import warm_start
+from guagua_py.tabular.row_plan import PlannedBlock, RowPlan, planned_blocks
 
 log = logging.getLogger(__name__)
+
+
+class InputFacts(TypedDict):
+    """Every program on a table has these entries in summary.json."""
+
+    rows: dict[str, int]
+    title_lines: int
+    skipped_rows: list[str]
+    zeroed_cells: int
+    label: NotRequired[str]
+    missing: NotRequired[dict[str, int]]
+
+
+class SurveyResult(TypedDict):
+    """It becomes `Program.schema`. Checkpoints hold all of it, and models the keys without an underscore."""
+
+    columns: dict[str, Any]
+    _plan: RowPlan
+    _facts: InputFacts
+    _descriptions: list[ColumnDescription]
+    _stats: NotRequired[table_stats.TableStats]
+
+
+class RowCounts(TypedDict):
+    """The first round counts rows and labels."""
+
+    splits: list[list[int]]
+    """Each split has its number and its rows here."""
+    training_rows: int
+    tally: Tally
+    missing: Array
+    labels: labels.Census
+    held_out_labels: labels.Census
+
+
+class Measurements(TypedDict):
+    """The second round measures the training rows."""
+
+    features: table_stats.TableStats
+    target: moments.Moments
+    rows_by_class: Array
+    rows_by_subset: Array
+    sampled_rows: int
+    weighted_rows: int
 
 
 class TableSurvey(Program):
     job: Job
 
     labelled = True
-    """Whether `input.label` is what the program learns; if not, a column that it names is left out."""
+    """If this is false, the program learns no label, and a column that `input.label` names is left out."""
 
-    _only_classes = False
+    needs_classes = False
+    """If this is true, a label of whole numbers is taken as classes, and never as a quantity."""
+
+    needs_column_stats = False
+    """If this is true, the survey also measures quantiles and counts by label, for `column_stats`."""
+
     _inherited: Schema | None = None
-    """The encoding of the model that training starts from."""
 
     def configure(self, files: Sequence[InputFile]) -> None:
         if sum(self.job.held_out_shares()) >= 1:
             raise ConfigError("input.test_fraction and input.validation_fraction leave no row for training")
-        by_side = [
-            [file for file in files if file.subset == side] for side in range(len(train_test_split.NAMES))
-        ]
-        self.layout = layout = training_layout(by_side[train_test_split.TRAIN], self.job, self.labelled)
+        training_files = [file for file in files if file.subset == TRAIN]
+        self.layout = training_layout(training_files, self.job, self.labelled)
         self._cache = ShardCache(self.job.cache) if self.job.cache.enabled else None
-        roles: tuple[Role, ...] = ("feature", "label", "weight")
-        self._layouts: list[Layout] = [layout] + [
-            matching_layout(own, self.job.input, layout.columns, layout.named, roles) if own else layout
-            for own in by_side[1:]
-        ]
+        self._layouts = {TRAIN: self.layout}
+        for subset in (VALIDATION, TEST):
+            held_out_files = [file for file in files if file.subset == subset]
+            if held_out_files:
+                self._layouts[subset] = self._held_out_layout(held_out_files)
 
     def load(self, shard: Any) -> RawTable:
         return RawTable(shard, self._layouts[shard.subset], self.job, self._cache)
 
-    def survey(self, context: MasterContext) -> dict[str, Any]:
-        layout, label = self.layout, self.layout.with_role("label")
-        for notice in dict.fromkeys(notice for each in self._layouts for notice in each.notices):
+    def survey(self, context: MasterContext) -> Any:
+        notices = [notice for layout in self._layouts.values() for notice in layout.notices]
+        for notice in dict.fromkeys(notices):
             log.warning(notice)
-        counted = context.round(self._count_rows, combine=self._merge_counts)
-        tally, skipped_rows = counted["tally"], report_skipped(counted["tally"])
-        if not counted["training_rows"]:
-            why = f": {tally['filtered']:,} fail input.where, and {tally['skipped']:,} are bad"
-            raise DataError(
-                "the input has no rows"
-                + (why if tally["filtered"] or tally["skipped"] else " below its header")
-            )
-        task = self._decide_task(counted)
+        counts: RowCounts = context.round(self._count_rows, combine=self._merge_counts)
+        skipped_rows = report_skipped(counts["tally"])
+        _refuse_no_rows(counts)
+        task = self._decide_task(counts)
 
-        # A row's side depends on its number, so the columns can be measured only after the count.
-        plan: dict[str, Any] = {
-            "first_rows": np.cumsum([0, *(rows for _, rows in sorted(counted["splits"]))]),
+        # A row's subset depends on its number, so the columns can be measured only after the count.
+        rows_by_split = [rows for _, rows in sorted(counts["splits"])]
+        plan: RowPlan = {
+            "first_rows": np.cumsum([0, *rows_by_split]),
             "classes": task.classes,
-            "shares": self._sample_shares(task, counted["labels"]),
+            "shares": self._sample_shares(task, counts["labels"]),
         }
-        measured = context.round(self._measure_columns, plan, self._merge_measures)
-        rows = {"read": rows_read(tally), **self._count_sides(measured, task)}
-        rows |= {key: tally[key] for key in ("skipped", "filtered")}
-        findings = column_stats.conclude(measured["features"], layout, self.job.input)
-        facts = {"rows": rows, "title_lines": tally["title_lines"], "skipped_rows": skipped_rows}
-        facts["zeroed_cells"] = tally["zeroed"]
+        measured: Measurements = context.round(self._measure_columns, plan, self._merge_measurements)
+        plan["target_mean"] = measured["target"]["mean"][0]
+        self._check_subsets(measured, task)
+        stats = stats_by_column(measured["features"], self.layout)
+        encoding = fit_encoding(stats, self.layout, self.job.input.max_categories)
+        schema = self._schema_from(encoding, task, measured["target"])
+
+        facts = _input_facts(counts["tally"], measured, skipped_rows)
+        descriptions = describe_columns(stats, encoding)
+        label = self.layout.with_role("label")
         if label:
             facts["label"] = label.name
-            findings.descriptions[layout.columns.index(label)] |= {
-                "kind": task.name,
-                "values": labels.describe(counted["labels"]),
-            }
-        schema = self._schema_from(findings, task, measured["target"])
+            of_the_label = descriptions[self.layout.columns.index(label)]
+            of_the_label["kind"] = task.name
+            of_the_label["values"] = labels.describe(counts["labels"])
+        rows = facts["rows"]
         log.info(
             f"{rows['train']:,} train and {rows['test']:,} test rows; {task.name} {listing(task.classes)}"
         )
-        facts["missing"] = self._report_missing(counted["missing"], schema)
-        plan["target_mean"] = measured["target"]["mean"][0]
-        return {
+        facts["missing"] = self._report_missing(counts["missing"], schema)
+        result: SurveyResult = {
             "columns": schema.as_value(),
             "_plan": plan,
             "_facts": facts,
-            "_descriptions": findings.descriptions,
+            "_descriptions": descriptions,
         }
+        if self.needs_column_stats:
+            result["_stats"] = measured["features"]
+        return result
 
-    def _before_finish(self, state: Any, context: MasterContext) -> dict[str, Any]:
-        return dict(self.schema["_facts"])
+    def _held_out_layout(self, files: Sequence[InputFile]) -> Layout:
+        roles: tuple[Role, ...] = ("feature", "label", "weight")
+        return matching_layout(files, self.job.input, self.layout.columns, self.layout.named, roles)
 
-    def _count_rows(self, table: RawTable, message: None, context: WorkerContext) -> dict[str, Any]:
-        trains = table.shard.subset == train_test_split.TRAIN
-        censuses = {"labels": labels.empty_census(), "held_out_labels": labels.empty_census()}
-        if table.labels:
-            censuses["labels" if trains else "held_out_labels"] = table.labels.census
+    def _count_rows(self, table: RawTable, message: None, context: WorkerContext) -> RowCounts:
         splits = zip(table.shard.splits, table.kept_by_split, strict=True)
+        is_training = table.shard.subset == TRAIN
+        seen = table.labels.census if table.labels else labels.empty_census()
         return {
             "splits": [[split.number, rows] for split, rows in splits],
-            "training_rows": table.tally["kept"] * trains,
+            "training_rows": table.tally["kept"] if is_training else 0,
             "tally": table.tally,
             "missing": table.missing,
-            **censuses,
+            "labels": seen if is_training else labels.empty_census(),
+            "held_out_labels": labels.empty_census() if is_training else seen,
         }
 
-    def _merge_counts(self, left: dict[str, Any], right: dict[str, Any]) -> dict[str, Any]:
+    def _merge_counts(self, left: RowCounts, right: RowCounts) -> RowCounts:
         return {
-            **{key: left[key] + right[key] for key in ("splits", "training_rows", "missing")},
-            **{key: labels.merge_census(left[key], right[key]) for key in ("labels", "held_out_labels")},
+            "splits": left["splits"] + right["splits"],
+            "training_rows": left["training_rows"] + right["training_rows"],
             "tally": merge_tallies(left["tally"], right["tally"]),
+            "missing": left["missing"] + right["missing"],
+            "labels": labels.merge_census(left["labels"], right["labels"]),
+            "held_out_labels": labels.merge_census(left["held_out_labels"], right["held_out_labels"]),
         }
 
-    def _decide_task(self, counted: dict[str, Any]) -> labels.Task:
-        if not (label := self.layout.with_role("label")):
+    def _decide_task(self, counts: RowCounts) -> labels.Task:
+        label = self.layout.with_role("label")
+        if not label:
             return labels.Task("none", [])
         if self._inherited:
-            task = warm_start.inherited_task(self._inherited, counted["labels"], self.job)
+            task = warm_start.inherited_task(self._inherited, counts["labels"], self.job)
         else:
-            task = labels.decide_task(counted["labels"], label, self.job, self._only_classes)
-        labels.refuse_unseen(counted["held_out_labels"], task)
+            task = labels.decide_task(counts["labels"], label, self.job, self.needs_classes)
+        labels.refuse_unseen(counts["held_out_labels"], task)
         return task
-
-    def _measure_columns(
-        self, table: RawTable, plan: dict[str, Any], context: WorkerContext
-    ) -> dict[str, Any] | None:
-        total = None
-        for rows, targets, shares in self._labelled(table, plan):
-            train, classes = np.flatnonzero(rows.sides == train_test_split.TRAIN), len(plan["classes"])
-            measured = {
-                "features": column_stats.measure(rows.features.take(train), self.layout),
-                "target": moments.measure(rows.label_numbers[None, train]),
-                "classes": np.bincount(targets[train], minlength=classes) if classes else np.zeros(0),
-                "sides": np.bincount(rows.sides, minlength=len(train_test_split.NAMES)),
-                "kept": np.count_nonzero(shares[train]),
-                "weighted": np.count_nonzero(shares[train] * rows.weights[train]),
-            }
-            total = self._merge_measures(total, measured) if total else measured
-        return total
-
-    def _merge_measures(self, left: dict[str, Any], right: dict[str, Any]) -> dict[str, Any]:
-        return {
-            "features": column_stats.merge(left["features"], right["features"], self.job.input),
-            "target": moments.merge(left["target"], right["target"]),
-            **{key: left[key] + right[key] for key in ("classes", "sides", "kept", "weighted")},
-        }
-
-    def _count_sides(self, measured: dict[str, Any], task: labels.Task) -> dict[str, int]:
-        train, validation, test = measured["sides"].tolist()
-        if not measured["weighted"]:
-            raise DataError(
-                "no row with a weight is left for training; lower input.test_fraction, or raise input.sample"
-            )
-        if self.job.stop.is_early and not validation:
-            raise ConfigError(
-                "early stopping has no validation row to look at; "
-                "raise input.validation_fraction, or set input.validation_paths"
-            )
-        for name in (
-            []
-            if self._inherited or self.job.input.classes
-            else np.array(task.classes)[measured["classes"] == 0].tolist()
-        ):
-            log.warning(f"the label {quoted(name)} is never seen in training: its rows are all held out")
-        return {
-            "train": measured["kept"],
-            **({"validation": validation} if validation else {}),
-            "test": test,
-            "sampled_out": train - measured["kept"],
-        }
-
-    def _labelled(
-        self, table: RawTable, plan: dict[str, Any], for_the_last_time: bool = False
-    ) -> Iterator[tuple[RawBlock, Array, Array]]:
-        """With each row's target, and the share at which it was sampled: zero if it was not."""
-        for rows in table.read(plan["first_rows"], for_the_last_time):
-            targets, shares = rows.label_numbers, np.ones(len(rows.numbers))
-            if table.labels and plan["classes"]:
-                targets = table.labels.class_numbers(rows.label_numbers, rows.label_codes, plan["classes"])
-            if plan["shares"] is not None:
-                shares = np.where(rows.sides == train_test_split.TRAIN, plan["shares"][targets], 1)
-                shares *= (
-                    train_test_split.draws(self.job.seed, rows.numbers, train_test_split.SAMPLE) < shares
-                )
-            yield rows, targets, shares
 
     def _sample_shares(self, task: labels.Task, census: labels.Census) -> Array | None:
         wanted = self.job.input.sample
@@ -203,46 +196,132 @@ class TableSurvey(Program):
             raise ConfigError(f"input.sample thins the rows of a class, but the task is {task.name}")
         if not isinstance(wanted, dict):
             seen = census["words"] | census["numbers"]
-            wanted = {max(task.classes, key=lambda name: seen[name]["rows"] if name in seen else 0): wanted}
+            commonest = max(task.classes, key=lambda name: seen[name]["rows"] if name in seen else 0)
+            wanted = {commonest: wanted}
         shares = np.ones(len(task.classes))
         for name, share in wanted.items():
             shares[labels.class_named(name, "input.sample", task.classes)] = share
         return shares
 
-    def _schema_from(self, findings: Findings, task: labels.Task, target: moments.Moments) -> Schema:
+    def _measure_columns(self, table: RawTable, plan: RowPlan, context: WorkerContext) -> Measurements | None:
+        total = None
+        for planned in planned_blocks(table, plan, self.job.seed):
+            measured = self._measure_block(planned, len(plan["classes"]))
+            total = self._merge_measurements(total, measured) if total else measured
+        return total
+
+    def _measure_block(self, planned: PlannedBlock, class_count: int) -> Measurements:
+        block, targets, shares = planned
+        train = np.flatnonzero(block.sides == TRAIN)
+        features = block.features.take(train)
+        classes = targets[train] if class_count else np.zeros(len(train), np.intp)
+        stats = table_stats.measure(features, self.layout)
+        if self.needs_column_stats:
+            stats["distributions"] = table_stats.measure_distributions(
+                features, self.layout, classes, class_count or 1
+            )
+        return {
+            "features": stats,
+            "target": moments.measure(block.label_numbers[None, train]),
+            "rows_by_class": np.bincount(classes, minlength=class_count or 1),
+            "rows_by_subset": np.bincount(block.sides, minlength=len(NAMES)),
+            "sampled_rows": int(np.count_nonzero(shares[train])),
+            "weighted_rows": int(np.count_nonzero(shares[train] * block.weights[train])),
+        }
+
+    def _merge_measurements(self, left: Measurements, right: Measurements) -> Measurements:
+        return {
+            "features": table_stats.merge(left["features"], right["features"], self.job.input.max_categories),
+            "target": moments.merge(left["target"], right["target"]),
+            "rows_by_class": left["rows_by_class"] + right["rows_by_class"],
+            "rows_by_subset": left["rows_by_subset"] + right["rows_by_subset"],
+            "sampled_rows": left["sampled_rows"] + right["sampled_rows"],
+            "weighted_rows": left["weighted_rows"] + right["weighted_rows"],
+        }
+
+    def _check_subsets(self, measured: Measurements, task: labels.Task) -> None:
+        if not measured["weighted_rows"]:
+            raise DataError(
+                "no row with a weight is left for training; lower input.test_fraction, or raise input.sample"
+            )
+        if self.job.stop.is_early and not measured["rows_by_subset"][VALIDATION]:
+            raise ConfigError(
+                "early stopping has no validation row to look at; "
+                "raise input.validation_fraction, or set input.validation_paths"
+            )
+        if self._inherited or self.job.input.classes:
+            return
+        for name, rows in zip(task.classes, measured["rows_by_class"], strict=False):
+            if not rows:
+                log.warning(f"the label {quoted(name)} is never seen in training: its rows are all held out")
+
+    def _schema_from(self, encoding: FittedEncoding, task: labels.Task, target: moments.Moments) -> Schema:
         settings = self.job.input
         if self._inherited:
-            return warm_start.inherited_schema(self._inherited, self.layout, findings.columns, self.job)
-        for column in findings.columns:
+            return warm_start.inherited_schema(self._inherited, self.layout, encoding.columns, self.job)
+        for column in encoding.columns:
             if column.note:
                 log.warning(f"{column} is left out: {column.note}")
-        mean, scale = moments.centre_and_scale(target)
+        if not encoding.input_count:
+            raise DataError("no column is left as a feature; guagua check shows how each is understood")
+        (mean,), (deviation,) = moments.means_and_deviations(target)
         scales_target = task.name == "regression" and settings.standardize
-        schema = Schema(
-            columns=findings.columns,
+        return Schema(
+            columns=encoding.columns,
             named=self.layout.named,
             missing_words=list(settings.missing),
             standardized=settings.standardize,
+            mean=encoding.mean,
+            scale=encoding.scale,
+            categories=encoding.category_spellings,
+            sparse_scale=encoding.sparse_scale,
             task=task.name,
             classes=task.classes,
             label_map=settings.label_map,
             gaps=settings.gaps,
-            target_mean=float(mean[0]) if scales_target else 0.0,
-            target_scale=float(scale[0]) if scales_target else 1.0,
-            **findings.encoding,
+            target_mean=float(mean) if scales_target else 0.0,
+            target_scale=scale_for(float(deviation)) if scales_target else 1.0,
         )
-        if not schema.input_count:
-            raise DataError("no column is left as a feature; guagua check shows how each is understood")
-        return schema
 
     def _report_missing(self, counts: Array, schema: Schema) -> dict[str, int]:
-        features = zip(
-            self.layout.numeric_features + self.layout.other_features, counts.tolist(), strict=True
-        )
-        missing = {column.name: count for column, count in features if count and column.name in schema.spans}
+        features = self.layout.numeric_features + self.layout.other_features
+        missing = {
+            column.name: count
+            for column, count in zip(features, counts.tolist(), strict=True)
+            if count and column.name in schema.spans
+        }
         if missing:
-            log.warning(
-                "missing values were filled in: "
-                + listing(f"{n:,} in {quoted(name)}" for name, n in missing.items())
-            )
+            where = listing(f"{count:,} in {quoted(name)}" for name, count in missing.items())
+            log.warning(f"missing values were filled in: {where}")
         return missing
+
+
+def _refuse_no_rows(counts: RowCounts) -> None:
+    if counts["training_rows"]:
+        return
+    filtered = counts["tally"]["filtered"]
+    skipped = counts["tally"]["skipped"]
+    if filtered or skipped:
+        raise DataError(f"the input has no rows: {filtered:,} fail input.where, and {skipped:,} are bad")
+    raise DataError("the input has no rows below its header")
+
+
+def _input_facts(tally: Tally, measured: Measurements, skipped_rows: list[str]) -> InputFacts:
+    train, validation, test = measured["rows_by_subset"].tolist()
+    rows = {
+        "read": rows_read(tally),
+        "train": measured["sampled_rows"],
+        "validation": validation,
+        "test": test,
+        "sampled_out": train - measured["sampled_rows"],
+        "skipped": tally["skipped"],
+        "filtered": tally["filtered"],
+    }
+    if not validation:
+        del rows["validation"]
+    return {
+        "rows": rows,
+        "title_lines": tally["title_lines"],
+        "skipped_rows": skipped_rows,
+        "zeroed_cells": tally["zeroed"],
+    }

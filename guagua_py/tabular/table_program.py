@@ -1,132 +1,122 @@
-"""The base of programs on tables: typed rows in train, validation and test sets that spill to disk."""
+"""`TableProgram` is the base of programs whose input is a table."""
 
-import logging
-from collections.abc import Callable, Iterator
-from functools import cached_property, partial
-from typing import Any, NamedTuple
-
-import numpy as np
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
 
 from guagua_py.arrays import Array
-from guagua_py.data.files.shard import EmptyShard, FileShard
-from guagua_py.data.rows.batch import Features
-from guagua_py.data.rows.regroup import Regrouper
-from guagua_py.data.table import train_test_split
-from guagua_py.data.table.blocks import Block, BlockList
-from guagua_py.data.table.raw_table import RawTable
+from guagua_py.data.stats.column_stats import ColumnStats, stats_by_column
 from guagua_py.data.table.schema import Schema
+from guagua_py.errors import ConfigError
 from guagua_py.learn.kernels import Kernel
-from guagua_py.tabular.survey import TableSurvey
+from guagua_py.models.predictor import Predictor
+from guagua_py.models.report.details import DETAILS_VERSION, Details, save_details
+from guagua_py.program import MasterContext
+from guagua_py.tabular.dataset import Dataset, Pack, TrainingRows, Unpack
+from guagua_py.tabular.dataset_builder import DatasetBuilder
+from guagua_py.tabular.survey import SurveyResult, TableSurvey
 
-_BLOCK_CELLS, _SPARSE_BLOCK_ROWS = 1 << 18, 1 << 14
-
-log = logging.getLogger(__name__)
-
-Pack = Callable[[int, Features, Array, Array], Block]
-"""(side, features, targets, row weights) -> a block to keep"""
-
-
-class Rows(NamedTuple):
-    inputs: Any
-    """Of shape (rows, inputs); for LIBSVM input, SciPy's CSR array."""
-    targets: Array
-    """A class's number, or the quantity."""
-    weights: Array
-
-
-class Dataset:
-    """One shard's rows. `train`, `validation` and `test` give them block by block."""
-
-    def __init__(self, shard: FileShard, columns: Schema) -> None:
-        self._shard, self._columns = shard, columns
-        self.stored = [shard.blocks() for _ in train_test_split.NAMES]
-        self.rows = [0] * len(train_test_split.NAMES)
-        self.weights = np.zeros(len(train_test_split.NAMES))
-        self.label_mix = np.zeros(len(columns.classes) or 2, np.int64)
-        """Training rows by class, or below and above the mean quantity."""
-
-    @property
-    def train(self) -> Iterator[Rows]:
-        return self._read(train_test_split.TRAIN)
-
-    @property
-    def validation(self) -> Iterator[Rows]:
-        return self._read(train_test_split.VALIDATION)
-
-    @property
-    def test(self) -> Iterator[Rows]:
-        return self._read(train_test_split.TEST)
-
-    def blocks(self) -> BlockList:
-        """A new, empty list that shares the worker's memory budget."""
-        return self._shard.blocks()
-
-    def _read(self, side: int) -> Iterator[Rows]:
-        for *inputs, targets, weights in self.stored[side]:
-            yield Rows(self._columns.as_matrix(*inputs) if inputs[1:] else inputs[0], targets, weights)
+_BLOCK_CELLS = 1 << 18
+_MIN_BLOCK_ROWS = 64
+_SPARSE_BLOCK_ROWS = 1 << 14
 
 
 class TableProgram(TableSurvey):
     """`data` is a `Dataset`, read as the `input.*` keys say. `predict` gets inputs like its blocks'."""
 
+    # A released program may have members with the names of our newer ones. So the hooks here never call
+    # those through `self`.
+
     reads_tables = True
 
     @cached_property
     def columns(self) -> Schema:
-        """Has `input_names`, `input_count`, `task` and `classes`, from `prepare` and `start` onwards."""
+        """It has `input_names`, `input_count`, `task` and `classes`, from `prepare` and `start` onwards."""
         return Schema.from_value(self.schema["columns"])
+
+    @cached_property
+    def row_counts(self) -> Mapping[str, int]:
+        """The whole input's rows are counted as under `rows` in summary.json."""
+        return dict(self.schema["_facts"]["rows"])
+
+    @cached_property
+    def column_stats(self) -> Mapping[str, ColumnStats]:
+        """Each feature has the statistics of its training rows, from `prepare` and `start` onwards."""
+        if "_stats" not in self.schema:
+            raise ConfigError(f"column_stats needs `needs_column_stats = True` on {type(self).__name__}")
+        stats = stats_by_column(self.schema["_stats"], self.layout)
+        return {name: stats[name] for name in self.columns.spans}
+
+    @cached_property
+    def input_is_sparse(self) -> bool:
+        """LIBSVM input is sparse. This is known once `TableProgram.configure` has run."""
+        return self.layout.is_sparse
+
+    def rows_in(self, input_bytes: int) -> int:
+        """Return about how many rows that much of the input holds, as a power of two."""
+        return self.layout.rows_in(input_bytes)
+
+    def inherit_encoding(self, model: Predictor) -> None:
+        """Take an earlier model's encoding and labels, in place of new ones. Call it in `configure`."""
+        if not model.reads_tables:
+            raise ConfigError(f"{model.description} reads plain lines, so it has no encoding to start from")
+        self._inherited = model.schema
 
     def fingerprint(self) -> str:
         return Kernel("numpy").fingerprint
 
-    def prepare(self, data: RawTable, schema: Any) -> Dataset:
-        columns = self.columns
-        if columns.sparse_scale is None:
-            return self._split(
-                data,
-                self._block_rows(),
-                lambda _, features, *rest: (columns.encode_rows(features), *rest),
-            )
-        return self._split(
-            data, _SPARSE_BLOCK_ROWS, lambda _, features, *rest: (*columns.encode_sparse(features), *rest)
-        )
+    def survey(self, context: MasterContext) -> Any:
+        result: SurveyResult = super().survey(context)
+        save_details(details_of(result), context)  # the report of a running job shows the columns
+        return result
 
-    def _block_rows(self) -> int:
-        return max(64, _BLOCK_CELLS // self.columns.input_count)
+    def prepare(self, data: Any, schema: Any) -> Any:
+        pack = _pack_sparse if self.columns.is_sparse else _pack_inputs
+        return TableProgram.build_dataset(self, data, pack)
 
-    def _split(self, table: RawTable, block_rows: int, pack: Pack) -> Dataset:
-        """Gives the raw columns up for blocks of rows, each of one side."""
-        if not table.tally["kept"]:
-            raise EmptyShard
-        plan, dataset = self.schema["_plan"], Dataset(table.shard, self.columns)
+    def build_dataset(
+        self, data: Any, pack: Pack, block_rows: int | None = None, unpack: Unpack | None = None
+    ) -> Dataset:
+        """In `prepare`, turn the loaded rows into a dataset of blocks that `pack` makes.
 
-        def keep(side: int, numbers: Array, targets: Array, weights: Array, *others: Any) -> None:
-            dataset.stored[side].append(*pack(side, Features(numbers, list(others)), targets, weights))
-            dataset.rows[side] += len(weights)
-            dataset.weights[side] += weights.sum(dtype=np.float64)
-            if side == train_test_split.TRAIN:
-                kinds = targets if plan["classes"] else targets > plan["target_mean"]
-                dataset.label_mix += np.bincount(kinds, minlength=len(dataset.label_mix))
+        `unpack` turns a block into (inputs, targets, weights), for `data.train` and the like. Those three
+        need no `unpack`.
+        """
+        if block_rows is None:
+            block_rows = _default_block_rows(self.columns)
+        builder = DatasetBuilder(self.layout, self.columns, self.schema["_plan"], self.job)
+        return builder.build(data, pack, block_rows, unpack)
 
-        groups = [Regrouper(block_rows, partial(keep, side)) for side in range(len(train_test_split.NAMES))]
-        used = self.columns.spans
-        numeric = [n for n, column in enumerate(self.layout.numeric_features) if column.name in used]
-        others = [n for n, column in enumerate(self.layout.other_features) if column.name in used]
-        for rows, targets, shares in self._labelled(table, plan, for_the_last_time=True):
-            numbers = rows.features.numbers
-            features = Features(
-                numbers if len(numeric) == len(numbers) else numbers[numeric],
-                [rows.features.others[n] for n in others],
-            )
-            for side, group in enumerate(groups):
-                chosen = np.flatnonzero((rows.sides == side) & (shares > 0))
-                part = features.take(chosen)
-                weights = (rows.weights[chosen] / shares[chosen]).astype(part.numbers.dtype)
-                for _ in range(self.job.input.record_scale if len(chosen) else 0):
-                    group.add(part.numbers, targets[chosen], weights, *part.others)
-        for group in groups:
-            group.flush()
-        counts = zip(dataset.rows, train_test_split.NAMES, strict=True)
-        told = [f"{rows:,} {name} rows" for rows, name in counts if rows or name != "validation"]
-        log.info(f"shard {table.shard.index}: {', '.join(told)}")
-        return dataset
+    def mean_errors(
+        self, losses: Mapping[str, float], weights: Mapping[str, float]
+    ) -> dict[str, float | None]:
+        """Return `train_error` and the like, from each subset's summed loss and weight."""
+        return {
+            f"{subset}_error": loss / weights[subset] if weights[subset] else None
+            for subset, loss in losses.items()
+            if subset in self.schema["_facts"]["rows"]
+        }
+
+    def _before_finish(self, state: Any, context: MasterContext) -> dict[str, Any]:
+        save_details(
+            details_of(self.schema), context
+        )  # a job that resumed from a copied checkpoint has none yet
+        return dict(self.schema["_facts"])
+
+
+def details_of(result: SurveyResult) -> Details:
+    return {"version": DETAILS_VERSION, "columns": result["_descriptions"]}
+
+
+def _default_block_rows(columns: Schema) -> int:
+    if columns.is_sparse:
+        return _SPARSE_BLOCK_ROWS
+    return max(_MIN_BLOCK_ROWS, _BLOCK_CELLS // columns.input_count)
+
+
+def _pack_inputs(rows: TrainingRows) -> tuple[Array, ...]:
+    return rows.inputs, rows.targets, rows.weights
+
+
+def _pack_sparse(rows: TrainingRows) -> tuple[Array, ...]:
+    return *rows.sparse_inputs, rows.targets, rows.weights

@@ -1,4 +1,4 @@
-"""`model.init`: a model's weights mean something only with its own encoding, so training takes that over."""
+"""A model's weights mean something only with its own encoding, so a warm start takes that over."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,30 +9,14 @@ from guagua_py.data.columns.layout import Layout
 from guagua_py.data.table import labels
 from guagua_py.data.table.schema import Schema
 from guagua_py.errors import ConfigError, DataError, listing, quoted
-from guagua_py.models.loading import load_model
-from guagua_py.models.network import Model
-
-
-def earlier_network(job: Job) -> Model:
-    settings, model = job.model, load_model(str(job.model.init))
-    if not isinstance(model, Model):
-        raise ConfigError(f"model.init is a model of {model.program}, which has no network to start from")
-    hidden, activation = list(model.network.sizes[1:-1]), model.network.activation.name.lower()
-    if hidden != list(settings.hidden):
-        raise ConfigError(
-            f"model.init has the hidden layers {hidden}, and this job {list(settings.hidden)}; "
-            f"set model.hidden={hidden}, or start from another model"
-        )
-    if hidden and activation != settings.activation:
-        raise ConfigError(f"model.init has {activation} units; set model.activation={activation}")
-    return model
 
 
 def inherited_task(earlier: Schema, census: labels.Census, job: Job) -> labels.Task:
     task = labels.Task(earlier.task, earlier.classes)
     if job.model.task not in ("auto", task.name):
         raise ConfigError(f"model.task is {job.model.task}, but model.init is a {task.name} model")
-    if (positive := job.input.positive) and labels.class_named(positive, "input.positive", task.classes) != 1:
+    positive = job.input.positive
+    if positive and labels.class_named(positive, "input.positive", task.classes) != 1:
         raise ConfigError(
             f"input.positive is {quoted(positive)}, but model.init scores {quoted(task.classes[1])}"
         )
@@ -44,35 +28,43 @@ def inherited_task(earlier: Schema, census: labels.Census, job: Job) -> labels.T
 
 
 def inherited_schema(earlier: Schema, layout: Layout, surveyed: Sequence[Column], job: Job) -> Schema:
-    """The earlier encoding, on this input's columns."""
-    wanted = {column.name.lower(): column for column in earlier.columns if column.role == "feature"}
-    read = {column.name.lower(): column for column in layout.columns if column.role == "feature"}
-    if not (earlier.named and layout.named) and len(wanted) == len(read):  # without names, by their order
-        wanted = dict(zip(read, wanted.values(), strict=True))
-    if absent := [quoted(column.name) for name, column in wanted.items() if name not in read]:
+    """Return the earlier encoding, on this input's columns."""
+    wanted = _features_by_name(earlier.columns)
+    found = _features_by_name(layout.columns)
+    if not (earlier.named and layout.named) and len(wanted) == len(found):  # without names, go by order
+        wanted = dict(zip(found, wanted.values(), strict=True))
+    _check_features(wanted, found, _features_by_name(surveyed))
+    # The earlier model's features stay, even where these rows alone would leave one out.
+    kept = {name: found[name] for name in wanted}
+    return replace(
+        earlier,
+        columns=[kept.get(column.name.lower(), column) for column in surveyed],
+        named=layout.named,
+        missing_words=list(job.input.missing),
+        label_map=job.input.label_map,
+        gaps=job.input.gaps,
+    )
+
+
+def _features_by_name(columns: Sequence[Column]) -> dict[str, Column]:
+    return {column.name.lower(): column for column in columns if column.role == "feature"}
+
+
+def _check_features(wanted: dict[str, Column], found: dict[str, Column], useful: dict[str, Column]) -> None:
+    absent = [quoted(column.name) for name, column in wanted.items() if name not in found]
+    if absent:
         raise ConfigError(
             f"model.init has the features {listing(absent)}, which this input lacks or leaves out"
         )
-    if new := [
-        quoted(each.name) for each in surveyed if each.role == "feature" and each.name.lower() not in wanted
-    ]:
+    new = [quoted(column.name) for name, column in useful.items() if name not in wanted]
+    if new:
         raise ConfigError(f"model.init has no weights for {listing(new)}; leave them out with input.ignore")
     for name, column in wanted.items():
-        if read[name].kind != column.kind:
+        if found[name].kind != column.kind:
             raise ConfigError(
-                f"{read[name]} is read as a {read[name].kind}, but model.init has it as a {column.kind}; "
+                f"{found[name]} is read as a {found[name].kind}, but model.init has it as a {column.kind}; "
                 "see input.categorical"
             )
-    if [name for name in read if name in wanted] != list(wanted):
+    if [name for name in found if name in wanted] != list(wanted):
         order = listing(quoted(column.name) for column in wanted.values())
         raise ConfigError(f"model.init has its features in another order than this input: {order}")
-    columns = [read[each.name.lower()] if each.name.lower() in wanted else each for each in surveyed]
-    settings = job.input
-    return replace(
-        earlier,
-        columns=columns,
-        named=layout.named,
-        missing_words=list(settings.missing),
-        label_map=settings.label_map,
-        gaps=settings.gaps,
-    )

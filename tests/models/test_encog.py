@@ -13,7 +13,9 @@ from tests.support import guagua, made_rows, make_job, train, write_rows
 
 
 def outputs(model, inputs):
-    return model.outputs(features_of(np.array(inputs), model.schema, model.dtype)).T
+    return model.outputs(
+        gg.FeatureRows(model.schema, features_of(np.array(inputs), model.schema, model.dtype))
+    ).T
 
 
 def reread(folder, content):

@@ -82,6 +82,7 @@ def test_onnxruntime(model):
     assert_reproduces(model, predictions, *shares or [None])
 
 
+@pytest.mark.slow
 def test_pypmml(model, pmml_engine):
     content = to_pmml(model)
     assert not [element for element in ElementTree.fromstring(content).iter() if "script" in element.tag]
@@ -89,6 +90,7 @@ def test_pypmml(model, pmml_engine):
     assert_reproduces(model, found.iloc[:, 0], found.iloc[:, 1:])
 
 
+@pytest.mark.slow
 def test_a_sparse_model_through_the_command(tmp_path, pmml_engine):
     (tmp_path / "rows").write_text("".join(f"{n % 2} {n % 2}:4 {2 + n % 3}:{n}\n" for n in range(50)))
     model = train(tmp_path / "rows", iterations=20)[1]

@@ -29,6 +29,7 @@ def as_a_browser_sees(page, profile):
     return subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
 
 
+@pytest.mark.slow
 def test_the_report_shows_everything_offline_and_keeps_names_as_text(tmp_path):
     frame = customers(2000).rename(columns={"spend": ATTACK}).replace({"south": "=1+1", "yes": "<img src=x>"})
     guagua(
@@ -54,6 +55,7 @@ def test_the_report_shows_everything_offline_and_keeps_names_as_text(tmp_path):
     assert min(importance[name] for name in ("plan", "joined", ATTACK)) > 20 * abs(importance["region"])
 
 
+@pytest.mark.slow
 def test_the_report_can_be_drawn_while_the_job_runs(tmp_path, table, spawn):
     spawn("run", "-i", table, "-o", tmp_path, "--workers", 1, "-Diterations=1000000000")
     wait_until(lambda: (tmp_path / "metrics.jsonl").exists() and (tmp_path / "metrics.jsonl").stat().st_size)

@@ -101,6 +101,7 @@ def test_a_warm_start_keeps_the_models_encoding_and_names_what_does_not_fit(tmp_
 
 
 @pytest.mark.parametrize("strategy", ["gradient", "average"])
+@pytest.mark.slow
 def test_divergence_keeps_the_last_good_model_and_frees_the_folder(tmp_path, few, strategy):
     job = ["run", "-i", few, "-o", tmp_path / "out", "--workers", 1]
     job += defined(program="linear", update__rule="sgd", update__strategy=strategy)

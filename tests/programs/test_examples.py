@@ -17,17 +17,16 @@ from tests.programs.public_sets import LABELS, training_rows
 from tests.support import ROOT, guagua, held_out, made_rows, run_here, write_frame, write_rows
 
 TREES, COMPONENTS = f"{ROOT}/examples/boosted_trees.py:BoostedTrees", f"{ROOT}/examples/pca.py:PCA"
+MANUAL = "\n".join(page.read_text() for page in (ROOT / "docs").rglob("*.md"))
 
 
 @pytest.mark.parametrize("example", sorted((ROOT / "examples").glob("*.py")), ids=lambda path: path.name)
 def test_an_example_uses_nothing_private(example):
     nodes = list(ast.walk(ast.parse(example.read_text())))
-    assert {ast.unparse(node) for node in nodes if isinstance(node, ast.Import | ast.ImportFrom)} == {
-        "import numpy as np",
-        "import guagua_py as gg",
-    }
+    imports = {ast.unparse(node) for node in nodes if isinstance(node, ast.Import | ast.ImportFrom)}
+    assert imports - {"from dataclasses import dataclass"} == {"import numpy as np", "import guagua_py as gg"}
     own = {node.name for node in nodes if isinstance(node, ast.FunctionDef)}
-    documented = set(re.findall(r"\w+", (ROOT / "docs/programs.md").read_text()))
+    documented = set(re.findall(r"\w+", MANUAL))
     ours = r"(gg|self|context|data)(\.(job|settings|columns))?"
     used = {
         node.attr
@@ -37,10 +36,12 @@ def test_an_example_uses_nothing_private(example):
     assert used - own <= documented
 
 
+@pytest.mark.slow
 def test_the_manuals_pca_is_short_and_finds_scikit_learns_components(tmp_path):
     source = (ROOT / "examples/pca.py").read_text()
-    assert len(source.splitlines()) < 40
-    assert source[source.index("class PCA") :] in (ROOT / "docs/programs.md").read_text()
+    program = source[source.index("class PCA") :]
+    assert len(program.splitlines()) < 40
+    assert program in MANUAL
     random = np.random.default_rng(0)
     frame = pd.DataFrame(
         random.normal(size=(2000, 6)) * [9, 4, 1, 1, 1, 1] @ random.normal(size=(6, 6)) + 5
@@ -63,6 +64,7 @@ def test_the_manuals_pca_is_short_and_finds_scikit_learns_components(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["higgs-sample/regression.train", "wine-quality/winequality-red.csv"])
+@pytest.mark.slow
 def test_boosted_trees_match_scikit_learns(shared, name):
     path, settings = shared / "data" / name, {"input__label": LABELS[name], "input__shard_bytes": "100KB"}
     result = run_here(path, program=TREES, iterations=41, **settings)
@@ -77,6 +79,7 @@ def test_boosted_trees_match_scikit_learns(shared, name):
     assert result.metrics[-1]["train_error"] == pytest.approx(expected, rel=0.02)
 
 
+@pytest.mark.slow
 def test_boosted_trees_stop_early_and_predict_from_the_shell(tmp_path):
     assert "stop.patience" in guagua("run", ROOT / "conf/trees.yaml", "-o", tmp_path).stdout
     loans = ROOT / "conf/data/loans.csv"
@@ -93,6 +96,7 @@ def test_boosted_trees_stop_early_and_predict_from_the_shell(tmp_path):
     [
         (TREES, {}),
         (COMPONENTS, {}),
+        (f"{ROOT}/examples/naive_bayes.py:NaiveBayes", {"stop.metric": "auc"}),
         ("kmeans", {}),
         ("logistic", {"model.l1": 0.01}),
         ("nn", {"update.batch_fraction": 0.3, "model.dropout": 0.2, "stop.patience": 2}),

@@ -18,6 +18,7 @@ def blobs(tmp_path):
     return write_rows(tmp_path / "points.csv", [["x", "y"], *points.round(2)])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("k", [3, 16])
 @pytest.mark.parametrize("name", [name for name in LABELS if not name.startswith("agaricus")])
 def test_inertia_is_within_two_percent_of_scikit_learns_best_of_ten(shared, name, k):
@@ -28,7 +29,8 @@ def test_inertia_is_within_two_percent_of_scikit_learns_best_of_ten(shared, name
         [np.square(points - centre).sum(axis=1) for centre in result.state["centres"]], axis=0
     ).sum()
     assert result.summary["inertia"] == pytest.approx(inertia, rel=1e-5)
-    assert inertia <= 1.02 * KMeans(k, n_init=10, random_state=0).fit(points).inertia_
+    peer = KMeans(k, n_init=10, random_state=0).fit(points.astype(np.float32))
+    assert inertia <= 1.02 * peer.inertia_
 
 
 @pytest.mark.parametrize("standardize", [True, False])
@@ -44,7 +46,7 @@ def test_centres_are_in_the_columns_units_and_predict_assigns_rows(tmp_path, blo
     assert gg.load_model(tmp_path / "out").predict(pd.read_csv(blobs)).tolist() == found.prediction.tolist()
     assert np.square(found.distance).sum() == pytest.approx(result.summary["inertia"], rel=1e-5)
     assert (
-        "only a model of nn, logistic or linear"
+        "a model of kmeans cannot be evaluated"
         in guagua("evaluate", tmp_path / "out", "-i", blobs, status=2).stderr
     )
 

@@ -7,13 +7,13 @@ from guagua_py.errors import JobError
 from tests.support import held_out, made_rows, train, write_rows
 
 
-def rows_and_sides(path):
+def rows_and_test_mask(path):
     rows = np.loadtxt(path, delimiter=",", skiprows=1)
     return rows[:, 1:], rows[:, 0], held_out(len(rows))
 
 
 def test_errors_are_means_over_rows_however_unequal_the_shards(tmp_path, table):
-    inputs, labels, test = rows_and_sides(table)
+    inputs, labels, test = rows_and_test_mask(table)
     lines = table.read_text().splitlines(keepends=True)
     for name, part in (("a", lines[:4]), ("b", lines[4:])):
         (tmp_path / name).write_text("".join(part))
@@ -27,21 +27,21 @@ def test_errors_are_means_over_rows_however_unequal_the_shards(tmp_path, table):
 
 
 def test_columns_are_standardised_from_the_training_rows_alone(table):
-    inputs, _, test = rows_and_sides(table)
+    inputs, _, test = rows_and_test_mask(table)
     schema = train(table, input__shard_bytes=30_000)[1].schema
     np.testing.assert_allclose(schema.mean, inputs[~test].mean(axis=0), atol=1e-8)
     np.testing.assert_allclose(schema.scale, inputs[~test].std(axis=0), rtol=1e-8)
 
 
-def test_sides_follow_the_seed_and_the_fraction():
-    sides = held_out(100_000)
-    assert sides.mean() == pytest.approx(0.2, abs=0.005)
-    assert (sides & held_out(100_000, seed=43)).mean() == pytest.approx(0.04, abs=0.003)
-    assert (sides & (draws(42, np.arange(100_000), SAMPLE) < 0.2)).mean() == pytest.approx(0.04, abs=0.003)
+def test_the_test_rows_follow_the_seed_and_the_fraction():
+    is_test = held_out(100_000)
+    assert is_test.mean() == pytest.approx(0.2, abs=0.005)
+    assert (is_test & held_out(100_000, seed=43)).mean() == pytest.approx(0.04, abs=0.003)
+    assert (is_test & (draws(42, np.arange(100_000), SAMPLE) < 0.2)).mean() == pytest.approx(0.04, abs=0.003)
 
 
 def test_one_sgd_step_is_the_rate_times_the_mean_penalised_gradient(table):
-    inputs, labels, test = rows_and_sides(table)
+    inputs, labels, test = rows_and_test_mask(table)
     settings = {"model__hidden": [], "model__dtype": "float64", "input__standardize": False, "model__l2": 0.5}
     settings |= {"update__rule": "sgd", "update__rate": 0.3, "input__shard_bytes": 40_000}
     before, after = (train(table, **settings, iterations=n)[1].weights for n in (0, 1))
@@ -75,7 +75,7 @@ def test_regression_reports_in_the_labels_own_units(tmp_path):
     prices = 1e6 + 5000 * np.abs(inputs[:, 0])
     path = write_rows(tmp_path / "a.csv", [["price", "a", "b"], *np.column_stack([prices, inputs])])
     summary, model = train(path, iterations=100)
-    test = rows_and_sides(path)[2]
+    test = rows_and_test_mask(path)[2]
     assert summary["test_error"] == pytest.approx(
         mean_squared_error(prices[test], model.predict(inputs[test])), rel=1e-3
     )

@@ -28,6 +28,7 @@ def fitted(model):
     return layer[:, :-1], layer[:, -1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", LABELS)
 def test_logistic_reaches_the_optimum(shared, name):
     path, label = shared / "data" / name, LABELS[name]
@@ -40,6 +41,7 @@ def test_logistic_reaches_the_optimum(shared, name):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", ["german-credit/german.csv", "shifu-wdbc/DataSet1/part-00", "higgs-sample/regression.train"]
 )
@@ -60,6 +62,7 @@ def test_owl_qn_reaches_the_optimum_with_its_zeros(shared, name):
     assert ((slopes == 0) != (peer.coef_ == 0)).sum() <= 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "l1", "l2"),
     [(WINE, 0, 0), (WINE, 0, 0.1), (WINE, 0.02, 0), (WINE, 0.01, 0.05)]

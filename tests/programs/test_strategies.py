@@ -29,7 +29,7 @@ def weighted(tmp_path_factory):
 
 
 def numbered_blocks(rows, block_rows):
-    engine = DenseEngine(None, Network((1, 1), Activation.RELU, Head.LINEAR_SQUARED), "float64")
+    engine = DenseEngine(Network((1, 1), Activation.RELU, Head.LINEAR_SQUARED), "float64")
     engine.block_rows, blocks = block_rows, BlockList(BlockStorage(1000))
     for start in range(0, rows, block_rows):
         blocks.append(np.arange(start, min(rows, start + block_rows), dtype=float)[:, None])

@@ -1,135 +1,104 @@
-"""Measures the feature columns over the training rows, and decides from that how each is encoded."""
+"""`ColumnStats` summarises one feature column in numbers. Encoders are fitted from it."""
 
-from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+import math
+from collections import Counter
+from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from guagua_py.arrays import Array
-from guagua_py.config.job import InputSettings
-from guagua_py.data.cells.dates import spell_date
-from guagua_py.data.columns.column import Column
 from guagua_py.data.columns.layout import Layout
-from guagua_py.data.columns.type_inference import unknown_gap_word
-from guagua_py.data.formats.libsvm import sparse_parts
-from guagua_py.data.rows.batch import Features
-from guagua_py.data.stats import categories, moments
-from guagua_py.errors import DataError, quoted
-
-Measures: TypeAlias = dict[str, Any]
-
-_TABLE_PER_VALUE = 16
+from guagua_py.data.stats import moments
+from guagua_py.data.stats.categories import Counts
+from guagua_py.data.stats.table_stats import IndexMaxima, TableStats
+from guagua_py.errors import ConfigError
+from guagua_py.learn import histogram
+from guagua_py.learn.histogram import Histogram
 
 
-def measure(features: Features, layout: Layout) -> Measures:
-    measures = {
-        "rows": features.rows,
-        "numbers": moments.measure(features.numbers),
-        "categories": [],
-        "largest": None,
-    }
-    if layout.format == "libsvm":
-        _, indices, values = sparse_parts(features.others[0])
-        return measures | {"largest": _largest(indices, np.abs(values))}
-    return measures | {"categories": [categories.count_values(column) for column in features.others]}
+@dataclass
+class ColumnStats:
+    """The statistics count rows, whatever their weights. A date is in days since 1970."""
+
+    name: str
+    kind: str
+    rows: int
+    missing: int = 0
+    mean: float = math.nan
+    std: float = math.nan
+    minimum: float = math.nan
+    maximum: float = math.nan
+    value_counts: Counts = field(default_factory=dict)
+    value_counts_by_label: list[Counts] = field(default_factory=list)
+    missing_by_label: list[int] = field(default_factory=list)
+    index_maxima: IndexMaxima | None = None
+    _histogram: Histogram | None = None
+
+    def top_values(self, count: int) -> list[tuple[str, int]]:
+        """Return a category column's commonest spellings, each with its rows."""
+        present = Counter(self.value_counts)
+        del present[""]
+        return present.most_common(count)
+
+    def histogram(self) -> tuple[Array, Array]:
+        """Return each bin's lowest value, and its rows as an array of shape (labels, bins)."""
+        if self._histogram is None:
+            raise ConfigError(f"only a column of numbers or dates has quantiles, and {self.name!r} has none")
+        lowest = histogram.values_of(self._histogram["keys"]).astype(np.float64)
+        return np.fmax(lowest, self.minimum), self._histogram["weights"]
+
+    def quantiles(self, shares: ArrayLike, label: int | None = None) -> Array:
+        """Return the values below which these shares of the rows lie, of all or of one class's number.
+
+        They are exact up to 4,096 distinct values. Beyond that, each is the lowest value of its bin.
+        """
+        lowest, rows_by_label = self.histogram()
+        rows = rows_by_label.sum(axis=0) if label is None else rows_by_label[label]
+        if not rows.any():
+            return np.full(np.shape(shares), np.nan)
+        ranks = np.floor(np.asarray(shares) * (rows.sum() - 1))
+        return np.asarray(lowest[np.searchsorted(np.cumsum(rows), ranks, "right")])
 
 
-def merge(left: Measures | None, right: Measures, settings: InputSettings) -> Measures:
-    if left is None:
-        return right
-    pairs = zip(left["categories"], right["categories"], strict=True)
-    return {
-        "rows": left["rows"] + right["rows"],
-        "numbers": moments.merge(left["numbers"], right["numbers"]),
-        "categories": [categories.merge_counts(a, b, settings.max_categories) for a, b in pairs],
-        "largest": left["largest"]
-        and _largest(*map(np.concatenate, zip(left["largest"], right["largest"], strict=True))),
-    }
+def stats_by_column(stats: TableStats, layout: Layout) -> dict[str, ColumnStats]:
+    """Return the statistics of each feature: first the numbers and dates, then the others."""
+    numeric = _numeric_stats(stats, layout)
+    others = _other_stats(stats, layout)
+    distributions = stats["distributions"]
+    if distributions:
+        for column, binned in zip(numeric, distributions["histograms"], strict=True):
+            column._histogram = binned
+            column.missing_by_label = (
+                distributions["rows_by_label"] - binned["weights"].sum(axis=1)
+            ).tolist()
+        for column, by_label in zip(others, distributions["counts_by_label"], strict=False):
+            column.value_counts_by_label = by_label
+            column.missing_by_label = [counts.get("", 0) for counts in by_label]
+    return {column.name: column for column in numeric + others}
 
 
-def _largest(indices: Array, magnitudes: Array) -> list[Array]:
-    """Each index once, with its largest magnitude."""
-    if (width := int(indices.max(initial=0)) + 1) <= _TABLE_PER_VALUE * len(indices):  # it saves a sort
-        by_index = np.full(width, -1.0)
-        np.maximum.at(by_index, indices, magnitudes)
-        distinct = np.flatnonzero(by_index >= 0)
-        return [distinct.astype(indices.dtype), by_index[distinct]]
-    distinct, which = np.unique(indices, return_inverse=True)
-    largest = np.zeros(len(distinct))
-    np.maximum.at(largest, which, magnitudes)
-    return [distinct, largest]
-
-
-@dataclass(frozen=True)
-class Findings:
-    columns: list[Column]
-    """The layout's, with the useless features now ignored."""
-    encoding: dict[str, Any]
-    """The schema's fields on the features."""
-    descriptions: list[dict[str, Any]]
-    """Per column, for people: name, role, kind, missing share and values."""
-
-
-def conclude(measures: Measures, layout: Layout, settings: InputSettings) -> Findings:
-    rows, numbers = measures["rows"], measures["numbers"]
-    means, scales = moments.centre_and_scale(numbers)
-    encoding: dict[str, Any] = {"mean": [], "scale": [], "categories": [], "sparse_scale": None}
-    notes: dict[str, str] = {}
-    seen: dict[str, tuple[int, str]] = {}
+def _numeric_stats(stats: TableStats, layout: Layout) -> list[ColumnStats]:
+    numbers = stats["numbers"]
+    means, deviations = moments.means_and_deviations(numbers)
+    found = []
     for n, column in enumerate(layout.numeric_features):
-        if not numbers["count"][n]:
-            notes[column.name], seen[column.name] = "it has no values", (rows, "")
-            continue
-        encoding["mean"].append(float(means[n]))
-        encoding["scale"].append(float(scales[n]))
-        spell = spell_date if column.kind == "date" else "{:.6g}".format
-        seen[column.name] = (
-            rows - numbers["count"][n],
-            f"{spell(numbers['low'][n])} to {spell(numbers['high'][n])}",
-        )
-    for column, counts in zip(layout.other_features, measures["categories"], strict=False):
-        if column.name not in layout.declared_categories and (
-            word := unknown_gap_word(counts, layout.notation)
-        ):
-            raise DataError(
-                f"{column} starts with {quoted(word)} and goes on with numbers; list that word in "
-                "input.missing, or name the column in input.categorical"
-            )
-        chosen = categories.choose_categories(counts, rows, settings.max_categories)
-        top = ", ".join(
-            f"{quoted(spellings[0], 24)} {count / rows:.0%}"
-            for spellings, count in chosen[:4]
-            if spellings[0]
-        )
-        seen[column.name] = (counts.get("", 0), f"{len(chosen)} and other: {top}" if chosen else "")
-        if categories.is_id_like(counts, chosen, rows):
-            notes[column.name] = (
-                "it looks like an id or free text, as few of its values recur; see input.max_categories"
-            )
-        else:
-            encoding["categories"].append([spellings for spellings, _ in chosen])
-    if measures["largest"]:
-        indices, largest = measures["largest"]
-        encoding["sparse_scale"] = np.ones(int(indices.max(initial=0)) + 1, np.float32)
-        encoding["sparse_scale"][indices] = np.where(largest > 1e-30, largest, 1)
-        seen[layout.other_features[0].name] = (
-            0,
-            f"{len(indices):,} indices in use, up to {indices.max(initial=0):,}",
-        )
+        present = int(numbers["count"][n])
+        own = ColumnStats(column.name, column.kind, stats["rows"], missing=stats["rows"] - present)
+        if present:
+            own.mean = float(means[n])
+            own.std = float(deviations[n])
+            own.minimum = float(numbers["low"][n])
+            own.maximum = float(numbers["high"][n])
+        found.append(own)
+    return found
 
-    columns = [
-        replace(each, role="ignored", note=notes[each.name]) if each.name in notes else each
-        for each in layout.columns
+
+def _other_stats(stats: TableStats, layout: Layout) -> list[ColumnStats]:
+    if stats["sparse"]:
+        (column,) = layout.other_features
+        return [ColumnStats(column.name, column.kind, stats["rows"], index_maxima=stats["sparse"])]
+    return [
+        ColumnStats(column.name, column.kind, stats["rows"], counts.get("", 0), value_counts=counts)
+        for column, counts in zip(layout.other_features, stats["categories"], strict=True)
     ]
-    descriptions = [
-        {
-            "position": column.position,
-            "name": column.name,
-            "role": column.role,
-            "kind": column.kind if column.name in seen else "",
-            "missing": float(seen[column.name][0] / max(rows, 1)) if column.name in seen else None,
-            "values": column.note or seen.get(column.name, (0, ""))[1],
-        }
-        for column in columns
-    ]
-    return Findings(columns, encoding, descriptions)

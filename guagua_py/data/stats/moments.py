@@ -1,26 +1,38 @@
-"""Counts, means and spreads of columns, in a form that merges without losing precision."""
+"""The count, mean, spread and range of numeric columns merge across shards without losing precision."""
 
-from typing import TypeAlias
+from typing import TypedDict
 
 import numpy as np
 
 from guagua_py.arrays import Array
 
-Moments: TypeAlias = dict[str, Array]
+
+class Moments(TypedDict):
+    """Each array has an entry for each column."""
+
+    count: Array
+    mean: Array
+    squares: Array
+    """The squared deviations from the mean are summed here."""
+    low: Array
+    high: Array
 
 
 def measure(columns: Array) -> Moments:
-    """Of (columns, rows), passing over NaN."""
+    """Measure an array of shape (columns, rows), in which NaN is a missing value."""
     values = columns.astype(np.float64)
-    count, sums = np.full(len(values), values.shape[1]), values.sum(axis=1)
-    if gaps := np.isnan(sums).any():
-        absent = np.isnan(values)
-        values[absent] = 0
-        count, sums = count - absent.sum(axis=1), values.sum(axis=1)
+    count = np.full(len(values), values.shape[1])
+    sums = values.sum(axis=1)
+    has_missing = np.isnan(sums).any()
+    if has_missing:
+        is_missing = np.isnan(values)
+        values[is_missing] = 0
+        count -= is_missing.sum(axis=1)
+        sums = values.sum(axis=1)
     mean = sums / np.maximum(count, 1)
     values -= mean[:, None]
-    if gaps:
-        values[absent] = 0
+    if has_missing:
+        values[is_missing] = 0
     return {
         "count": count,
         "mean": mean,
@@ -30,25 +42,22 @@ def measure(columns: Array) -> Moments:
     }
 
 
-def merge(left: Moments | None, right: Moments) -> Moments:
-    """By the pairwise formula of Chan, Golub and LeVeque."""
-    if left is None:
-        return right
+def merge(left: Moments, right: Moments) -> Moments:
+    """Merge by the pairwise formula of Chan, Golub and LeVeque."""
     count = left["count"] + right["count"]
-    gap, share = right["mean"] - left["mean"], right["count"] / np.maximum(count, 1)
+    difference = right["mean"] - left["mean"]
+    right_share = right["count"] / np.maximum(count, 1)
     return {
         "count": count,
-        "mean": left["mean"] + gap * share,
-        "squares": left["squares"] + right["squares"] + gap * gap * left["count"] * share,
+        "mean": left["mean"] + difference * right_share,
+        "squares": left["squares"] + right["squares"] + difference * difference * left["count"] * right_share,
         "low": np.minimum(left["low"], right["low"]),
         "high": np.maximum(left["high"], right["high"]),
     }
 
 
-def centre_and_scale(moments: Moments) -> tuple[Array, Array]:
-    """The mean and the standard deviation. A constant column becomes exactly zero."""
-    deviation = np.sqrt(moments["squares"] / np.maximum(moments["count"], 1))
-    constant = moments["low"] == moments["high"]
-    return np.where(constant, moments["low"], moments["mean"]), np.where(
-        constant | (deviation < 1e-30), 1, deviation
-    )
+def means_and_deviations(moments: Moments) -> tuple[Array, Array]:
+    """Return the means and standard deviations. A constant column gets its exact value, and zero."""
+    is_constant = moments["low"] == moments["high"]
+    deviations = np.sqrt(moments["squares"] / np.maximum(moments["count"], 1))
+    return np.where(is_constant, moments["low"], moments["mean"]), np.where(is_constant, 0, deviations)

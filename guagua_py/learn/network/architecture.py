@@ -1,4 +1,4 @@
-"""The shape of a dense network, and the layout of its weights and its rows."""
+"""A dense network has a shape, and a layout for its weights and its rows."""
 
 import itertools
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from guagua_py.arrays import Array, aligned_empty
+from guagua_py.learn import losses
 
 TILE_ROWS = 64
 GROUP_ROWS = 256
@@ -22,12 +23,20 @@ class Activation(IntEnum):
 
 
 class Head(IntEnum):
-    """The output function with its loss. A squared loss is half the sum of squares over the outputs."""
+    """A head is the output function with its loss. A squared loss is half the outputs' sum of squares."""
 
     LINEAR_SQUARED = 0
     SIGMOID_SQUARED = 1
     SIGMOID_LOG = 2
     SOFTMAX_LOG = 3
+
+
+_LOSSES = {
+    Head.LINEAR_SQUARED: losses.SquaredLoss(),
+    Head.SIGMOID_SQUARED: losses.SigmoidSquaredLoss(),
+    Head.SIGMOID_LOG: losses.BinaryLogLoss(),
+    Head.SOFTMAX_LOG: losses.SoftmaxLogLoss(),
+}
 
 
 @dataclass(frozen=True)
@@ -38,7 +47,7 @@ class Network:
     activation: Activation
     head: Head
     flat_spot: float = 0.0
-    """Added to the slope of hidden units and of squared-loss sigmoid outputs, so that none stalls."""
+    """The flat spot is added to the slope of hidden units and of squared-loss sigmoid outputs."""
 
     @cached_property
     def weight_count(self) -> int:
@@ -49,18 +58,20 @@ class Network:
         return np.array(self.sizes, np.int64)
 
     def layers(self, flat: Array) -> list[Array]:
-        """Views of shape (units, inputs + 1)."""
-        views, start = [], 0
+        """Return a view of shape (units, inputs + 1) for each layer."""
+        views = []
+        start = 0
         for inputs, units in itertools.pairwise(self.sizes):
-            views.append(flat[start : start + units * (inputs + 1)].reshape(units, inputs + 1))
-            start += views[-1].size
+            stop = start + units * (inputs + 1)
+            views.append(flat[start:stop].reshape(units, inputs + 1))
+            start = stop
         return views
 
     def initial_weights(self, seed: int, dtype: DTypeLike, initializer: str = "glorot") -> Array:
         random = np.random.Generator(np.random.PCG64(seed))
         weights = np.zeros(self.weight_count, dtype)
         for layer in self.layers(weights):
-            units, inputs = layer.shape[0], layer.shape[1] - 1
+            units, inputs = layer[:, :-1].shape
             if initializer == "glorot":
                 layer[:, :-1] = (random.random((units, inputs)) * 2 - 1) * np.sqrt(6 / (inputs + units))
             elif initializer == "uniform":
@@ -76,25 +87,25 @@ class Network:
         return np.cumsum(inputs_and_bias, dtype=np.intp) - np.intp(1)
 
     def error(self, loss: float) -> float:
-        """A loss as it is reported: the log loss, or the mean square over the outputs."""
+        """Return a loss as it is reported: the log loss, or the mean square over the outputs."""
         return loss * 2 / self.sizes[-1] if self.head <= Head.SIGMOID_SQUARED else loss
 
+    @property
+    def loss(self) -> losses.Loss:
+        return _LOSSES[self.head]
+
     def outputs(self, logits: Array) -> Array:
-        """Probabilities or values, of shape (outputs, rows) like the logits."""
-        logits = logits.astype(np.float64)
-        if self.head is Head.SOFTMAX_LOG:
-            powers = np.exp(logits - logits.max(axis=0))
-            return np.asarray(powers / powers.sum(axis=0))
-        return logits if self.head is Head.LINEAR_SQUARED else np.exp(-np.logaddexp(0, -logits))
+        return self.loss.outputs(logits)
 
     def block_rows(self) -> int:
-        return max(1, _BLOCK_BYTES // (4 * (self.sizes[0] + 2) * GROUP_ROWS)) * GROUP_ROWS
+        row_bytes = 4 * (self.sizes[0] + 2)  # the inputs, the target and the weight
+        return max(1, _BLOCK_BYTES // (row_bytes * GROUP_ROWS)) * GROUP_ROWS
 
 
 def to_tiles(*columns: Array) -> Array:
-    """Inputs, targets and row weights, each (columns, rows), as (tiles, columns, TILE_ROWS).
+    """Lay inputs, targets and row weights, each (columns, rows), out as (tiles, columns, TILE_ROWS).
 
-    The last tile is filled with rows of weight zero.
+    The last tile is padded with rows of weight zero.
     """
     rows = columns[0].shape[1]
     whole, rest = divmod(rows, TILE_ROWS)
@@ -110,5 +121,5 @@ def to_tiles(*columns: Array) -> Array:
 
 
 def from_tiles(tiles: Array) -> Array:
-    """Shape (columns, rows), with the filling."""
+    """Return the shape (columns, rows), with the last tile's padding."""
     return tiles.swapaxes(0, 1).reshape(tiles.shape[1], len(tiles) * TILE_ROWS)

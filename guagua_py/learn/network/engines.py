@@ -1,26 +1,35 @@
-"""Joins a schema to a network: packs raw rows into blocks, and computes on them, dense or sparse."""
+"""An engine packs encoded rows into blocks, and runs a network over them. It is dense or sparse."""
 
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
 from guagua_py.arrays import Array
-from guagua_py.data.rows.batch import Features
-from guagua_py.data.table.blocks import Block, BlockList
-from guagua_py.data.table.schema import Schema
 from guagua_py.learn import kernels
 from guagua_py.learn.network import sparse
 from guagua_py.learn.network.architecture import Network, from_tiles, to_tiles
 from guagua_py.learn.network.dropout import Dropout
+from guagua_py.program import Blocks
+
+Block: TypeAlias = tuple[Array, ...]
+
+_SPARSE_BLOCK_ROWS = 1 << 14
 
 
-class Scored(NamedTuple):
-    """Of the rows whose weight is not zero."""
+class EncodedRows(Protocol):
+    @property
+    def inputs_by_column(self) -> Array: ...
 
-    loss: float
+    @property
+    def sparse_inputs(self) -> tuple[Array, Array, Array]: ...
+
+
+class BlockScores(NamedTuple):
+    """The scores of a block leave out the rows whose weight is zero."""
+
     logits: Array
     targets: Array
     weights: Array
@@ -30,18 +39,18 @@ class Engine(ABC):
     kernel: kernels.Kernel
     block_rows: int
 
-    def __init__(self, schema: Schema, network: Network) -> None:
-        self._schema, self._network = schema, network
+    def __init__(self, network: Network) -> None:
+        self._network = network
 
     @abstractmethod
-    def pack(self, features: Features, targets: Array, weights: Array, by_rows: bool = False) -> Block:
-        """`by_rows` is for blocks that `take` and the methods after it will see."""
+    def pack(self, rows: EncodedRows, targets: Array, weights: Array, by_rows: bool = False) -> Block:
+        """Make a block. Only one that is packed `by_rows` can be sampled or shuffled."""
 
     @abstractmethod
     def loss(self, weights: Array, blocks: Iterable[Block]) -> float: ...
 
     @abstractmethod
-    def score(self, weights: Array, block: Block) -> Scored: ...
+    def score(self, weights: Array, block: Block) -> BlockScores: ...
 
     def gradient(
         self,
@@ -50,7 +59,7 @@ class Engine(ABC):
         dropout: float = 0,
         random: np.random.Generator | None = None,
     ) -> tuple[float, sparse.Gradient | None]:
-        """The loss and its gradient, summed over the rows."""
+        """Return the loss and its gradient, summed over the rows."""
         if not (dropout and random):
             return self._gradient(weights, ((block, None) for block in blocks))
         gains = Dropout(dropout, 0).gains(self._network, weights)
@@ -70,25 +79,22 @@ class Engine(ABC):
     @abstractmethod
     def join(self, blocks: list[Block]) -> Block: ...
 
-    def gather(self, blocks: BlockList | list[Block], positions: Array) -> Block:
-        """The rows at these rising positions. Every block but the last is full."""
+    def gather(self, blocks: Blocks | list[Block], positions: Array) -> Block:
+        """Return the rows at these rising positions. Every block but the last is full."""
         numbers, within = np.divmod(positions, self.block_rows)
-        cuts = [0, *(np.flatnonzero(np.diff(numbers)) + 1).tolist(), len(numbers)]
-        return self.join(
-            [
-                self.take(blocks[numbers[start]], within[start:stop])
-                for start, stop in itertools.pairwise(cuts)
-            ]
-        )
+        block_changes = np.flatnonzero(np.diff(numbers)) + 1
+        runs = itertools.pairwise([0, *block_changes.tolist(), len(numbers)])
+        return self.join([self.take(blocks[numbers[start]], within[start:stop]) for start, stop in runs])
 
     def batches(self, blocks: list[Block], shuffled: Array, bounds: list[int]) -> Iterator[Block]:
-        """The rows at `shuffled`, cut at the bounds. Many are gathered at once, to save visits."""
+        """Yield the rows at `shuffled`, cut at the bounds. Many are gathered at once, to save visits."""
         at_once = max(1, self.block_rows // bounds[1])
         for first in range(0, len(bounds) - 1, at_once):
             cuts = bounds[first : first + at_once + 1]
             wanted = shuffled[cuts[0] : cuts[-1]]
             positions = np.sort(wanted)
-            gathered, found_at = self.gather(blocks, positions), positions.searchsorted(wanted)
+            gathered = self.gather(blocks, positions)
+            found_at = positions.searchsorted(wanted)
             for start, stop in itertools.pairwise(cuts):
                 yield self.take(gathered, found_at[start - cuts[0] : stop - cuts[0]])
 
@@ -102,18 +108,22 @@ class Engine(ABC):
 class DenseEngine(Engine):
     """A block is tiles, or rows that become tiles when they are needed."""
 
-    def __init__(self, schema: Schema, network: Network, dtype: str) -> None:
-        super().__init__(schema, network)
+    def __init__(self, network: Network, dtype: str) -> None:
+        super().__init__(network)
         self.kernel = kernels.choose(dtype)
         self.block_rows = network.block_rows()
 
-    def pack(self, features: Features, targets: Array, weights: Array, by_rows: bool = False) -> Block:
-        tiles = to_tiles(self._schema.encode(features), targets[None], weights[None])
-        # A tile is turned over within the cache; a whole block would not be.
-        return (tiles.swapaxes(1, 2).reshape(-1, tiles.shape[1])[: len(weights)] if by_rows else tiles,)
+    def pack(self, rows: EncodedRows, targets: Array, weights: Array, by_rows: bool = False) -> Block:
+        tiles = to_tiles(rows.inputs_by_column, targets[None], weights[None])
+        if not by_rows:
+            return (tiles,)
+        # A tile is transposed within the CPU's cache; a whole block would not be.
+        padded_rows = tiles.swapaxes(1, 2).reshape(-1, tiles.shape[1])
+        return (padded_rows[: len(weights)],)
 
     def tiles(self, block: Block) -> Array:
-        if (rows := block[0]).ndim == 3:
+        (rows,) = block
+        if rows.ndim == 3:
             return rows
         if self.kernel.name == "numpy":
             return to_tiles(rows.T)
@@ -125,14 +135,17 @@ class DenseEngine(Engine):
             loss += self.kernel.run(self._network, weights, self.tiles(block))
         return loss
 
-    def score(self, weights: Array, block: Block) -> Scored:
-        loss, logits = self.kernel.score(self._network, weights, tiles := self.tiles(block))
-        return _real_rows(loss, logits, *from_tiles(tiles[:, -2:]))
+    def score(self, weights: Array, block: Block) -> BlockScores:
+        tiles = self.tiles(block)
+        _, logits = self.kernel.score(self._network, weights, tiles)
+        targets, row_weights = from_tiles(tiles[:, -2:])
+        return _weighted_rows(logits, targets, row_weights)
 
     def _gradient(
         self, weights: Array, blocks: Iterable[tuple[Block, Dropout | None]]
     ) -> tuple[float, Array]:
-        loss, gradient = 0.0, np.zeros(len(weights), np.float64)
+        loss = 0.0
+        gradient = np.zeros(len(weights), np.float64)
         for block, dropout in blocks:
             loss += self.kernel.run(self._network, weights, self.tiles(block), gradient, dropout=dropout)
         with np.errstate(over="ignore"):  # the caller stops a job whose gradient is not finite
@@ -142,7 +155,9 @@ class DenseEngine(Engine):
         return (block[0].take(rows, axis=0),)
 
     def join(self, blocks: list[Block]) -> Block:
-        return (np.concatenate([rows for (rows,) in blocks]),) if blocks[1:] else blocks[0]
+        if len(blocks) == 1:
+            return blocks[0]
+        return (np.concatenate([rows for (rows,) in blocks]),)
 
     def batches(self, blocks: list[Block], shuffled: Array, bounds: list[int]) -> Iterator[Block]:
         if self.kernel.name == "numpy":
@@ -158,19 +173,26 @@ class DenseEngine(Engine):
 
 
 class SparseEngine(Engine):
+    """A block is the arrays of `sparse.SparseRows`."""
+
     kernel = kernels.Kernel("numpy")
-    block_rows = 1 << 14
+
+    def __init__(self, network: Network, block_rows: int = _SPARSE_BLOCK_ROWS) -> None:
+        super().__init__(network)
+        self.block_rows = block_rows
+        self._input_count = network.sizes[0]
 
     @classmethod
     def fingerprint(cls) -> str:
         import scipy
 
-        return f"{cls.kernel.fingerprint}, scipy {scipy.__version__}" + ", fused" * kernels.COMPILED
+        libraries = f"{cls.kernel.fingerprint}, scipy {scipy.__version__}"
+        return f"{libraries}, fused" if kernels.COMPILED else libraries
 
-    def pack(self, features: Features, targets: Array, weights: Array, by_rows: bool = False) -> Block:
-        starts, indices, values = self._schema.encode_sparse(features)
+    def pack(self, rows: EncodedRows, targets: Array, weights: Array, by_rows: bool = False) -> Block:
+        starts, indices, values = rows.sparse_inputs
         return sparse.pack(
-            self._schema.input_count,
+            self._input_count,
             starts,
             indices,
             values,
@@ -184,38 +206,34 @@ class SparseEngine(Engine):
             loss += sparse.run(self._network, weights, sparse.SparseRows(*block), False)[0]
         return loss
 
-    def score(self, weights: Array, block: Block) -> Scored:
+    def score(self, weights: Array, block: Block) -> BlockScores:
         rows = sparse.SparseRows(*block)
-        loss, logits, _ = sparse.run(self._network, weights, rows, False)
-        return _real_rows(loss, logits, rows.targets[0], rows.row_weights)
+        _, logits, _ = sparse.run(self._network, weights, rows, False)
+        return _weighted_rows(logits, rows.targets[0], rows.row_weights)
 
     def _gradient(
         self, weights: Array, blocks: Iterable[tuple[Block, Dropout | None]]
     ) -> tuple[float, sparse.Gradient | None]:
-        total, gradient = 0.0, None
+        total = 0.0
+        gradient = None
         for block, dropout in blocks:
             loss, _, part = sparse.run(self._network, weights, sparse.SparseRows(*block), True, dropout)
-            total, gradient = total + loss, sparse.add(gradient, part)
+            total += loss
+            gradient = sparse.add(gradient, part)
         return total, gradient
 
     def take(self, block: Block, rows: Array) -> Block:
-        return sparse.take(self._schema.input_count, sparse.SparseRows(*block), rows)
+        return sparse.take(self._input_count, sparse.SparseRows(*block), rows)
 
     def join(self, blocks: list[Block]) -> Block:
-        return (
-            sparse.join(self._schema.input_count, [sparse.SparseRows(*block) for block in blocks])
-            if blocks[1:]
-            else blocks[0]
-        )
+        if len(blocks) == 1:
+            return blocks[0]
+        return sparse.join(self._input_count, [sparse.SparseRows(*block) for block in blocks])
 
     def row_weights(self, block: Block) -> Array:
         return sparse.SparseRows(*block).row_weights
 
 
-def engine_for(schema: Schema, network: Network, dtype: str) -> Engine:
-    return SparseEngine(schema, network) if schema.is_sparse else DenseEngine(schema, network, dtype)
-
-
-def _real_rows(loss: float, logits: Array, targets: Array, weights: Array) -> Scored:
-    real = weights > 0
-    return Scored(loss, logits[:, real], targets[real], weights[real])
+def _weighted_rows(logits: Array, targets: Array, weights: Array) -> BlockScores:
+    has_weight = weights > 0
+    return BlockScores(logits[:, has_weight], targets[has_weight], weights[has_weight])

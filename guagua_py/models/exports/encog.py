@@ -1,8 +1,9 @@
-"""Encog's `.eg` files of feed-forward networks. Their lists run from the output layer to the input."""
+"""Encog's `.eg` files hold feed-forward networks. Their lists run from the output layer to the input."""
 
 import itertools
 import logging
 import re
+from collections.abc import Iterable
 from decimal import Decimal
 from pathlib import Path
 
@@ -33,16 +34,20 @@ log = logging.getLogger(__name__)
 
 
 def java_number(value: float) -> str:
-    """As Java prints a double. Encog reads 1.5e-05 and 1.5E+16 as 1.5, without a word."""
+    """Write a double as Java does. Encog reads 1.5e-05 and 1.5E+16 as 1.5, without a word."""
     if value == 0 or 1e-3 <= abs(value) < 1e7:
         return repr(float(value))
-    sign, digits, _ = (exact := Decimal(repr(float(value))).normalize()).as_tuple()
-    return f"{'-' * sign}{digits[0]}.{''.join(map(str, digits[1:])) or 0}E{exact.adjusted()}"
+    exact = Decimal(repr(float(value))).normalize()
+    first, *others = exact.as_tuple().digits
+    sign = "-" if value < 0 else ""
+    fraction = "".join(map(str, others)) or "0"
+    return f"{sign}{first}.{fraction}E{exact.adjusted()}"
 
 
 def to_encog(model: Model) -> bytes:
-    """With the standardising folded into the weights."""
-    network, schema = model.network, model.schema
+    """Write the network, with the standardising folded into its weights."""
+    network = model.network
+    schema = model.schema
     if schema.categories or schema.features("date"):
         log.warning(
             f"Encog takes numbers alone, with dates as days since 1970; "
@@ -52,8 +57,9 @@ def to_encog(model: Model) -> bytes:
         log.warning("Encog 3.0 has no ReLU; for that version, train with model.activation=sigmoid or tanh")
     feeds = network.sizes[::-1]
     counts = [feeds[0], *(feed + 1 for feed in feeds[1:])]
-    layers, zeros = model.plain_layers()[::-1], [0] * len(feeds)
-    entries = {
+    layers = model.plain_layers()[::-1]
+    zeros = [0] * len(feeds)
+    entries: dict[str, Iterable[object]] = {
         "beginTraining": [0],
         "connectionLimit": [0],
         "contextTargetOffset": zeros,
@@ -72,30 +78,36 @@ def to_encog(model: Model) -> bytes:
         "weights": map(java_number, np.concatenate(layers, axis=None).tolist()),
         "biasActivation": [0] + [1] * len(layers),
     }
-    head = Head.SIGMOID_SQUARED if network.head is Head.SIGMOID_LOG else network.head
-    names = [
-        {each: name for name, each in _HEADS.items()}[head],
-        *[_HIDDEN[network.activation]] * (len(layers) - 1),
-    ]
     lines = ["encog,BasicNetwork,java,3.0.0,1,0", "[BASIC]", "[BASIC:PARAMS]", "[BASIC:NETWORK]"]
-    lines += [f"{name}={','.join(map(str, values))}" for name, values in entries.items()]  # type: ignore[call-overload]
-    lines += [
-        "[BASIC:ACTIVATION]",
-        *(f'"{name}"' + "|0|0" * name.endswith("ReLU") for name in [*names, "ActivationLinear"]),
-    ]
+    lines += [f"{name}={','.join(map(str, values))}" for name, values in entries.items()]
+    lines.append("[BASIC:ACTIVATION]")
+    for name in _activation_names(network):
+        parameters = "|0|0" if name == _HIDDEN[Activation.RELU] else ""
+        lines.append(f'"{name}"{parameters}')
     return "".join(f"{line}\n" for line in lines).encode()
 
 
-def from_encog(file: Path) -> Model:
-    """Its rows are a label, where there is one, and then the inputs."""
+def _activation_names(network: Network) -> list[str]:
+    head = Head.SIGMOID_SQUARED if network.head is Head.SIGMOID_LOG else network.head
+    output = next(name for name, each in _HEADS.items() if each is head)
+    hidden = [_HIDDEN[network.activation] for _ in network.sizes[1:-1]]
+    return [output, *hidden, "ActivationLinear"]
+
+
+def from_encog(file: Path, address: str) -> Model:
+    """Read a network whose rows are a label, where there is one, and then the inputs."""
     try:
         network, weights = _read(file.read_text("utf-8-sig"))
     except KeyError as error:
-        raise DataError(f"{file} is not a whole Encog network: it lacks {error}") from None
+        raise DataError(f"{address} is not a whole Encog network: it lacks {error}") from None
     except (ValueError, OSError) as error:
-        raise DataError(f"cannot use the Encog file {file}: {error}") from None
-    inputs, outputs = network.sizes[0], network.sizes[-1]
-    classes = [] if network.head is Head.LINEAR_SQUARED else [str(n) for n in range(max(2, outputs))]
+        raise DataError(f"cannot use the Encog file {address}: {error}") from None
+    inputs, *_, outputs = network.sizes
+    task = "binary" if outputs == 1 else "multiclass"
+    classes = [str(n) for n in range(max(2, outputs))]
+    if network.head is Head.LINEAR_SQUARED:
+        task = "regression"
+        classes = []
     label, *features = column_names([""] * (inputs + 1))
     schema = Schema(
         columns=[
@@ -108,7 +120,7 @@ def from_encog(file: Path) -> Model:
         mean=[0.0] * inputs,
         scale=[1.0] * inputs,
         categories=[],
-        task="regression" if not classes else "binary" if outputs == 1 else "multiclass",
+        task=task,
         classes=classes,
         label_map={},
         target_mean=0.0,
@@ -121,47 +133,52 @@ def _read(text: str) -> tuple[Network, Array]:
     if not text.startswith("encog,BasicNetwork,"):
         raise ValueError("only a BasicNetwork is read")
     body, _, activations = text.partition("[BASIC:ACTIVATION]")
-    # Encog 3.4 spreads a long list over lines.
-    body = re.sub(
-        r"##\d+\s+##double#\d+\s+(.*?)\s*##end",
-        lambda long: re.sub(r",?\s+", ",", long[1]),
-        body,
-        flags=re.DOTALL,
-    )
-    entries = {
-        name.strip(): values.strip().split(",") for name, values in re.findall(r"(?m)^(.+?)=(.*)$", body)
-    }
-    feeds, counts = ([int(size) for size in entries[name]] for name in ("layerFeedCounts", "layerCounts"))
-    if len(feeds) < 2 or min(feeds) < 1 or entries["hasContext"] != ["f"]:
-        raise ValueError("it is no plain feed-forward network")
-    if counts[1:] != [feed + 1 for feed in feeds[1:]] or set(map(float, entries["biasActivation"][1:])) != {
-        1
-    }:
-        raise ValueError("every layer below the output must have a bias input of 1")
-    names = re.findall(r'(?m)^"(?:[\w.]+\.)?(\w+)"((?:\|.*)?)$', activations)
-    if len(names) != len(feeds):
-        raise ValueError(f"it has {len(names)} activations for {len(feeds)} layers; is it complete?")
-    head, hidden = names[0][0], {name for name, _ in names[1:-1]} or {_HIDDEN[Activation.SIGMOID]}
-    activation = next((each for each, name in _HIDDEN.items() if {name} == hidden), None)
-    has_settings = any(float(value) for _, values in names for value in values.split("|")[1:])
-    if (
-        activation is None
-        or head not in _HEADS
-        or has_settings
-        or (_HEADS[head] is Head.LINEAR_SQUARED and feeds[0] > 1)
-    ):
-        raise ValueError(
-            f"it has {listing(quoted(name) for name, _ in names[:-1])}; hidden layers must all be "
-            "sigmoid, tanh or plain ReLU, and the output sigmoid, softmax or one linear unit"
-        )
-    network, weights = (
-        Network(tuple(feeds[::-1]), activation, _HEADS[head]),
-        np.array(entries["weights"], float),
-    )
+    entries = _read_entries(body)
+    feeds = _read_layer_sizes(entries)
+    activation, head = _read_activations(activations, feeds)
+    network = Network(tuple(feeds[::-1]), activation, head)
+    weights = np.array(entries["weights"], float)
     if len(weights) != network.weight_count or not np.isfinite(weights).all():
         raise ValueError(
             f"its layers need {network.weight_count:,} finite weights, "
             f"and it has {np.isfinite(weights).sum():,}"
         )
     ends = np.cumsum([units * (inputs + 1) for units, inputs in itertools.pairwise(feeds)])
-    return network, np.concatenate(np.split(weights, ends[:-1])[::-1])
+    layers = np.split(weights, ends[:-1])
+    return network, np.concatenate(layers[::-1])
+
+
+def _read_entries(body: str) -> dict[str, list[str]]:
+    # Encog 3.4 spreads a long list over lines.
+    long_list = re.compile(r"##\d+\s+##double#\d+\s+(.*?)\s*##end", re.DOTALL)
+    body = long_list.sub(lambda found: re.sub(r",?\s+", ",", found[1]), body)
+    return {name.strip(): values.strip().split(",") for name, values in re.findall(r"(?m)^(.+?)=(.*)$", body)}
+
+
+def _read_layer_sizes(entries: dict[str, list[str]]) -> list[int]:
+    feeds = [int(size) for size in entries["layerFeedCounts"]]
+    counts = [int(size) for size in entries["layerCounts"]]
+    if len(feeds) < 2 or min(feeds) < 1 or entries["hasContext"] != ["f"]:
+        raise ValueError("it is no plain feed-forward network")
+    biases = {float(bias) for bias in entries["biasActivation"][1:]}
+    if counts[1:] != [feed + 1 for feed in feeds[1:]] or biases != {1}:
+        raise ValueError("every layer below the output must have a bias input of 1")
+    return feeds
+
+
+def _read_activations(text: str, feeds: list[int]) -> tuple[Activation, Head]:
+    found = re.findall(r'(?m)^"(?:[\w.]+\.)?(\w+)"((?:\|.*)?)$', text)
+    if len(found) != len(feeds):
+        raise ValueError(f"it has {len(found)} activations for {len(feeds)} layers; is it complete?")
+    names = [name for name, _ in found]
+    hidden = set(names[1:-1]) or {_HIDDEN[Activation.SIGMOID]}
+    activation = next((each for each, name in _HIDDEN.items() if {name} == hidden), None)
+    head = _HEADS.get(names[0])
+    has_parameters = any(float(value) for _, values in found for value in values.split("|")[1:])
+    has_several_values = head is Head.LINEAR_SQUARED and feeds[0] > 1
+    if activation is None or head is None or has_parameters or has_several_values:
+        raise ValueError(
+            f"it has {listing(map(quoted, names[:-1]))}; hidden layers must all be "
+            "sigmoid, tanh or plain ReLU, and the output sigmoid, softmax or one linear unit"
+        )
+    return activation, head

@@ -1,4 +1,4 @@
-"""The geometry of a line chart, for the report's template to draw."""
+"""A line chart's geometry is worked out here, for the report's template to draw."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -13,22 +13,18 @@ _MOST_POINTS = 600
 @dataclass(frozen=True)
 class Chart:
     lines: dict[str, str]
-    """Each line's points, as SVG writes them."""
+    """Each line has its points, as SVG writes them."""
     x_ticks: list[tuple[float, str]]
     y_ticks: list[tuple[float, str]]
 
 
 def line_chart(series: Mapping[str, Sequence[Sequence[float]]]) -> Chart | None:
-    series = {
-        name: [*points[:: len(points) // _MOST_POINTS + 1], points[-1]]
-        for name, points in series.items()
-        if points
-    }
+    series = {name: _thinned(points) for name, points in series.items() if points}
     if not series:
         return None
-    x_ticks, y_ticks = (
-        _round_ticks([point[axis] for points in series.values() for point in points]) for axis in (0, 1)
-    )
+    all_points = [point for points in series.values() for point in points]
+    x_ticks = _round_ticks([point[0] for point in all_points])
+    y_ticks = _round_ticks([point[1] for point in all_points])
 
     def x(value: float) -> float:
         return round(LEFT + (RIGHT - LEFT) * (value - x_ticks[0]) / (x_ticks[-1] - x_ticks[0]), 1)
@@ -42,10 +38,16 @@ def line_chart(series: Mapping[str, Sequence[Sequence[float]]]) -> Chart | None:
     )
 
 
+def _thinned(points: Sequence[Sequence[float]]) -> list[Sequence[float]]:
+    step = len(points) // _MOST_POINTS + 1
+    return [*points[::step], points[-1]]
+
+
 def _round_ticks(values: Sequence[float]) -> list[float]:
     low, high = min(values), max(values)
     rough = max(high - low, abs(high) * 1e-3) / 5 or 1
     power = 10.0 ** math.floor(math.log10(rough))
     step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough * 0.999)
     first = math.floor(low / step)
-    return [n * step for n in range(first, max(first + 1, math.ceil(high / step - 1e-9)) + 1)]
+    last = max(first + 1, math.ceil(high / step - 1e-9))
+    return [n * step for n in range(first, last + 1)]

@@ -1,4 +1,4 @@
-"""Draws report.html, one offline file, from whatever an output folder holds so far."""
+"""report.html is one offline file, drawn from whatever an output folder holds so far."""
 
 import json
 from importlib.resources import files
@@ -11,6 +11,8 @@ from guagua_py.learn.metrics import METRIC_NAMES
 from guagua_py.models.report import charts
 from guagua_py.storage.atomic import whole_file
 
+_MAX_PROGRESS_LINES = 4
+
 
 def write_report(folder: Path) -> Path:
     import jinja2
@@ -19,32 +21,24 @@ def write_report(folder: Path) -> Path:
         raise ConfigError(f"{folder} is not a job's output folder: it has no {METRICS_FILE}")
     try:
         # A running job may be in the middle of the last line.
-        iterations = [json.loads(line) for line in (folder / METRICS_FILE).read_bytes().split(b"\n")[:-1]]
-        summary, details = _read(folder / SUMMARY_FILE), _read(folder / DETAILS_FILE)
+        whole_lines = (folder / METRICS_FILE).read_bytes().split(b"\n")[:-1]
+        iterations = [json.loads(line) for line in whole_lines]
+        summary = _read_json(folder / SUMMARY_FILE)
+        details = _read_json(folder / DETAILS_FILE)
     except (OSError, ValueError) as error:
         raise DataError(f"cannot read the job's files in {folder}: {error}") from None
-    reported = [name for name in (iterations[-1] if iterations else {}) if name != "iteration"]
-    names = [name for name in reported if name.endswith("_error") and not name.startswith("best_")]
-    names = names or [name for name in reported if not name.endswith("seconds")]
-    progress = {
-        name.replace("_", " "): [
-            (line["iteration"], line[name]) for line in iterations if isinstance(line.get(name), int | float)
-        ]
-        for name in names[:4]
-    }
     curves = {
         name: charts.line_chart({"model": points, "chance": [(0, 0), (1, 1)]})
         for name, points in details.get("curves", {}).items()
     }
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    page = environment.from_string(
-        files(__package__).joinpath("report.html.jinja").read_text("utf-8")
-    ).render(
+    template = environment.from_string(files(__package__).joinpath("report.html.jinja").read_text("utf-8"))
+    page = template.render(
         name=folder.resolve().name,
         iterations=len(iterations),
         summary=summary,
         details=details,
-        progress=charts.line_chart(progress),
+        progress=_progress_chart(iterations),
         curves=curves,
         frame=charts,
         metric_names=METRIC_NAMES,
@@ -54,5 +48,19 @@ def write_report(folder: Path) -> Path:
     return folder / REPORT_FILE
 
 
-def _read(path: Path) -> dict[str, Any]:
+def _progress_chart(iterations: list[dict[str, Any]]) -> charts.Chart | None:
+    """Draw the errors, or else whatever the program reports."""
+    if not iterations:
+        return None
+    reported = [name for name in iterations[-1] if name != "iteration"]
+    errors = [name for name in reported if name.endswith("_error") and not name.startswith("best_")]
+    names = errors or [name for name in reported if not name.endswith("seconds")]
+    series = {}
+    for name in names[:_MAX_PROGRESS_LINES]:
+        with_figure = [line for line in iterations if isinstance(line.get(name), int | float)]
+        series[name.replace("_", " ")] = [(line["iteration"], line[name]) for line in with_figure]
+    return charts.line_chart(series)
+
+
+def _read_json(path: Path) -> Any:
     return json.loads(path.read_bytes()) if path.exists() else {}

@@ -1,44 +1,62 @@
-"""The `average` and `diloco` strategies: each replica fits its own rows, and the master averages them."""
+"""Under the strategies `average` and `diloco`, each replica fits its own rows, and the master averages."""
 
 import itertools
 import math
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple, NotRequired
 
 import numpy as np
 
+import guagua_py as gg
 from guagua_py.arrays import Array
-from guagua_py.data.table.blocks import Block
-from guagua_py.data.table.train_test_split import TEST, TRAIN, VALIDATION
 from guagua_py.learn.network import mini_batches, sparse
-from guagua_py.learn.optimizers.chain import RuleContext
+from guagua_py.learn.network.engines import Block
 from guagua_py.learn.optimizers.rules import Sgd
-from guagua_py.program import MasterContext, WorkerContext, add_up
-from guagua_py.programs.nn.gradient_strategy import GradientStrategy, State, Total
-from guagua_py.tabular.table_program import Dataset
+from guagua_py.program import add_up
+from guagua_py.programs.nn.state import TRAIN, LossTotal, NetworkState, row_weights_of
+from guagua_py.programs.nn.strategy import RoundAt, Strategy
 
-_FEWEST_REPLICAS, _REPLICA_BYTES, _MOST_REPLICAS = 8, 2 << 30, 1024
+_MIN_REPLICAS = 8
+_MAX_REPLICAS = 1024
+_REPLICA_BYTES = 2 << 30
+
+
+class AveragingTotal(LossTotal):
+    """A shard without training rows gives the losses alone."""
+
+    sums: NotRequired[dict[str, Any]]
+    """The move of the `weights` and the optimizer's state, `rule`, are weighted by the replica's rows."""
+    seconds: NotRequired[list[float]]
+
+
+class _Fit(NamedTuple):
+    weights: Array
+    optimizer_state: Any
+    mean_loss: float
+    """Each mini-batch's loss is from before its step."""
 
 
 def default_replicas(input_bytes: int) -> int:
-    """8 up to 16 GiB, and twice as many for each doubling."""
-    wanted = 1 << math.ceil(math.log2(max(1, input_bytes / _REPLICA_BYTES)))
-    return min(_MOST_REPLICAS, max(_FEWEST_REPLICAS, wanted))
+    """Return 8 up to 16 GiB, and twice as many for each doubling."""
+    doublings = math.ceil(math.log2(max(1, input_bytes / _REPLICA_BYTES)))
+    return min(_MAX_REPLICAS, max(_MIN_REPLICAS, 1 << doublings))
 
 
-def doubts(mixes: dict[str, Array], replicas: int | None) -> Iterator[str]:
-    """From each shard's training rows by label."""
-    overall = np.sum(list(mixes.values()), axis=0)
-    if (busy := sum(mix.any() for mix in mixes.values())) <= (replicas or _FEWEST_REPLICAS) // 2:
+def replica_warnings(label_counts: dict[str, Array], replicas: int | None) -> Iterator[str]:
+    """Say what may ruin the averaging, from each shard's training rows by label."""
+    with_rows = sum(counts.any() for counts in label_counts.values())
+    if with_rows <= (replicas or _MIN_REPLICAS) // 2:
         yield (
-            f"only {busy} of the replicas got rows, as the input has few parts that can be read apart; "
+            f"only {with_rows} of the replicas got rows, as the input has few parts that can be read apart; "
             "decompress it, write smaller Parquet row groups, or lower local.replicas"
         )
-    for shard, mix in mixes.items():
-        expected = overall * (mix.sum() / overall.sum())
-        if (np.abs(mix - expected) > np.maximum(expected / 2, 5 * np.sqrt(expected))).any():
+    overall = np.sum(list(label_counts.values()), axis=0)
+    for shard, counts in label_counts.items():
+        expected = overall * (counts.sum() / overall.sum())
+        tolerance = np.maximum(expected / 2, 5 * np.sqrt(expected))
+        if (np.abs(counts - expected) > tolerance).any():
             yield (
                 f"replica {shard} has a very different mix of labels from the whole input, which can ruin "
                 "averaging; shuffle the rows, decompress sorted files, or use update.strategy=gradient"
@@ -46,93 +64,93 @@ def doubts(mixes: dict[str, Array], replicas: int | None) -> Iterator[str]:
             return
 
 
-class AveragingStrategy(GradientStrategy):
-    def by_rows(self, side: int) -> bool:
-        return side == TRAIN
+class AveragingStrategy(Strategy):
+    def picks_rows_of(self, subset: str) -> bool:
+        return subset == "train"
 
-    def start(self, weights: Array) -> State:
-        return {"outer": self._outer_rule().init(weights)} if self.job.update.strategy == "diloco" else {}
+    def start(self, state: NetworkState) -> None:
+        if self.job.update.strategy == "diloco":
+            state["outer"] = self._outer_optimizer().init(state["weights"])
 
-    def broadcast(self, state: State) -> Any:
-        return {key: state[key] for key in ("weights", "rule", "rate")}
+    def broadcast(self, state: NetworkState) -> Any:
+        return {"weights": state["weights"], "rule": state["rule"], "rate": state["rate"]}
 
-    def compute(self, data: Dataset, message: Any, context: WorkerContext) -> Total:
-        held_out = [self.engine.loss(message["weights"], data.stored[side]) for side in (VALIDATION, TEST)]
-        total = {"losses": np.array([0, *held_out]), "row_weights": data.weights.copy()}
-        if not (weight := float(data.weights[TRAIN])):
+    def compute(self, data: gg.Dataset, message: Any, context: gg.WorkerContext) -> AveragingTotal:
+        weights = message["weights"]
+        held_out = [self.engine.loss(weights, data.stored[subset]) for subset in ("validation", "test")]
+        total: AveragingTotal = {"losses": np.array([0, *held_out]), "row_weights": row_weights_of(data)}
+        row_weight = data.total_weights["train"]
+        if not row_weight:
             return total
         began = time.perf_counter()
         with np.errstate(over="ignore", invalid="ignore"):  # the master stops a job that is not finite
-            weights, rule, score = self._fit(data, message, context.random)
-            fit = {"weights": weights - message["weights"], "rule": rule}
-            total["losses"][TRAIN] = score * weight
-            sums = _map_numbers(lambda value: value * weight, fit)
-        seconds = time.perf_counter() - began
-        return total | {
-            "sums": sums,
-            "seconds": seconds,
-            "replicas": 1,
-            "fastest": seconds,
-            "slowest": seconds,
-        }
+            fit = self._fit(data, message, context.random)
+            outcome = {"weights": fit.weights - weights, "rule": fit.optimizer_state}
+            total["losses"][TRAIN] = fit.mean_loss * row_weight
+            total["sums"] = _map_numbers(lambda value: value * row_weight, outcome)
+        total["seconds"] = [time.perf_counter() - began]
+        return total
 
-    def combine(self, left: Total, right: Total) -> Total:
-        extremes = {
-            key: pick(found)
-            for key, pick in (("fastest", min), ("slowest", max))
-            if (found := [part[key] for part in (left, right) if key in part])
-        }
+    def combine(self, left: AveragingTotal, right: AveragingTotal) -> AveragingTotal:
+        seconds = left.pop("seconds", []) + right.pop("seconds", [])
         with np.errstate(over="ignore", invalid="ignore"):
-            return dict(add_up(left, right)) | extremes
+            total: AveragingTotal = add_up(left, right)
+        total["seconds"] = seconds
+        return total
 
     def step(
-        self, state: State, total: Total, context: MasterContext, try_out: Callable[[Array], Total]
-    ) -> State:
+        self, state: NetworkState, total: AveragingTotal, context: gg.MasterContext, round_at: RoundAt
+    ) -> None:
+        seconds = total["seconds"]
         context.report(
-            fit_min_seconds=round(total["fastest"], 6),
-            fit_mean_seconds=round(total["seconds"] / total["replicas"], 6),
-            fit_max_seconds=round(total["slowest"], 6),
+            fit_min_seconds=round(min(seconds), 6),
+            fit_mean_seconds=round(sum(seconds) / len(seconds), 6),
+            fit_max_seconds=round(max(seconds), 6),
         )
-        weight = float(total["row_weights"][TRAIN])
-        mean = _map_numbers(lambda value: value / weight, total["sums"])
-        if "outer" not in state:
-            return {"weights": state["weights"] + mean["weights"], "rule": mean["rule"]}
-        outer_context = RuleContext(self.job.local.outer_rate, self.training_rows, lambda _: math.nan)
-        step, outer = self._outer_rule().update(
-            -mean["weights"], state["outer"], state["weights"], outer_context
-        )
-        return {"weights": state["weights"] + step, "rule": mean["rule"], "outer": outer}
+        row_weight = float(total["row_weights"][TRAIN])
+        mean = _map_numbers(lambda value: value / row_weight, total["sums"])
+        step = mean["weights"]
+        if "outer" in state:
+            outer_context = gg.RuleContext(self.job.local.outer_rate, self.training_rows, lambda _: math.nan)
+            outer = self._outer_optimizer()
+            step, state["outer"] = outer.update(-step, state["outer"], state["weights"], outer_context)
+        state["weights"] = state["weights"] + step
+        state["rule"] = mean["rule"]
 
-    def _outer_rule(self) -> Sgd:
+    def _outer_optimizer(self) -> Sgd:
         return Sgd(self.job.local.outer_momentum, nesterov=True)
 
-    def _fit(self, data: Dataset, message: State, random: np.random.Generator) -> tuple[Array, Any, float]:
-        """The weights, the rule's state, and the mean loss of the batches, each before its step."""
-        engine, weights = self.engine, message["weights"]
-        rule = _map_numbers(lambda value: value * 1, message["rule"])  # its own copy
-        losses = seen = 0.0
+    def _fit(self, data: gg.Dataset, message: Any, random: np.random.Generator) -> _Fit:
+        weights = message["weights"]
+        optimizer_state = _map_numbers(lambda value: value * 1, message["rule"])  # the shard's own copy
+        summed_loss = 0.0
+        summed_weight = 0.0
         for batch in self._batches(data, random):
-            if weight := float(engine.row_weights(batch).sum(dtype=np.float64)):
-                loss, gradient = engine.gradient(weights, [batch], self.job.model.dropout, random)
-                assert gradient is not None
-                context = RuleContext(
-                    message["rate"], self.training_rows, partial(self._loss_of, batch, weight)
-                )
-                step, rule = self.rule.update(sparse.dense(gradient) / weight, rule, weights, context)
-                weights, losses, seen = weights + step, losses + loss, seen + weight
-        return weights, rule, losses / (seen or 1)
+            batch_weight = float(self.engine.row_weights(batch).sum(dtype=np.float64))
+            if not batch_weight:
+                continue
+            loss, gradient = self.engine.gradient(weights, [batch], self.job.model.dropout, random)
+            assert gradient is not None
+            loss_at = partial(self._mean_loss, batch, batch_weight)
+            context = gg.RuleContext(message["rate"], self.training_rows, loss_at)
+            mean_gradient = sparse.dense(gradient) / batch_weight
+            step, optimizer_state = self.optimizer.update(mean_gradient, optimizer_state, weights, context)
+            weights = weights + step
+            summed_loss += loss
+            summed_weight += batch_weight
+        return _Fit(weights, optimizer_state, summed_loss / (summed_weight or 1))
 
-    def _batches(self, data: Dataset, random: np.random.Generator) -> Iterator[Block]:
+    def _batches(self, data: gg.Dataset, random: np.random.Generator) -> Iterator[Block]:
         local = self.job.local
         epochs = itertools.count() if local.steps else range(local.epochs or 1)
-        shuffled = (
-            mini_batches.mini_batches(self.engine, data.stored[TRAIN], local.batch_size, random)
-            for _ in epochs
+        one_epoch = partial(
+            mini_batches.mini_batches, self.engine, data.stored["train"], local.batch_size, random
         )
-        return itertools.islice(itertools.chain.from_iterable(shuffled), local.steps)
+        batches = itertools.chain.from_iterable(one_epoch() for _ in epochs)
+        return itertools.islice(batches, local.steps)
 
-    def _loss_of(self, batch: Block, weight: float, weights: Array) -> float:
-        return self.engine.loss(weights, [batch]) / weight
+    def _mean_loss(self, batch: Block, batch_weight: float, weights: Array) -> float:
+        return self.engine.loss(weights, [batch]) / batch_weight
 
 
 def _map_numbers(change: Callable[[Any], Any], value: Any) -> Any:

@@ -1,65 +1,58 @@
-"""The `gradient` strategy: one step per iteration, on the gradient over all rows or over a sample."""
+"""The `gradient` strategy takes one step per iteration, on the gradient over all rows or over a sample."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
+import guagua_py as gg
 from guagua_py.arrays import Array
-from guagua_py.config.job import Job
-from guagua_py.data.table.blocks import Block
-from guagua_py.data.table.train_test_split import TEST, TRAIN, VALIDATION
 from guagua_py.learn.network import mini_batches, sparse
-from guagua_py.learn.network.engines import Engine
-from guagua_py.learn.optimizers.chain import Converged, Rule, RuleContext
-from guagua_py.program import MasterContext, WorkerContext
-from guagua_py.tabular.table_program import Dataset
+from guagua_py.learn.network.engines import Block
+from guagua_py.learn.optimizers.chain import Converged
+from guagua_py.programs.nn.state import (
+    SUBSETS,
+    TEST,
+    TRAIN,
+    VALIDATION,
+    GradientTotal,
+    NetworkState,
+    row_weights_of,
+)
+from guagua_py.programs.nn.strategy import RoundAt, Strategy
 
-State = dict[str, Any]
-"""`weights`, the `rule`'s state, this iteration's `rate`, and what a strategy adds."""
-Total = dict[str, Any]
-"""By side, the summed `losses` and `row_weights`, and what a strategy adds."""
+_KEYS_THAT_RANDOMISE = ("update.batch_fraction", "model.dropout")
 
 
-@dataclass(frozen=True)
-class GradientStrategy:
-    job: Job
-    engine: Engine
-    rule: Rule
-    training_rows: int
+class GradientStrategy(Strategy):
+    def picks_rows_of(self, subset: str) -> bool:
+        return self.job.update.batch_fraction < 1 and subset != "validation"
 
-    def by_rows(self, side: int) -> bool:
-        return self.job.update.batch_fraction < 1 and side != VALIDATION
+    def start(self, state: NetworkState) -> None:
+        state["known"] = None
 
-    def start(self, weights: Array) -> State:
-        return {"known": None}
-
-    def broadcast(self, state: State) -> Any:
-        """Nothing, where a line search has just been over the rows with these weights."""
+    def broadcast(self, state: NetworkState) -> Any:
+        """Send nothing if a line search has just been over the rows with these weights."""
         return None if state["known"] else state["weights"]
 
-    def compute(self, data: Dataset, message: Any, context: WorkerContext) -> Total | None:
+    def compute(self, data: gg.Dataset, message: Any, context: gg.WorkerContext) -> GradientTotal | None:
         if message is None:
             return None
-        blocks: list[Iterable[Block]] = list(data.stored)
-        row_weights, dropout = data.weights.copy(), self.job.model.dropout
+        weights = message
+        blocks: list[Iterable[Block]] = [data.stored[subset] for subset in SUBSETS]
+        row_weights = row_weights_of(data)
         if self.job.update.batch_fraction < 1:
             random = np.random.Generator(np.random.PCG64([self.job.seed + context.iteration, context.shard]))
-            for side in (TRAIN, TEST):
-                blocks[side] = self._sample(data, side, random, row_weights)
-        loss, gradient = self.engine.gradient(
-            message, blocks[TRAIN], dropout, context.random if dropout else None
-        )
-        losses = [
-            loss,
-            self.engine.loss(message, blocks[VALIDATION]),
-            self.engine.loss(message, blocks[TEST]),
-        ]
-        return {"gradient": gradient, "losses": np.array(losses), "row_weights": row_weights}
+            for subset in (TRAIN, TEST):
+                blocks[subset] = self._sample(data, subset, random, row_weights)
+        dropout = self.job.model.dropout
+        dropout_random = context.random if dropout else None
+        loss, gradient = self.engine.gradient(weights, blocks[TRAIN], dropout, dropout_random)
+        held_out = [self.engine.loss(weights, blocks[subset]) for subset in (VALIDATION, TEST)]
+        return {"gradient": gradient, "losses": np.array([loss, *held_out]), "row_weights": row_weights}
 
-    def combine(self, left: Total, right: Total) -> Total:
+    def combine(self, left: GradientTotal, right: GradientTotal) -> GradientTotal:
         return {
             "gradient": sparse.add(left["gradient"], right["gradient"]),
             "losses": left["losses"] + right["losses"],
@@ -67,45 +60,60 @@ class GradientStrategy:
         }
 
     def step(
-        self, state: State, total: Total, context: MasterContext, try_out: Callable[[Array], Total]
-    ) -> State:
-        """The entries of the state that change. `try_out` runs a round at other weights."""
-        weights, row_weight = state["weights"], float(total["row_weights"][TRAIN])
-        tried, outcome = weights, total
-
-        def loss_at(point: Array) -> float:
-            nonlocal tried, outcome
-            if np.array_equal(point, weights):
-                return float(total["losses"][TRAIN]) / row_weight
-            tried = np.array(point, weights.dtype)
-            outcome = try_out(tried)
-            loss = float(outcome["losses"][TRAIN]) / row_weight
-            return loss if math.isfinite(loss) else math.inf
-
+        self, state: NetworkState, total: GradientTotal, context: gg.MasterContext, round_at: RoundAt
+    ) -> None:
+        weights = state["weights"]
+        row_weight = float(total["row_weights"][TRAIN])
         gradient = sparse.dense(total["gradient"]) / row_weight
         if not np.isfinite(gradient).all():
             raise FloatingPointError
+        search = _LineSearch(weights, total, round_at)
+        optimizer_context = gg.RuleContext(state["rate"], self.training_rows, search.loss_at)
         try:
-            step, rule = self.rule.update(
-                gradient, state["rule"], weights, RuleContext(state["rate"], self.training_rows, loss_at)
-            )
+            step, state["rule"] = self.optimizer.update(gradient, state["rule"], weights, optimizer_context)
         except Converged:
             context.halt("converged")
-            return {}
-        moved = weights + step
-        is_known = tried is not weights and np.array_equal(moved, tried) and not self.job.changed(*_RANDOM)
-        return {"weights": moved, "rule": rule, "known": outcome if is_known else None}
+            return
+        state["weights"] = weights + step
+        known = search.total_at(state["weights"])
+        if known and self.job.changed(*_KEYS_THAT_RANDOMISE):
+            known = None
+        state["known"] = known
 
     def _sample(
-        self, data: Dataset, side: int, random: np.random.Generator, row_weights: Array
+        self, data: gg.Dataset, subset: int, random: np.random.Generator, row_weights: Array
     ) -> Iterator[Block]:
-        """Leaves the sample's summed weight in `row_weights`."""
-        row_weights[side] = 0
+        """Yield a sample of the subset, and leave its summed weight in `row_weights`."""
+        name = SUBSETS[subset]
+        fraction = self.job.update.batch_fraction
+        row_weights[subset] = 0
         for block in mini_batches.sample(
-            self.engine, data.stored[side], data.rows[side], self.job.update.batch_fraction, random
+            self.engine, data.stored[name], data.row_counts[name], fraction, random
         ):
-            row_weights[side] += self.engine.row_weights(block).sum(dtype=np.float64)
+            row_weights[subset] += self.engine.row_weights(block).sum(dtype=np.float64)
             yield block
 
 
-_RANDOM = ("update.batch_fraction", "model.dropout")
+class _LineSearch:
+    """An optimizer may ask for the loss at other weights. The last such round is often needed next."""
+
+    def __init__(self, weights: Array, total: GradientTotal, round_at: RoundAt) -> None:
+        self._weights = weights
+        self._total = total
+        self._round_at = round_at
+        self._last_weights: Array | None = None
+        self._last_total: GradientTotal | None = None
+
+    def loss_at(self, point: Array) -> float:
+        row_weight = float(self._total["row_weights"][TRAIN])
+        if np.array_equal(point, self._weights):
+            return float(self._total["losses"][TRAIN]) / row_weight
+        self._last_weights = np.array(point, self._weights.dtype)
+        self._last_total = total = self._round_at(self._last_weights)
+        loss = float(total["losses"][TRAIN]) / row_weight
+        return loss if math.isfinite(loss) else math.inf
+
+    def total_at(self, weights: Array) -> GradientTotal | None:
+        if self._last_weights is not None and np.array_equal(weights, self._last_weights):
+            return self._last_total
+        return None

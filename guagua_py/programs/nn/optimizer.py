@@ -1,4 +1,4 @@
-"""From a job's `update.*` and penalty keys to its chain of rules, and the refusal of keys that clash."""
+"""A job's `update.*` and penalty keys decide its optimizer. Keys that clash are refused here."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,87 +14,101 @@ from guagua_py.learn.optimizers.chain import Penalty, Rule, RuleContext, State
 from guagua_py.learn.optimizers.lbfgs import Lbfgs
 from guagua_py.learn.optimizers.rules import RULES
 
-_OWN_RULES_RATE = 0.1
+_USERS_RULE_RATE = 0.1
 _NOT_THE_TRUE_GRADIENT = (
-    *(
-        "update.strategy",
-        "update.batch_fraction",
-        "update.clip_value",
-        "update.clip_norm",
-        "update.processors",
-    ),
-    *("model.dropout", "model.flat_spot", "cluster.min_ratio"),
+    "update.strategy",
+    "update.batch_fraction",
+    "update.clip_value",
+    "update.clip_norm",
+    "update.processors",
+    "model.dropout",
+    "model.flat_spot",
+    "cluster.min_ratio",
 )
+SGD_FAMILY = ("sgd", "momentum", "nesterov")
 
 
-def refuse(job: Job, why: str, *keys: str) -> None:
-    """A setting that would have no effect is a mistake to point out."""
-    if changed := job.changed(*keys):
+def _refuse(job: Job, why: str, *keys: str) -> None:
+    """Refuse the keys if any is set, since a setting without an effect is a mistake."""
+    changed = job.changed(*keys)
+    if changed:
         raise ConfigError(f"{changed[0]} is set, but {why}; leave it out")
 
 
-def rule_name(job: Job, usual: str) -> str:
-    """`usual` needs the gradient over all rows, and takes no schedule."""
+def choose(job: Job, default: str) -> str:
+    """Return the optimizer's name. The program's `default` needs the full gradient and a steady rate."""
     if job.update.rule != "auto":
         return job.update.rule
     if job.update.strategy != "gradient" or job.model.dropout:
         return "adam"
-    unfit = job.changed("update.batch_fraction", "update.decay", "update.momentum")
-    return "sgd" if unfit or (usual == "lbfgs" and job.changed(*_NOT_THE_TRUE_GRADIENT)) else usual
+    if job.changed("update.batch_fraction", "update.decay", "update.momentum"):
+        return "sgd"
+    if default == "lbfgs" and job.changed(*_NOT_THE_TRUE_GRADIENT):
+        return "sgd"
+    return default
 
 
 def check(job: Job, name: str) -> None:
     if job.update.strategy == "gradient":
-        refuse(job, "update.strategy is gradient, which takes no local steps", "local")
+        _refuse(job, "update.strategy is gradient, which takes no local steps", "local")
     else:
-        refuse(job, "local steps take local.batch_size rows each", "update.batch_fraction")
+        _refuse(job, "local steps take local.batch_size rows each", "update.batch_fraction")
     if job.update.strategy == "average":
-        refuse(
+        _refuse(
             job, "only update.strategy=diloco takes an outer step", "local.outer_rate", "local.outer_momentum"
         )
-    if name not in ("sgd", "momentum", "nesterov"):
-        refuse(job, f"the steps of update.rule={name} do not grow with the gradient", "update.summed")
+    if name not in SGD_FAMILY:
+        _refuse(job, f"the steps of update.rule={name} do not grow with the gradient", "update.summed")
     if job.local.steps:
-        refuse(job, "so is local.steps", "local.epochs")
+        _refuse(job, "so is local.steps", "local.epochs")
     if not job.model.hidden:
-        refuse(job, "there is no hidden unit to drop", "model.dropout")
+        _refuse(job, "there is no hidden unit to drop", "model.dropout")
     if name == "lbfgs":
-        refuse(job, "the line search of update.rule=lbfgs needs the true gradient", *_NOT_THE_TRUE_GRADIENT)
+        _refuse(job, "the line search of update.rule=lbfgs needs the true gradient", *_NOT_THE_TRUE_GRADIENT)
     if name in RULES and RULES[name].sizes_its_steps:
-        refuse(job, f"update.rule={name} sizes its own steps", "update.decay")
+        _refuse(job, f"update.rule={name} sizes its own steps", "update.decay")
     if name in RULES and not RULES[name].takes_momentum:
-        refuse(job, f"update.rule={name} has no momentum", "update.momentum")
+        _refuse(job, f"update.rule={name} has no momentum", "update.momentum")
 
 
 def first_rate(job: Job, name: str) -> float:
-    return job.update.rate or (RULES[name].default_rate if name in RULES else _OWN_RULES_RATE)
+    if job.update.rate:
+        return job.update.rate
+    return RULES[name].default_rate if name in RULES else _USERS_RULE_RATE
 
 
 def build(job: Job, name: str, code: Mapping[str, Any], l1: Penalty, l2: Penalty) -> Rule:
-    """Clipping by value, then by norm, the user's processors, the penalties, and the rule."""
+    """Chain clipping by value, clipping by norm, the user's processors, the penalties and the rule."""
     settings = job.update
     if name == "lbfgs":
         rule: Rule = Lbfgs(l1 if l1.strength else None)
     else:
         momentum = {} if settings.momentum is None else {"momentum": settings.momentum}
-        rule = RULES[name].build(**momentum) if name in RULES else _own(name, code, "update.rule")
-        rule = chain.WithL1(rule, l1) if l1.strength else rule
+        rule = RULES[name].build(**momentum) if name in RULES else _users_rule(name, code, "update.rule")
+        if l1.strength:
+            rule = chain.WithL1(rule, l1)
+    if l2.strength:
+        rule = chain.WithL2(rule, l2)
     links = []
-    if bounds := settings.clip_value:
-        links.append(chain.clip_value(bounds[0] if bounds[1:] else -bounds[0], bounds[-1]))
+    if len(settings.clip_value) == 1:
+        links.append(chain.clip_value(-settings.clip_value[0], settings.clip_value[0]))
+    elif settings.clip_value:
+        links.append(chain.clip_value(*settings.clip_value))
     if settings.clip_norm:
         links.append(chain.clip_norm(settings.clip_norm))
-    links += [_own(each, code, "update.processors") for each in settings.processors]
-    return chain.Chain(*links, chain.WithL2(rule, l2) if l2.strength else rule)
+    links += [_users_rule(each, code, "update.processors") for each in settings.processors]
+    return chain.Chain(*links, rule)
 
 
-def _own(name: str, code: Mapping[str, Any], key: str) -> Rule:
+def _users_rule(name: str, code: Mapping[str, Any], key: str) -> Rule:
     found = code[name]
     if isinstance(found, type) and issubclass(found, Rule):
         found = found()
-    if not isinstance(found, Rule) and (isinstance(found, type) or not callable(found)):
+    if isinstance(found, Rule):
+        return _Checked(name, found)
+    if isinstance(found, type) or not callable(found):
         raise ConfigError(f"{key}: {name} is neither a guagua_py.Rule nor a function of (gradient, weights)")
-    return _Checked(name, found if isinstance(found, Rule) else chain.Processor(found))
+    return _Checked(name, chain.Processor(found))
 
 
 @dataclass(frozen=True)

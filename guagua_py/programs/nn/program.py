@@ -1,59 +1,71 @@
-"""A dense network: the program that joins a table, a strategy and a chain of rules."""
+"""The program `nn` trains a dense network. It joins an engine, a strategy and an optimizer."""
 
-import json
 import logging
 import math
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
+import guagua_py as gg
 from guagua_py.arrays import Array
-from guagua_py.data.files.input_files import InputFile
-from guagua_py.data.rows.batch import Features
-from guagua_py.data.table import train_test_split
-from guagua_py.data.table.blocks import Block
-from guagua_py.data.table.raw_table import RawTable
-from guagua_py.errors import ConfigError, JobError, listing
-from guagua_py.filenames import DETAILS_FILE, MODEL_FILE
-from guagua_py.learn import importance, kernels, metrics, score_histogram
-from guagua_py.learn.network.architecture import Activation, Head, Network, from_tiles
-from guagua_py.learn.network.engines import DenseEngine, Engine, Scored, SparseEngine, engine_for
+from guagua_py.errors import listing
+from guagua_py.filenames import MODEL_FILE
+from guagua_py.learn import importance, kernels
+from guagua_py.learn.losses import Loss
+from guagua_py.learn.metrics import METRIC_NAMES
+from guagua_py.learn.network.architecture import Activation, Head, Network, from_tiles, to_tiles
+from guagua_py.learn.network.engines import Block, DenseEngine, Engine, SparseEngine
 from guagua_py.learn.optimizers.chain import Penalty
-from guagua_py.models.network import Model
-from guagua_py.program import MasterContext, WorkerContext
 from guagua_py.programs.nn import averaging_strategy, optimizer
-from guagua_py.programs.nn.gradient_strategy import GradientStrategy, State, Total
-from guagua_py.tabular import warm_start
-from guagua_py.tabular.evaluation import Judging
-from guagua_py.tabular.table_program import Dataset, TableProgram
+from guagua_py.programs.nn.gradient_strategy import GradientStrategy
+from guagua_py.programs.nn.state import SUBSETS, TRAIN, LossTotal, NetworkState, row_weights_of
+from guagua_py.programs.nn.strategy import Strategy
 
 MAX_WEIGHTS = 1 << 30
-_SPARSE_BLOCK_TEXT_BYTES, _MOST_SPARSE_BLOCK_ROWS, _SPARSE_SHARDS = 16 << 20, 1 << 16, 16
+
+# A sparse block's gradient can be as large as the model, so sparse blocks and shards are large too.
+_SPARSE_BLOCK_TEXT_BYTES = 16 << 20
+_MAX_SPARSE_BLOCK_ROWS = 1 << 16
+_SPARSE_SHARDS = 16
 
 log = logging.getLogger(__name__)
 
 
-class NeuralNetwork(TableProgram, Judging):
-    usual_rule = "rprop"
-    usual_initializer = "glorot"
-    l2_times_rows = 10.0
+class NeuralNetwork(gg.SupervisedProgram):
+    declared_keys = (
+        "model.hidden",
+        "model.activation",
+        "model.loss",
+        "model.flat_spot",
+        "model.l1",
+        "model.l2",
+        "model.dropout",
+        "model.initializer",
+        "model.init",
+        "update",
+        "local",
+    )
+    standardizes_label = True
 
-    def configure(self, files: Sequence[InputFile]) -> None:
-        optimizer.refuse(self.job, "only kmeans has clusters", "model.k")
-        optimizer.check(self.job, self.rule_name)
-        if self.job.stop.metric not in (None, "error", *metrics.METRIC_NAMES):
-            raise ConfigError(
-                f"stop.metric is {self.job.stop.metric!r}; use error, {listing(metrics.METRIC_NAMES)}, "
+    default_optimizer = "rprop"
+    default_initializer = "glorot"
+    default_l2_times_rows = 10.0
+
+    def configure(self, files: Sequence[Any]) -> None:
+        optimizer.check(self.job, self.optimizer_name)
+        if self.job.stop.metric not in (None, "error", *METRIC_NAMES):
+            raise gg.ConfigError(
+                f"stop.metric is {self.job.stop.metric!r}; use error, {listing(METRIC_NAMES)}, "
                 "which are measured on the validation rows"
             )
         super().configure(files)
-        if self.layout.format == "libsvm":
+        if self.input_is_sparse:
             self.usual_shards = _SPARSE_SHARDS
         kernels.choose()  # a wrong GUAGUA_KERNEL is refused before any worker loads
         if self.job.model.init:
-            self._inherited = warm_start.earlier_network(self.job).schema
+            self.inherit_encoding(self._initial_model())
 
     def replicas(self, input_bytes: int) -> int | None:
         if self.job.update.strategy == "gradient":
@@ -61,232 +73,262 @@ class NeuralNetwork(TableProgram, Judging):
         return self.job.local.replicas or averaging_strategy.default_replicas(input_bytes)
 
     def fingerprint(self) -> str:
-        if self.layout.format == "libsvm":
+        if self.input_is_sparse:
             return SparseEngine.fingerprint()
-        if self.job.model.dtype == "float32" and (notice := kernels.why_only_numpy()):
+        notice = kernels.why_only_numpy()
+        if notice and self.job.model.dtype == "float32":
             log.warning(notice)
         return kernels.choose(self.job.model.dtype).fingerprint
 
-    def survey(self, context: MasterContext) -> dict[str, Any]:
-        self.schema = schema = super().survey(context)
-        if (count := self.network.weight_count) > MAX_WEIGHTS:
-            raise ConfigError(f"model.hidden makes {count:,} weights, and the limit is {MAX_WEIGHTS:,}")
-        self._save_details(context)
-        return schema
+    def survey(self, context: gg.MasterContext) -> Any:
+        self.schema = super().survey(context)
+        count = self.network.weight_count
+        if count > MAX_WEIGHTS:
+            raise gg.ConfigError(f"model.hidden makes {count:,} weights, and the limit is {MAX_WEIGHTS:,}")
+        return self.schema
 
     @property
-    def rule_name(self) -> str:
-        return optimizer.rule_name(self.job, self.usual_rule)
+    def optimizer_name(self) -> str:
+        return optimizer.choose(self.job, self.default_optimizer)
 
     @cached_property
     def network(self) -> Network:
-        settings, schema = self.job.model, self.columns
-        if schema.task == "regression":
-            if settings.loss == "log":
-                raise ConfigError("model.loss=log needs classes; set model.task, or use model.loss=squared")
-            head = Head.LINEAR_SQUARED
-        elif settings.loss == "squared":
-            head = Head.SIGMOID_SQUARED
-        else:
-            head = Head.SIGMOID_LOG if schema.task == "binary" else Head.SOFTMAX_LOG
-        outputs = len(schema.classes) if schema.task == "multiclass" else 1
-        sizes = (schema.input_count, *settings.hidden, outputs)
+        settings = self.job.model
+        outputs = len(self.columns.classes) if self.columns.task == "multiclass" else 1
+        sizes = (self.columns.input_count, *settings.hidden, outputs)
+        head = _head_for(self.columns.task, settings.loss)
         return Network(sizes, Activation[settings.activation.upper()], head, settings.flat_spot)
 
     @cached_property
-    def engine(self) -> Engine:
-        engine = engine_for(self.columns, self.network, self.job.model.dtype)
-        if self.columns.is_sparse:  # a block's gradient can be as large as the model, so blocks are large too
-            engine.block_rows = min(_MOST_SPARSE_BLOCK_ROWS, self.layout.rows_in(_SPARSE_BLOCK_TEXT_BYTES))
-        return engine
+    def loss(self) -> Loss:
+        return self.network.loss
 
     @cached_property
-    def strategy(self) -> GradientStrategy:
-        job, counts, biases = self.job, self.schema["_facts"]["rows"], self.network.bias_positions()
-        rows = (counts["train"] + counts["sampled_out"]) * job.input.record_scale
+    def engine(self) -> Engine:
+        if self.input_is_sparse:
+            return SparseEngine(
+                self.network, min(_MAX_SPARSE_BLOCK_ROWS, self.rows_in(_SPARSE_BLOCK_TEXT_BYTES))
+            )
+        return DenseEngine(self.network, self.job.model.dtype)
+
+    @cached_property
+    def strategy(self) -> Strategy:
+        job = self.job
+        rows = (self.row_counts["train"] + self.row_counts["sampled_out"]) * job.input.record_scale
+        biases = self.network.bias_positions()
         # A regression learns its label in standard deviations, and L1, unlike L2, is not free of the unit.
         l1 = Penalty(job.model.l1 / self.columns.target_scale, biases)
-        l2 = Penalty(self.l2_times_rows / rows if job.model.l2 is None else job.model.l2, biases)
-        rule = optimizer.build(job, self.rule_name, self.named_code, l1, l2)
-        return (
-            GradientStrategy if job.update.strategy == "gradient" else averaging_strategy.AveragingStrategy
-        )(job, self.engine, rule, rows)
+        l2 = Penalty(self.default_l2_times_rows / rows if job.model.l2 is None else job.model.l2, biases)
+        chain = optimizer.build(job, self.optimizer_name, self.named_code, l1, l2)
+        if job.update.strategy == "gradient":
+            return GradientStrategy(job, self.engine, chain, rows)
+        return averaging_strategy.AveragingStrategy(job, self.engine, chain, rows)
 
-    def prepare(self, data: RawTable, schema: Any) -> Dataset:
-        def pack(side: int, features: Features, targets: Array, weights: Array) -> Block:
-            targets = self.columns.encode_targets(targets)
-            return self.engine.pack(features, targets, weights, self.strategy.by_rows(side))
+    def prepare(self, data: Any, schema: Any) -> gg.Dataset:
+        return self.build_dataset(data, self.pack, self.engine.block_rows, self.unpack)
 
-        return self._split(data, self.engine.block_rows, pack)
+    def pack(self, rows: gg.TrainingRows) -> Block:
+        targets = self.columns.standardize_targets(rows.targets)
+        return self.engine.pack(rows, targets, rows.weights, self.strategy.picks_rows_of(rows.subset))
 
-    def start(self, context: MasterContext) -> State:
-        settings = self.job.model
+    def unpack(self, block: Block) -> tuple[Array, Array, Array]:
+        """Return dense rows, among which the last tile's padding has the weight zero."""
+        assert isinstance(self.engine, DenseEngine)
+        columns = from_tiles(self.engine.tiles(block))
+        return columns[:-2].T, columns[-2], columns[-1]
+
+    def start(self, context: gg.MasterContext) -> NetworkState:
         if self.job.update.strategy != "gradient":
-            for doubt in averaging_strategy.doubts(context.round(self.count_labels), self.job.local.replicas):
-                log.warning(doubt)
-        weights = (
-            warm_start.earlier_network(self.job).weights.astype(settings.dtype)
-            if settings.init
-            else self.first_weights()
-        )
-        return {
+            label_counts = context.round(self.count_labels)
+            for warning in averaging_strategy.replica_warnings(label_counts, self.job.local.replicas):
+                log.warning(warning)
+        weights = self.first_weights()
+        rate = self.first_rate()
+        if self.job.update.summed:
+            rate *= self.strategy.training_rows
+        state: NetworkState = {
             "weights": weights,
-            "rule": self.strategy.rule.init(weights),
-            "rate": self.first_rate() * (self.strategy.training_rows if self.job.update.summed else 1),
+            "rule": self.strategy.optimizer.init(weights),
+            "rate": rate,
             "lowest": None,
             "first_error": None,
-            **self.strategy.start(weights),
         }
+        self.strategy.start(state)
+        return state
+
+    def count_labels(self, data: gg.Dataset, message: None, context: gg.WorkerContext) -> dict[str, Array]:
+        return {str(context.shard): data.label_counts}
 
     def first_rate(self) -> float:
-        return optimizer.first_rate(self.job, self.rule_name)
+        return optimizer.first_rate(self.job, self.optimizer_name)
 
     def first_weights(self) -> Array:
         settings = self.job.model
-        initializer = self.usual_initializer if settings.initializer == "auto" else settings.initializer
+        if settings.init:
+            return self._initial_model().weights.astype(settings.dtype)
+        initializer = self.default_initializer if settings.initializer == "auto" else settings.initializer
         return self.network.initial_weights(self.job.seed, settings.dtype, initializer)
 
-    def broadcast(self, state: State) -> Any:
+    def broadcast(self, state: NetworkState) -> Any:
         return self.strategy.broadcast(state)
 
-    def compute(self, data: Dataset, state: Any, context: WorkerContext) -> Total | None:
+    def compute(self, data: gg.Dataset, state: Any, context: gg.WorkerContext) -> Any:
         return self.strategy.compute(data, state, context)
 
-    def combine(self, left: Total, right: Total) -> Total:
+    def combine(self, left: Any, right: Any) -> Any:
         return self.strategy.combine(left, right)
 
-    def update(self, state: State, total: Total | None, context: MasterContext) -> State:
+    def iteration_errors(self, state: Any, total: Any, context: gg.MasterContext) -> dict[str, float | None]:
+        return self._reported_errors(total or state["known"], state, context)
+
+    def update(self, state: NetworkState, total: Any, context: gg.MasterContext) -> NetworkState:
         total = total or state["known"]
-        errors = self._errors(total, state, context)
-        context.report(**errors, **self._watched_metric(state["weights"], context))
-        following = state | {"rate": state["rate"] * self.job.update.decay}
-        if (error := errors["train_error"]) is None:  # the sample is empty
-            return following
-        if not state["lowest"]:
-            following["first_error"] = error
-        if not state["lowest"] or error < state["lowest"]["error"]:
-            following["lowest"] = {
-                "error": error,
-                "iteration": context.iteration,
-                "weights": state["weights"],
-            }
-        if self.job.update.strategy != "gradient":
-            context.report(best_train_error=following["lowest"]["error"])
-        try:
-            with np.errstate(over="ignore", invalid="ignore"):
-                following |= self.strategy.step(
-                    state, total, context, lambda weights: context.round(self.compute, weights, self.combine)
-                )
-        except FloatingPointError:
-            raise self._diverged(following, context) from None
-        if not np.isfinite(following["weights"]).all():
-            raise self._diverged(following, context)
+        following = state.copy()
+        row_weight = float(total["row_weights"][TRAIN])
+        if row_weight:  # a sample may be empty
+            self._note_error(
+                following, self._in_label_units(float(total["losses"][TRAIN]) / row_weight), context
+            )
+            self._step(following, total, context)
+        following["rate"] *= self.job.update.decay
         return following
 
-    def finish(self, state: State, context: MasterContext) -> dict[str, Any]:
-        weights, schema = state["weights"], self.columns
-        total = context.round(self.measure_errors, weights)
-        errors, lowest = self._errors(total, state, context), state["lowest"]
-        self._warn_of_a_poor_end(state, errors["train_error"] or 0, context.iteration)
-        context.save(MODEL_FILE, Model(schema, self.network, weights).to_bytes())
-        summary = self.judge(context, [weights, train_test_split.TEST])
-        curves = score_histogram.curves(summary["rankings"][0]) if summary and schema.task == "binary" else {}
-        self._save_details(context, curves=curves, importance=self._importance(weights, context))
-        return {
-            "task": schema.task,
-            **({"positive": schema.classes[1]} if schema.task == "binary" else {}),
-            "classes": schema.classes,
-            "rule": self.rule_name,
-            **errors,
-            "best_train_error": lowest and lowest["error"],
-            "test": metrics.metrics(summary, schema.target_scale),
-            "kernel": "+".join(sorted(total["kernels"])),
-        }
+    def scoring_state(self, state: NetworkState) -> Array:
+        return state["weights"]
 
-    def scored(self, data: Dataset, subject: Any) -> Iterator[Scored]:
-        weights, side = subject
-        return (self.engine.score(weights, block) for block in data.stored[side])
+    def scored_blocks(
+        self, data: gg.Dataset, subset: str, state: Array, context: gg.WorkerContext
+    ) -> Iterator[tuple[Array, Array, Array]]:
+        for block in data.stored[subset]:
+            logits, targets, weights = self.engine.score(state, block)
+            yield logits.T, targets, weights
 
-    def judged(self) -> tuple[str, Network]:
-        return self.columns.task, self.network
+    def measure_errors(self, state: Any, context: gg.MasterContext) -> dict[str, float | None]:
+        return self._reported_errors(context.round(self.sum_losses, state["weights"]), state, context)
 
-    def count_labels(self, data: Dataset, message: None, context: WorkerContext) -> dict[str, Array]:
-        return {str(context.shard): data.label_mix}
+    def sum_losses(self, data: gg.Dataset, weights: Array, context: gg.WorkerContext) -> LossTotal:
+        losses = [self.engine.loss(weights, data.stored[subset]) for subset in SUBSETS]
+        return {"losses": np.array(losses), "row_weights": row_weights_of(data)}
 
-    def measure_errors(self, data: Dataset, weights: Array, context: WorkerContext) -> Total:
-        losses = np.array([self.engine.loss(weights, blocks) for blocks in data.stored])
-        return {"losses": losses, "row_weights": data.weights, "kernels": {self.engine.kernel.name: 1}}
+    def make_model(self, state: Any) -> gg.Model:
+        return gg.Model(self.columns, self.network, state["weights"])
 
-    def pick_test_rows(self, data: Dataset, share: float, context: WorkerContext) -> dict[str, Array]:
-        assert isinstance(self.engine, DenseEngine)
-        blocks = (from_tiles(self.engine.tiles(block)) for block in data.stored[train_test_split.TEST])
-        picked = [rows[:, (rows[-1] > 0) & (context.random.random(rows.shape[1]) < share)] for rows in blocks]
-        return {str(context.shard): np.concatenate(picked, axis=1)} if picked else {}
+    def summarize(self, state: NetworkState, context: gg.MasterContext) -> dict[str, Any]:
+        entries = super().summarize(state, context)
+        self._warn_of_a_poor_end(state, entries["train_error"] or 0, context.iteration)
+        entries["rule"] = self.optimizer_name
+        entries["best_train_error"] = state["lowest"]["error"] if state["lowest"] else None
+        entries["kernel"] = "+".join(sorted(context.round(self.count_kernels)))
+        return entries
 
-    def _watched_metric(self, weights: Array, context: MasterContext) -> dict[str, float | None]:
-        if (name := self.job.stop.metric) in (None, "error"):
-            return {}
-        found = metrics.metrics(
-            self.judge(context, [weights, train_test_split.VALIDATION]), self.columns.target_scale
+    def count_kernels(self, data: gg.Dataset, message: None, context: gg.WorkerContext) -> dict[str, int]:
+        return {self.engine.kernel.name: 1}
+
+    def column_importance(self, state: NetworkState, context: gg.MasterContext) -> dict[str, float]:
+        """Shuffle the columns in tiles, where the kernel takes them without a copy."""
+        spans = self.columns.spans
+        rows = self.sample_test_rows(
+            importance.affordable_rows(len(spans), self.network.weight_count), context
         )
-        if found.get(str(name)) is None:
-            defined = listing(key for key in metrics.METRIC_NAMES if found.get(key) is not None)
-            raise ConfigError(f"stop.metric is {name}, but the validation rows give only error, {defined}")
-        return {f"validation_{name}": found[str(name)]}
-
-    def _importance(self, weights: Array, context: MasterContext) -> dict[str, float]:
-        """Shuffled on the master, because within a shard of sorted input a shuffle would change little."""
-        wanted = importance.affordable_rows(self.columns, self.network)
-        tests = self.schema["_facts"]["rows"]["test"]
-        picked = context.round(self.pick_test_rows, wanted / tests) if wanted and tests else {}
-        rows = np.concatenate(list(picked.values()), axis=1) if picked else np.empty(0)
-        if not rows.size:
+        if not rows:
             return {}
-        return importance.importance(
-            self.columns, self.network, weights, self.engine.kernel, rows, self.job.seed
-        )
+        tiles = to_tiles(rows.inputs.T, rows.targets[None], rows.weights[None])
+        shuffled = to_tiles(rows.inputs[importance.shuffled_order(len(rows.weights), self.job.seed)].T)
+        summed_loss = partial(self.engine.kernel.run, self.network, state["weights"])
+        rises = importance.loss_rises(tiles, shuffled, spans, summed_loss)
+        row_weight = float(rows.weights.sum())
+        return {name: self._in_label_units(rise / row_weight) for name, rise in rises.items()}
 
-    def _save_details(self, context: MasterContext, **details: Any) -> None:
-        content = {"version": 1, "columns": self.schema["_descriptions"], **details}
-        context.save(DETAILS_FILE, json.dumps(content).encode())
+    def _initial_model(self) -> gg.Model:
+        settings = self.job.model
+        model = gg.load_model(str(settings.init))
+        if not isinstance(model, gg.Model):
+            raise gg.ConfigError(f"model.init is {model.description}, which has no network to start from")
+        hidden = list(model.network.sizes[1:-1])
+        if hidden != list(settings.hidden):
+            raise gg.ConfigError(
+                f"model.init has the hidden layers {hidden}, and this job {list(settings.hidden)}; "
+                f"set model.hidden={hidden}, or start from another model"
+            )
+        activation = model.network.activation.name.lower()
+        if hidden and activation != settings.activation:
+            raise gg.ConfigError(f"model.init has {activation} units; set model.activation={activation}")
+        return model
 
-    def _errors(self, total: Total, state: State, context: MasterContext) -> dict[str, float | None]:
-        if not math.isfinite(total["losses"][train_test_split.TRAIN]):
+    def _note_error(self, state: NetworkState, error: float, context: gg.MasterContext) -> None:
+        lowest = state["lowest"]
+        if not lowest:
+            state["first_error"] = error
+        if not lowest or error < lowest["error"]:
+            lowest = {"error": error, "iteration": context.iteration, "weights": state["weights"]}
+            state["lowest"] = lowest
+        if self.job.update.strategy != "gradient":
+            context.report(best_train_error=lowest["error"])
+
+    def _step(self, state: NetworkState, total: Any, context: gg.MasterContext) -> None:
+        def round_at(weights: Array) -> Any:
+            return context.round(self.compute, weights, self.combine)
+
+        try:
+            with np.errstate(over="ignore", invalid="ignore"):
+                self.strategy.step(state, total, context, round_at)
+        except FloatingPointError:
+            raise self._diverged(state, context) from None
+        if not np.isfinite(state["weights"]).all():
             raise self._diverged(state, context)
-        unit = self.columns.target_scale**2
-        by_side = zip(
-            train_test_split.NAMES, total["losses"].tolist(), total["row_weights"].tolist(), strict=True
-        )
-        return {
-            f"{name}_error": self.network.error(loss / weight) * unit if weight else None
-            for name, loss, weight in by_side
-            if name in self.schema["_facts"]["rows"]
-        }
 
-    def _warn_of_a_poor_end(self, state: State, error: float, iterations: int) -> None:
-        if not state["lowest"]:
+    def _reported_errors(
+        self, total: LossTotal, state: NetworkState, context: gg.MasterContext
+    ) -> dict[str, float | None]:
+        if not math.isfinite(total["losses"][TRAIN]):
+            raise self._diverged(state, context)
+        losses = dict(zip(SUBSETS, total["losses"].tolist(), strict=True))
+        weights = dict(zip(SUBSETS, total["row_weights"].tolist(), strict=True))
+        means = self.mean_errors(losses, weights)
+        return {name: None if loss is None else self._in_label_units(loss) for name, loss in means.items()}
+
+    def _in_label_units(self, mean_loss: float) -> float:
+        return self.network.error(mean_loss) * self.columns.target_scale**2
+
+    def _warn_of_a_poor_end(self, state: NetworkState, error: float, iterations: int) -> None:
+        first_error = state["first_error"]
+        if not state["lowest"] or first_error is None:
             if iterations and not self.job.stop.is_early:
                 log.warning("every sample was empty, so the model is untrained; raise update.batch_fraction")
             return
         # A small sample's lowest error is luck.
-        earlier = state["first_error"] if self.job.update.batch_fraction < 1 else state["lowest"]["error"]
-        if error > 1.5 * earlier + state["first_error"] / 20:
+        earlier = first_error if self.job.update.batch_fraction < 1 else state["lowest"]["error"]
+        if error > 1.5 * earlier + first_error / 20:
             log.warning(
                 f"the training error has risen from {earlier:.4g} to {error:.4g}; "
                 f"lower update.rate from {self.first_rate():g}, or set stop.patience"
             )
 
-    def _diverged(self, state: State, context: MasterContext) -> JobError:
+    def _diverged(self, state: NetworkState, context: gg.MasterContext) -> gg.JobError:
+        """Save the last good model, and return the error that ends the job."""
         kept = ""
-        if lowest := state["lowest"]:
-            context.save(MODEL_FILE, Model(self.columns, self.network, lowest["weights"]).to_bytes())
+        lowest = state["lowest"]
+        if lowest:
+            context.save(MODEL_FILE, self.make_model(lowest).to_bytes())
             kept = (
                 f"; any output folder keeps the last good model, from before iteration {lowest['iteration']}"
             )
         remedies = [f"lower update.rate from {self.first_rate():g}"]
-        remedies += [] if self.job.update.clip_norm else ["set update.clip_norm"]
-        remedies += [] if self.job.input.standardize else ["turn input.standardize on"]
-        return JobError(
+        if not self.job.update.clip_norm:
+            remedies.append("set update.clip_norm")
+        if not self.job.input.standardize:
+            remedies.append("turn input.standardize on")
+        return gg.JobError(
             f"training diverged in iteration {context.iteration}: the numbers are no longer finite; "
             f"{', or '.join(remedies)}{kept}"
         )
+
+
+def _head_for(task: str, loss: str) -> Head:
+    if task == "regression":
+        if loss == "log":
+            raise gg.ConfigError("model.loss=log needs classes; set model.task, or use model.loss=squared")
+        return Head.LINEAR_SQUARED
+    if loss == "squared":
+        return Head.SIGMOID_SQUARED
+    return Head.SIGMOID_LOG if task == "binary" else Head.SOFTMAX_LOG

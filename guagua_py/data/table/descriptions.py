@@ -1,0 +1,61 @@
+"""Each column is described for people, in `guagua check` and in the report."""
+
+from collections.abc import Mapping
+from typing import TypedDict
+
+from guagua_py.data.cells.dates import spell_date
+from guagua_py.data.stats.column_stats import ColumnStats
+from guagua_py.data.table.encoders.fitting import FittedEncoding
+from guagua_py.data.table.encoders.one_hot import Category
+from guagua_py.errors import quoted
+
+_SHOWN_CATEGORIES = 4
+
+
+class ColumnDescription(TypedDict):
+    position: int | None
+    name: str
+    role: str
+    kind: str
+    missing: float | None
+    """The share of the rows without a value is known for features alone."""
+    values: str
+
+
+def describe_columns(stats: Mapping[str, ColumnStats], encoding: FittedEncoding) -> list[ColumnDescription]:
+    descriptions = []
+    for column in encoding.columns:
+        description: ColumnDescription = {
+            "position": column.position,
+            "name": column.name,
+            "role": column.role,
+            "kind": "",
+            "missing": None,
+            "values": column.note,
+        }
+        if column.name in stats:
+            own = stats[column.name]
+            description["kind"] = own.kind
+            description["missing"] = own.missing / max(own.rows, 1)
+            description["values"] = column.note or _values_text(own, encoding)
+        descriptions.append(description)
+    return descriptions
+
+
+def _values_text(stats: ColumnStats, encoding: FittedEncoding) -> str:
+    if stats.index_maxima:
+        indices = stats.index_maxima["indices"]
+        return f"{len(indices):,} indices in use, up to {indices.max(initial=0):,}"
+    if stats.kind == "category":
+        return _categories_text(encoding.categories[stats.name], stats.rows)
+    if stats.kind == "date":
+        return f"{spell_date(stats.minimum)} to {spell_date(stats.maximum)}"
+    return f"{stats.minimum:.6g} to {stats.maximum:.6g}"
+
+
+def _categories_text(categories: list[Category], rows: int) -> str:
+    if not categories:
+        return ""
+    shown = [category for category in categories[:_SHOWN_CATEGORIES] if category.spellings[0]]
+    shares = [f"{quoted(category.spellings[0], 24)} {category.rows / rows:.0%}" for category in shown]
+    return f"{len(categories)} and other: {', '.join(shares)}"

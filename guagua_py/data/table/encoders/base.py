@@ -1,0 +1,78 @@
+"""An `Encoder` says in one place how raw columns become inputs: for training, scoring and each export."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+from guagua_py.arrays import Array
+from guagua_py.data.rows.batch import Features
+
+MAX_DEVIATIONS = 1e6
+"""No training row lies this far out. The bound keeps a wild new row from overflowing."""
+
+
+class OnnxBuilder(Protocol):
+    """Values in the graph are known by name."""
+
+    def number_input(self, name: str, width: int = 1) -> str: ...
+
+    def text_input(self, name: str) -> str: ...
+
+    def op(self, kind: str, *operands: str | Array | float, **attributes: Any) -> str: ...
+
+    def as_numbers(self, value: str) -> str: ...
+
+
+class PmmlBuilder(Protocol):
+    """An expression is an XML element, which encoders only pass on."""
+
+    def number_field(self, name: str, missing: float) -> Any:
+        """Declare a raw column of numbers, and return the expression of its value."""
+
+    def category_field(self, name: str, numbers: Mapping[str, int], default: int) -> str:
+        """Declare a raw column of text, and return the name of a field that maps it to these numbers."""
+
+    def apply(self, function: str, expression: Any, constant: float) -> Any: ...
+
+    def indicator(self, field: str, value: int) -> Any: ...
+
+
+class Encoder(ABC):
+    """One encoder may treat many columns alike, as NumPy is far quicker on all of them at once."""
+
+    @property
+    @abstractmethod
+    def widths(self) -> dict[str, int]:
+        """Return the number of inputs that each of its columns becomes, in order."""
+
+    @abstractmethod
+    def input_names(self) -> list[str]: ...
+
+    @abstractmethod
+    def encode(self, features: Features, inputs: Array) -> None:
+        """Fill `inputs`, which has the shape (its inputs, rows)."""
+
+    @abstractmethod
+    def to_onnx(self, graph: OnnxBuilder) -> str:
+        """Return a value of the shape (rows, its inputs)."""
+
+    @abstractmethod
+    def to_pmml(self, document: PmmlBuilder) -> list[Any]:
+        """Return an expression for each input."""
+
+    def count_missing(self, features: Features) -> dict[str, int]:
+        return {}
+
+    def count_unknown(self, features: Features) -> dict[str, int]:
+        """Count, by column, the rows whose value was rare or unseen in training."""
+        return {}
+
+    def centre(self) -> Array | float:
+        """Return a point that the inputs of the training rows lie near."""
+        return 0.0
+
+    def unscale(self, inputs: Array) -> None:  # noqa: B027
+        """Turn inputs of the shape (rows, its inputs) back into the columns' own units, in place."""
+
+    def fold_into(self, weights: Array, biases: Array) -> None:  # noqa: B027
+        """Change a linear layer in place, so that it takes these inputs in the columns' own units."""

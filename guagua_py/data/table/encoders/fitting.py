@@ -1,0 +1,82 @@
+"""The statistics of the training rows decide how each feature is encoded, and which are left out."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from guagua_py.arrays import Array
+from guagua_py.data.columns.column import Column
+from guagua_py.data.columns.layout import Layout
+from guagua_py.data.columns.type_inference import unknown_gap_word
+from guagua_py.data.stats.column_stats import ColumnStats
+from guagua_py.data.table.encoders import max_abs, one_hot, zscore
+from guagua_py.errors import DataError, quoted
+
+_NO_VALUES = "it has no values"
+_ID_LIKE = "it looks like an id or free text, as few of its values recur; see input.max_categories"
+
+
+@dataclass
+class FittedEncoding:
+    columns: list[Column] = field(default_factory=list)
+    """The useless features among the layout's columns are now ignored, with a note that says why."""
+    mean: list[float] = field(default_factory=list)
+    scale: list[float] = field(default_factory=list)
+    categories: dict[str, list[one_hot.Category]] = field(default_factory=dict)
+    sparse_scale: Array | None = None
+
+    @property
+    def category_spellings(self) -> list[list[list[str]]]:
+        return [[category.spellings for category in column] for column in self.categories.values()]
+
+    @property
+    def input_count(self) -> int:
+        if self.sparse_scale is not None:
+            return len(self.sparse_scale)
+        return len(self.mean) + sum(len(column) + 1 for column in self.categories.values())
+
+
+def fit_encoding(stats: Mapping[str, ColumnStats], layout: Layout, max_categories: int) -> FittedEncoding:
+    fitted = FittedEncoding()
+    left_out: dict[str, str] = {}
+    for column in layout.numeric_features:
+        own = stats[column.name]
+        if own.missing == own.rows:
+            left_out[column.name] = _NO_VALUES
+        else:
+            fitted.mean.append(own.mean)
+            fitted.scale.append(zscore.scale_for(own.std))
+    for column in layout.other_features:
+        own = stats[column.name]
+        if own.index_maxima:
+            fitted.sparse_scale = max_abs.scales_for(own.index_maxima)
+            continue
+        _refuse_numbers_taken_for_text(column, own, layout)
+        categories = one_hot.common_categories(own, max_categories)
+        if _is_id_like(own, categories):
+            left_out[column.name] = _ID_LIKE
+        else:
+            fitted.categories[column.name] = categories
+    for column in layout.columns:
+        if column.name in left_out:
+            column = replace(column, role="ignored", note=left_out[column.name])
+        fitted.columns.append(column)
+    return fitted
+
+
+def _refuse_numbers_taken_for_text(column: Column, stats: ColumnStats, layout: Layout) -> None:
+    if column.name in layout.declared_categories:
+        return
+    word = unknown_gap_word(stats.value_counts, layout.notation)
+    if word:
+        raise DataError(
+            f"{column} starts with {quoted(word)} and goes on with numbers; list that word in "
+            "input.missing, or name the column in input.categorical"
+        )
+
+
+def _is_id_like(stats: ColumnStats, categories: list[one_hot.Category]) -> bool:
+    """Tell whether most rows have a value of their own, or the common values cover next to nothing."""
+    present = stats.rows - stats.missing
+    covered = sum(category.rows for category in categories if category.spellings != [""])
+    unique = sum(rows == 1 for rows in stats.value_counts.values())
+    return covered * 10 < present or unique * 2 > present

@@ -1,0 +1,53 @@
+"""Programs and models get rows in this form, and take them raw or encoded as they need."""
+
+from typing import Any
+
+import numpy as np
+
+from guagua_py.arrays import Array
+from guagua_py.data.rows.batch import Features
+from guagua_py.data.table.schema import Schema
+from guagua_py.errors import ConfigError, quoted, suggestion
+
+
+class FeatureRows:
+    """The rows are encoded each time that one of the forms of their inputs is read."""
+
+    def __init__(self, schema: Schema, features: Features) -> None:
+        self._schema = schema
+        self._features = features
+
+    def __len__(self) -> int:
+        return self._features.rows
+
+    @property
+    def inputs(self) -> Any:
+        """The inputs have the shape (rows, inputs). For LIBSVM input, they are SciPy's CSR array."""
+        if self._schema.is_sparse:
+            return self._schema.as_matrix(*self.sparse_inputs)
+        return np.ascontiguousarray(self.inputs_by_column.T)
+
+    @property
+    def inputs_by_column(self) -> Array:
+        """The same inputs are dense here, and have the shape (inputs, rows). That saves a transposition."""
+        return self._schema.encode(self._features)
+
+    @property
+    def sparse_inputs(self) -> tuple[Array, Array, Array]:
+        """LIBSVM input comes as the three arrays of CSR here: row starts, indices and values."""
+        return self._schema.encode_sparse(self._features)
+
+    def column(self, name: str) -> Array:
+        """Return a feature's raw values: numbers with NaN where one is missing, or text with None."""
+        numeric = [column.name for column in self._schema.features("number", "date")]
+        if name in numeric:
+            return np.asarray(self._features.numbers[numeric.index(name)])
+        categorical = [column.name for column in self._schema.features("category")]
+        if name in categorical:
+            return np.array(self._features.others[categorical.index(name)].to_pylist(), object)
+        advice = suggestion(name, numeric + categorical)
+        raise ConfigError(f"{quoted(name)} is not among the dense features{advice}")
+
+    def take(self, positions: Array) -> "FeatureRows":
+        """Return the rows at these rising positions."""
+        return FeatureRows(self._schema, self._features.take(positions))

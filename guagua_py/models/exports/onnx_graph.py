@@ -1,0 +1,103 @@
+"""An ONNX graph goes from raw columns to predictions. Only its middle depends on the kind of model."""
+
+from typing import Any
+
+import numpy as np
+
+from guagua_py.arrays import Array
+from guagua_py.errors import ConfigError
+from guagua_py.learn.losses import SigmoidSquaredLoss
+from guagua_py.models.predictor import SupervisedPredictor
+
+try:
+    from onnx import TensorProto, helper, numpy_helper
+except ImportError:
+    raise ConfigError("ONNX export needs the onnx package: pip install onnx") from None
+
+
+class OnnxGraph:
+    def __init__(self, model: SupervisedPredictor) -> None:
+        self._model = model
+        self._number_type = helper.np_dtype_to_tensor_dtype(np.dtype(model.dtype))
+        self._nodes: list[Any] = []
+        self._inputs: list[Any] = []
+        self._outputs: list[Any] = []
+        self._constants: list[Any] = []
+        self._names = set(model.features)
+
+    def add_inputs(self) -> str:
+        """Declare the raw columns, and return the encoded inputs."""
+        parts = [encoder.to_onnx(self) for encoder in self._model.schema.encoders]
+        return parts[0] if self._model.schema.is_sparse else self.op("Concat", *parts, axis=1)
+
+    def add_outputs(self, raw_scores: str) -> None:
+        model = self._model
+        if model.task != "regression":
+            self._add_class_outputs(raw_scores)
+            return
+        values = raw_scores
+        if model.standardizes_label:
+            values = self.op(
+                "Add", self.op("Mul", values, model.schema.target_scale), model.schema.target_mean
+            )
+        self._output(values, "prediction", self._number_type)
+
+    def to_bytes(self) -> bytes:
+        graph = helper.make_graph(self._nodes, "guagua", self._inputs, self._outputs, self._constants)
+        # The newest opset and IR version, which onnx would stamp, shut out most runtimes.
+        opsets = [helper.make_opsetid("", 17), helper.make_opsetid("ai.onnx.ml", 2)]
+        model = helper.make_model(graph, opset_imports=opsets, ir_version=8, producer_name="guagua-py")
+        return bytes(model.SerializeToString())
+
+    def number_input(self, name: str, width: int = 1) -> str:
+        self._inputs.append(helper.make_tensor_value_info(name, self._number_type, ["rows", width]))
+        return name
+
+    def text_input(self, name: str) -> str:
+        self._inputs.append(helper.make_tensor_value_info(name, TensorProto.STRING, ["rows", 1]))
+        return name
+
+    def op(self, kind: str, *operands: str | Array | float, **attributes: Any) -> str:
+        """Add a node, and return the name of its result. An operand that is no name is a constant."""
+        inputs = [each if isinstance(each, str) else self._constant(each) for each in operands]
+        result = self._unused_name(f"{kind}_{len(self._nodes)}")
+        self._nodes.append(helper.make_node(kind, inputs, [result], **attributes))
+        return result
+
+    def as_numbers(self, value: str) -> str:
+        return self.op("Cast", value, to=self._number_type)
+
+    def _add_class_outputs(self, logits: str) -> None:
+        model = self._model
+        classes = model.schema.classes
+        if model.task == "binary":
+            logits = self.op("Concat", self.op("Mul", logits, 0.0), logits, axis=1)
+        elif isinstance(model.loss, SigmoidSquaredLoss):  # take the logarithms of the sigmoids
+            logits = self.op("Neg", self.op("Softplus", self.op("Neg", logits)))
+        probabilities = self.op("Softmax", logits, axis=1)
+        labels = self.op("Gather", np.array(classes, object), self.op("ArgMax", logits, axis=1))
+        self._output(labels, "prediction", TensorProto.STRING)
+        if model.task == "binary":
+            self._output(self.op("Gather", probabilities, np.array([1]), axis=1), "score", self._number_type)
+        else:
+            self._output(probabilities, "probabilities", self._number_type, len(classes))
+
+    def _output(self, value: str, name: str, kind: int, width: int = 1) -> None:
+        name = self._unused_name(name)
+        self._nodes.append(helper.make_node("Identity", [value], [name]))
+        self._outputs.append(helper.make_tensor_value_info(name, kind, ["rows", width]))
+
+    def _constant(self, value: Array | float) -> str:
+        array = np.asarray(value)
+        if array.dtype.kind == "f":
+            array = array.astype(self._model.dtype)
+        name = self._unused_name(f"constant_{len(self._constants)}")
+        self._constants.append(numpy_helper.from_array(array, name))
+        return name
+
+    def _unused_name(self, wanted: str) -> str:
+        """Inputs keep their columns' names, so ours give way."""
+        while wanted in self._names:
+            wanted += "_"
+        self._names.add(wanted)
+        return wanted

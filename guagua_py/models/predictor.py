@@ -1,0 +1,143 @@
+"""A `Predictor` is a saved model of any kind. Scoring, evaluation and the exports know only this."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from guagua_py.arrays import Array
+from guagua_py.data.rows.dataframes import features_of
+from guagua_py.data.table.feature_rows import FeatureRows
+from guagua_py.data.table.schema import Schema
+from guagua_py.errors import ConfigError
+from guagua_py.learn.losses import Loss, SigmoidSquaredLoss
+from guagua_py.learn.metrics import probabilities
+from guagua_py.models.exports.registry import find_exporter
+from guagua_py.serialization.tensor_file import FileKind, TensorFile
+
+
+class Predictor(ABC):
+    """`load_model` and `run` make predictors. What a kind of model cannot do, it refuses by name."""
+
+    kind: ClassVar[FileKind]
+    """The model file names its kind, and each kind has a format version of its own."""
+
+    schema: Schema
+    dtype: str
+    reads_tables = True
+
+    @property
+    @abstractmethod
+    def description(self) -> str:
+        """Messages name the model with this, as in "a network"."""
+
+    @abstractmethod
+    def predict(self, table: Any) -> Any:
+        """Predict for each row of an Arrow table, a DataFrame, a dict of columns or a 2-D array."""
+
+    def predict_proba(self, table: Any) -> Array:
+        """Return probabilities of the shape (rows, classes), in the order of `classes`."""
+        raise ConfigError(f"{self.description} has no probabilities; use predict")
+
+    @abstractmethod
+    def prediction_columns(self, rows: Any) -> dict[str, Array]:
+        """Return the columns that `guagua predict` writes for some `FeatureRows`, or a list of lines."""
+
+    def load_code(self) -> None:  # noqa: B027
+        """Find any code that scoring needs, so that it travels to the workers with the model."""
+
+    def export(self, format: str) -> bytes:
+        """Return the model as a file for another runtime: `onnx`, `pmml` or `encog`."""
+        return find_exporter(self.kind.name, format, self.description)(self)
+
+    @abstractmethod
+    def to_bytes(self) -> bytes:
+        """Return the content of `model.safetensors`."""
+
+    @classmethod
+    @abstractmethod
+    def from_file(cls, file: TensorFile, program: Any) -> Self:
+        """Read what `to_bytes` wrote, in any version so far. `program` is as in `load_model`."""
+
+    def _rows_of(self, table: Any) -> FeatureRows:
+        return FeatureRows(self.schema, features_of(table, self.schema, self.dtype))
+
+
+class SupervisedPredictor(Predictor):
+    """A model of a label supplies raw scores. Predictions and metrics follow from those."""
+
+    standardizes_label = False
+    """If this is true, a regression's raw scores are in standard deviations from the label's mean."""
+
+    @property
+    @abstractmethod
+    def loss(self) -> Loss: ...
+
+    @abstractmethod
+    def raw_scores(self, rows: FeatureRows) -> Array:
+        """Return the scores before the loss's output function, in the shape (outputs, rows)."""
+
+    @property
+    def task(self) -> str:
+        """The task is `binary`, `multiclass` or `regression`."""
+        return self.schema.task
+
+    @property
+    def features(self) -> list[str]:
+        return [column.name for column in self.schema.columns if column.role == "feature"]
+
+    @property
+    def classes(self) -> Array:
+        """The labels are numbers or truth values if all of them are. Of two, the positive one is last."""
+        return _typed_labels(self.schema.classes)
+
+    def predict(self, table: Any) -> Array:
+        if self.task == "regression":
+            return np.asarray(self.outputs(self._rows_of(table))[0])
+        return np.asarray(self.classes[self.predict_proba(table).argmax(axis=1)])
+
+    def predict_proba(self, table: Any) -> Array:
+        if self.task == "regression":
+            raise ConfigError("a regression model has no probabilities; use predict")
+        return probabilities(self.outputs(self._rows_of(table))).T
+
+    def prediction_columns(self, rows: Any) -> dict[str, Array]:
+        return output_columns(self.outputs(rows), self.schema, self.loss)
+
+    def outputs(self, rows: FeatureRows) -> Array:
+        """Return probabilities, or values in the label's units, in the shape (outputs, rows)."""
+        outputs = self.loss.outputs(self.raw_scores(rows))
+        return self.schema.unscale_targets(outputs) if self.standardizes_label else outputs
+
+
+def output_columns(outputs: Array, schema: Schema, loss: Loss) -> dict[str, Array]:
+    """Return `prediction`, and any scores that go with it."""
+    if schema.task == "regression":
+        return {"prediction": outputs[0]}
+    chosen = probabilities(outputs).argmax(axis=0)
+    columns = {"prediction": np.array(schema.classes)[chosen]}
+    if schema.task == "binary":
+        columns["score"] = outputs[0]
+    elif isinstance(loss, SigmoidSquaredLoss):  # each class has a score of its own
+        for name, scores in zip(schema.classes, outputs, strict=True):
+            columns[f"score_{name}"] = scores
+    return columns
+
+
+def _typed_labels(names: list[str]) -> Array:
+    if sorted(names) == ["false", "true"]:
+        return np.array([name == "true" for name in names])
+    try:
+        numbers = [float(name) for name in names]
+    except ValueError:
+        return np.array(names)
+    if all(_is_plain_integer(name) for name in names):
+        return np.array([int(name) for name in names])
+    return np.array(numbers)
+
+
+def _is_plain_integer(name: str) -> bool:
+    try:
+        return str(int(name)) == name
+    except ValueError:
+        return False

@@ -1,0 +1,86 @@
+"""A `Dataset` holds one shard's rows in train, validation and test subsets, which spill to disk."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from guagua_py.arrays import Array
+from guagua_py.data.rows.batch import Features
+from guagua_py.data.table.feature_rows import FeatureRows
+from guagua_py.data.table.schema import Schema
+from guagua_py.data.table.train_test_split import NAMES
+from guagua_py.program import Blocks, Shard
+
+
+class Rows(NamedTuple):
+    inputs: Any
+    """The inputs have the shape (rows, inputs). For LIBSVM input, they are SciPy's CSR array."""
+    targets: Array
+    """A target is a class's number, or the quantity."""
+    weights: Array
+
+
+class TrainingRows(FeatureRows):
+    """A program gets each block of rows in this form once, to pack it as it likes."""
+
+    def __init__(
+        self,
+        schema: Schema,
+        features: Features,
+        subset: str,
+        row_numbers: Array,
+        targets: Array,
+        weights: Array,
+    ) -> None:
+        super().__init__(schema, features)
+        self.subset = subset
+        """The subset is `train`, `validation` or `test`."""
+        self.row_numbers = row_numbers
+        """Rows are numbered across the whole input, so the numbers do not depend on shards or workers."""
+        self.targets = targets
+        self.weights = weights
+
+
+Pack: TypeAlias = Callable[[TrainingRows], tuple[Array, ...]]
+Unpack: TypeAlias = Callable[[tuple[Array, ...]], tuple[Any, Array, Array]]
+
+
+class Dataset:
+    """`train`, `validation` and `test` give the rows block by block."""
+
+    def __init__(self, shard: Shard, columns: Schema, unpack: Unpack | None = None) -> None:
+        self._shard = shard
+        self._columns = columns
+        self._unpack = unpack or self._unpack_inputs
+        self.stored = {subset: shard.blocks() for subset in NAMES}
+        """Each subset has its blocks here, as they were packed."""
+        self.row_counts = dict.fromkeys(NAMES, 0)
+        self.total_weights = dict.fromkeys(NAMES, 0.0)
+        self.label_counts = np.zeros(len(columns.classes) or 2, np.int64)
+        """The training rows are counted by class, or as below and above the mean quantity."""
+
+    @property
+    def train(self) -> Iterator[Rows]:
+        return self.rows_of("train")
+
+    @property
+    def validation(self) -> Iterator[Rows]:
+        return self.rows_of("validation")
+
+    @property
+    def test(self) -> Iterator[Rows]:
+        return self.rows_of("test")
+
+    def rows_of(self, subset: str) -> Iterator[Rows]:
+        for block in self.stored[subset]:
+            yield Rows(*self._unpack(block))
+
+    def blocks(self) -> Blocks:
+        """Return a new, empty list that shares the worker's memory budget."""
+        return self._shard.blocks()
+
+    def _unpack_inputs(self, block: tuple[Array, ...]) -> tuple[Any, Array, Array]:
+        *parts, targets, weights = block
+        inputs = parts[0] if len(parts) == 1 else self._columns.as_matrix(*parts)
+        return inputs, targets, weights

@@ -1,0 +1,87 @@
+"""These rounds turn scored rows into metrics, both in training and in `guagua evaluate`."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from guagua_py.arrays import Array
+from guagua_py.data.table.schema import Schema
+from guagua_py.learn import metrics, score_histogram
+from guagua_py.learn.losses import Loss
+from guagua_py.learn.metrics import ScoreSummary
+from guagua_py.learn.score_histogram import ScoreHistogram
+from guagua_py.program import MasterContext, Program, WorkerContext
+
+
+class ScoredBlock(NamedTuple):
+    raw_scores: Array
+    """The scores have the shape (outputs, rows)."""
+    targets: Array
+    weights: Array
+
+
+class ScoreMeaning(NamedTuple):
+    """The metrics need to know what a model's raw scores stand for."""
+
+    schema: Schema
+    loss: Loss
+    standardizes_label: bool
+
+
+class MetricRounds(Program):
+    @abstractmethod
+    def _scored(self, data: Any, request: Any, context: WorkerContext) -> Iterator[ScoredBlock]:
+        """Yield the shard's rows that are to be measured. `request` is what `_summarise` was given."""
+
+    @property
+    @abstractmethod
+    def _score_meaning(self) -> ScoreMeaning: ...
+
+    def _summarise(self, request: Any, context: MasterContext) -> ScoreSummary | None:
+        summary: ScoreSummary | None = context.round(self._sum_up_scores, request, self._merge_summaries)
+        if summary and self._score_meaning.schema.task == "binary":
+            summary["rankings"] = [self._without_crowded_bins(summary["rankings"][0], request, context)]
+        return summary
+
+    def _metrics_of(self, summary: ScoreSummary | None) -> metrics.Metrics:
+        return metrics.metrics(summary, self._score_meaning.schema.target_scale)
+
+    def _without_crowded_bins(
+        self, ranking: ScoreHistogram, request: Any, context: MasterContext
+    ) -> ScoreHistogram:
+        while bins := score_histogram.crowded_bins(ranking):
+            finer = context.round(
+                self._rank_within_bins, {"request": request, "bins": bins}, self._merge_rankings
+            )
+            ranking = score_histogram.refined(ranking, bins, finer)
+        return ranking
+
+    def _sum_up_scores(self, data: Any, request: Any, context: WorkerContext) -> ScoreSummary | None:
+        schema, loss, standardizes_label = self._score_meaning
+        summary = None
+        for raw_scores, targets, weights in self._scored(data, request, context):
+            outputs = loss.outputs(raw_scores)
+            if not standardizes_label:
+                # Far from zero, the sums of squares behind R² would lose their digits.
+                outputs = schema.standardize_targets(outputs)
+                targets = schema.standardize_targets(targets.astype(float))
+            summary = metrics.merge(
+                summary, metrics.summarise(schema.task, raw_scores, outputs, targets, weights)
+            )
+        return summary
+
+    def _merge_summaries(self, left: ScoreSummary, right: ScoreSummary) -> ScoreSummary | None:
+        return metrics.merge(left, right)
+
+    def _rank_within_bins(
+        self, data: Any, message: dict[str, Any], context: WorkerContext
+    ) -> ScoreHistogram | None:
+        ranking = None
+        for (scores,), targets, weights in self._scored(data, message["request"], context):
+            within = score_histogram.falls_within(scores, message["bins"])
+            own = score_histogram.rank(scores[within], targets[within] == 1, weights[within].astype(float))
+            ranking = score_histogram.merge(ranking, own)
+        return ranking
+
+    def _merge_rankings(self, left: ScoreHistogram, right: ScoreHistogram) -> ScoreHistogram:
+        return score_histogram.merge(left, right)

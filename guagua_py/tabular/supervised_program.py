@@ -1,0 +1,200 @@
+"""`SupervisedProgram` is the base of programs that learn a label."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from guagua_py.arrays import Array
+from guagua_py.data.table.feature_rows import FeatureRows
+from guagua_py.errors import ConfigError, listing
+from guagua_py.filenames import MODEL_FILE
+from guagua_py.learn import importance, score_histogram
+from guagua_py.learn.losses import DEFAULT_LOSSES, Loss
+from guagua_py.learn.metrics import METRIC_NAMES
+from guagua_py.models.predictor import Predictor, output_columns
+from guagua_py.models.program_model import SupervisedProgramModel
+from guagua_py.models.raw_scores import by_output, checked
+from guagua_py.models.report.details import save_details
+from guagua_py.program import MasterContext, WorkerContext
+from guagua_py.serialization.program_state import program_state, without_private_keys
+from guagua_py.tabular.dataset import Dataset, Rows, TrainingRows
+from guagua_py.tabular.metric_rounds import MetricRounds, ScoredBlock, ScoreMeaning
+from guagua_py.tabular.table_program import TableProgram, details_of
+
+Errors = dict[str, float | None]
+
+
+class SupervisedProgram(TableProgram, MetricRounds):
+    """A subclass writes `start`, `compute`, `update` and `raw_scores`.
+
+    It gets errors in each iteration, early stopping on any metric, test metrics, the report, `guagua predict`
+    and `guagua evaluate`. The other public methods are there to be overridden, mostly for speed.
+    """
+
+    standardizes_label = False
+    """If this is true, a regression's targets and raw scores are in standard deviations from the mean."""
+
+    def raw_scores(self, state: Any, inputs: Any) -> Any:
+        """Return a score for each row of a block.
+
+        For a quantity, that is the prediction. For classes, it is a row of log-probabilities, up to a
+        constant. For two classes, it may also be the log-odds of the positive one.
+        """
+        raise ConfigError(f"{type(self).__name__} lacks raw_scores(state, inputs), which scores its rows")
+
+    def inputs_of(self, rows: FeatureRows) -> Any:
+        """Return what `compute` and `raw_scores` get as inputs: an array with a row for each row."""
+        return rows.inputs
+
+    @cached_property
+    def loss(self) -> Loss:
+        return DEFAULT_LOSSES[self.columns.task]
+
+    def configure(self, files: Sequence[Any]) -> None:
+        if not self.labelled:
+            raise ConfigError(f"{type(self).__name__} sets labelled to False; make it a TableProgram")
+        super().configure(files)
+
+    def prepare(self, data: Any, schema: Any) -> Any:
+        return self.build_dataset(data, self._pack)
+
+    def scoring_state(self, state: Any) -> Any:
+        """Return the part of the state that scores rows. By default, that is what the model file keeps."""
+        return without_private_keys(state)
+
+    def scored_blocks(
+        self, data: Dataset, subset: str, state: Any, context: WorkerContext
+    ) -> Iterable[tuple[Any, Array, Array]]:
+        """Yield (raw scores, targets, weights) for each block of a subset, on a worker."""
+        for inputs, targets, weights in data.rows_of(subset):
+            yield checked(self.raw_scores(state, inputs)), targets, weights
+
+    def measure_errors(self, state: Any, context: MasterContext) -> Errors:
+        """Return `train_error` and the like for a state. This takes a round."""
+        total = context.round(self._sum_errors, self.scoring_state(state))
+        return self.mean_errors(total["errors"], total["weights"])
+
+    def iteration_errors(self, state: Any, total: Any, context: MasterContext) -> Errors:
+        """Return the errors of the state that went into an iteration. If `total` has them, save the round."""
+        return self.measure_errors(state, context)
+
+    def make_model(self, state: Any) -> Predictor:
+        """Return the model that is saved."""
+        return SupervisedProgramModel(program_state(self, state), self)
+
+    def summarize(self, state: Any, context: MasterContext) -> dict[str, Any]:
+        """Save the model, measure it, and return the entries for summary.json. `finish` comes after this."""
+        columns = self.columns
+        errors = self.measure_errors(state, context)
+        context.save(MODEL_FILE, self.make_model(state).to_bytes())
+        on_test_rows = self._summarise({"state": self.scoring_state(state), "subset": "test"}, context)
+        details = details_of(self.schema)
+        details["curves"] = {}
+        entries: dict[str, Any] = {"task": columns.task}
+        if columns.task == "binary":
+            entries["positive"] = columns.classes[1]
+            if on_test_rows:
+                details["curves"] = score_histogram.curves(on_test_rows["rankings"][0])
+        details["importance"] = self.column_importance(state, context)
+        save_details(details, context)
+        return entries | {"classes": columns.classes, **errors, "test": self._metrics_of(on_test_rows)}
+
+    def column_importance(self, state: Any, context: MasterContext) -> dict[str, float]:
+        """Return how much the test error rises when each column is shuffled, the largest first."""
+        columns = self.columns
+        if self._has_own_inputs:  # then it is not known which inputs belong to which column
+            return {}
+        rows = self.sample_test_rows(
+            importance.affordable_rows(len(columns.spans), columns.input_count), context
+        )
+        if not rows:
+            return {}
+        state = self.scoring_state(state)
+
+        def mean_error(inputs: Array) -> float:
+            scores = by_output(checked(self.raw_scores(state, inputs)), len(inputs), columns)
+            return self._summed_error(scores, rows.targets, rows.weights) / float(rows.weights.sum())
+
+        shuffled = rows.inputs[importance.shuffled_order(len(rows.weights), self.job.seed)]
+        return importance.loss_rises(rows.inputs, shuffled, columns.spans, mean_error)
+
+    def sample_test_rows(self, count: int, context: MasterContext) -> Rows | None:
+        """Bring about this many dense test rows to the master, from all over the input."""
+        available = self.row_counts["test"]
+        if not (count and available) or self.columns.is_sparse:
+            return None
+        blocks = context.round(self._pick_test_rows, count / available, self._join_lists)
+        if not blocks:
+            return None
+        return Rows(*(np.concatenate(parts) for parts in zip(*blocks, strict=True)))
+
+    def predict(self, state: Any, rows: Any) -> Any:
+        """Return the columns of `guagua predict`."""
+        columns = self.columns
+        scores = by_output(checked(self.raw_scores(state, rows)), rows.shape[0], columns)
+        outputs = self.loss.outputs(scores)
+        if self.standardizes_label:
+            outputs = columns.unscale_targets(outputs)
+        return output_columns(outputs, columns, self.loss)
+
+    def _before_update(self, state: Any, total: Any, context: MasterContext) -> None:
+        context.report(**self.iteration_errors(state, total, context))
+        name = self.job.stop.metric
+        if name and name.removeprefix("validation_") in METRIC_NAMES:
+            name = name.removeprefix("validation_")
+            context.report(**{f"validation_{name}": self._validation_metric(name, state, context)})
+
+    def _before_finish(self, state: Any, context: MasterContext) -> dict[str, Any]:
+        return {**self.schema["_facts"], **self.summarize(state, context)}
+
+    def _validation_metric(self, name: str, state: Any, context: MasterContext) -> float:
+        request = {"state": self.scoring_state(state), "subset": "validation"}
+        found: dict[str, Any] = dict(self._metrics_of(self._summarise(request, context)))
+        if found.get(name) is None:
+            defined = listing(key for key in METRIC_NAMES if found.get(key) is not None)
+            raise ConfigError(f"stop.metric is {name}, but the validation rows give only error, {defined}")
+        return float(found[name])
+
+    @property
+    def _has_own_inputs(self) -> bool:
+        return type(self).inputs_of is not SupervisedProgram.inputs_of
+
+    def _pack(self, rows: TrainingRows) -> tuple[Array, ...]:
+        targets = self.columns.standardize_targets(rows.targets) if self.standardizes_label else rows.targets
+        if self.columns.is_sparse and not self._has_own_inputs:
+            return *rows.sparse_inputs, targets, rows.weights
+        return self.inputs_of(rows), targets, rows.weights
+
+    @property
+    def _score_meaning(self) -> ScoreMeaning:
+        return ScoreMeaning(self.columns, self.loss, self.standardizes_label)
+
+    def _scored(self, data: Dataset, request: Any, context: WorkerContext) -> Iterator[ScoredBlock]:
+        for scores, targets, weights in self.scored_blocks(
+            data, request["subset"], request["state"], context
+        ):
+            yield ScoredBlock(by_output(scores, len(targets), self.columns), targets, weights)
+
+    def _sum_errors(self, data: Dataset, state: Any, context: WorkerContext) -> dict[str, Any]:
+        errors = dict.fromkeys(data.stored, 0.0)
+        for subset in errors:
+            for block in self._scored(data, {"state": state, "subset": subset}, context):
+                errors[subset] += self._summed_error(*block)
+        return {"errors": errors, "weights": data.total_weights}
+
+    def _summed_error(self, raw_scores: Array, targets: Array, weights: Array) -> float:
+        unit = self.columns.target_scale**2 if self.standardizes_label else 1
+        return float(self.loss.row_errors(raw_scores, targets) @ weights) * unit
+
+    def _pick_test_rows(self, data: Dataset, share: float, context: WorkerContext) -> list[list[Array]]:
+        picked = []
+        for rows in data.test:
+            is_picked = (rows.weights > 0) & (context.random.random(len(rows.weights)) < share)
+            if is_picked.any():
+                picked.append([part[is_picked] for part in rows])
+        return picked
+
+    def _join_lists(self, left: list[Any], right: list[Any]) -> list[Any]:
+        return left + right
