@@ -1,4 +1,7 @@
-"""Every setting, with its type and default. Plain dataclasses: workers need no validation library."""
+"""A `Job` holds every setting, with its type and default.
+
+These are plain dataclasses, so that a worker needs no validation library.
+"""
 
 from dataclasses import dataclass, field
 from enum import Enum
@@ -7,11 +10,12 @@ from typing import Annotated, Any, Literal
 
 from annotated_types import Ge, Gt, Le, Lt, MaxLen
 
-FORMAT_VERSION = 1
+JOB_FILE_VERSION = 1
+"""This is the format version of job files alone. Models and checkpoints have their own."""
 
 
-class Spelling(Enum):
-    """Marks a key whose value is read in a special way before its type is checked."""
+class Syntax(Enum):
+    """A syntax marks a key whose value is parsed in a special way before its type is checked."""
 
     SIZE = "size"
     PATH = "path"
@@ -28,7 +32,7 @@ Share = Annotated[float, Gt(0), Le(1)]
 Positive = Annotated[float, Gt(0), Lt(1e30)]
 Fraction = Annotated[float, Ge(0), Lt(1)]
 ColumnName = int | str
-CodeNames = Annotated[tuple[str, ...], Spelling.CODE]
+CodeNames = Annotated[tuple[str, ...], Syntax.CODE]
 
 RULE_NAMES = (
     "rprop",
@@ -48,42 +52,46 @@ MISSING_WORDS = ("NA", "N/A", "#N/A", "NaN", "null", "None", "\\N", "?")
 
 @dataclass(frozen=True)
 class InputSettings:
-    paths: Annotated[tuple[str, ...], Spelling.PATH] = ()
-    test_paths: Annotated[tuple[str, ...], Spelling.PATH] = ()
-    validation_paths: Annotated[tuple[str, ...], Spelling.PATH] = ()
+    """The `input.*` keys say which files to read, and how to read and split their rows."""
+
+    paths: Annotated[tuple[str, ...], Syntax.PATH] = ()
+    test_paths: Annotated[tuple[str, ...], Syntax.PATH] = ()
+    validation_paths: Annotated[tuple[str, ...], Syntax.PATH] = ()
     format: Literal["auto", "delimited", "libsvm", "parquet"] = "auto"
     encoding: str = "utf-8"
     multiline: bool = False
     date_order: Literal["auto", "dmy", "mdy", "ymd"] = "auto"
-    separator: Annotated[str, Spelling.SEPARATOR] = "auto"
+    separator: Annotated[str, Syntax.SEPARATOR] = "auto"
     decimal: Literal["auto", ".", ","] = "auto"
-    header: Annotated[bool | str, Spelling.HEADER] = "auto"
+    header: Annotated[bool | str, Syntax.HEADER] = "auto"
     width: Annotated[int, Ge(1), Le(100_000)] | None = None
-    label: Annotated[ColumnName | None, Spelling.COLUMN] = None
+    label: Annotated[ColumnName | None, Syntax.COLUMN] = None
     positive: str | None = None
     classes: tuple[str, ...] = ()
     label_map: dict[str, str] = field(default_factory=dict)
-    ignore: Annotated[tuple[ColumnName, ...], Spelling.COLUMN] = ()
-    features: Annotated[tuple[ColumnName, ...], Spelling.COLUMN] = ()
-    categorical: Annotated[tuple[ColumnName, ...], Spelling.COLUMN] = ()
+    ignore: Annotated[tuple[ColumnName, ...], Syntax.COLUMN] = ()
+    features: Annotated[tuple[ColumnName, ...], Syntax.COLUMN] = ()
+    categorical: Annotated[tuple[ColumnName, ...], Syntax.COLUMN] = ()
     max_categories: Annotated[int, Ge(1), Le(10_000)] = 100
-    weight: Annotated[ColumnName | None, Spelling.COLUMN] = None
-    split_by: Annotated[ColumnName | None, Spelling.COLUMN] = None
+    weight: Annotated[ColumnName | None, Syntax.COLUMN] = None
+    split_by: Annotated[ColumnName | None, Syntax.COLUMN] = None
     where: str | None = None
-    sample: Annotated[Share | dict[str, Share] | None, Spelling.SHARES] = None
+    sample: Annotated[Share | dict[str, Share] | None, Syntax.SHARES] = None
     missing: tuple[str, ...] = MISSING_WORDS
     gaps: Literal["fill", "zero", "refuse"] = "fill"
     bad_rows: Literal["fail", "skip"] = "fail"
     test_fraction: Fraction = 0.2
     validation_fraction: Fraction | None = None
     standardize: bool = True
-    shard_bytes: Annotated[Count | None, Spelling.SIZE] = None
+    shard_bytes: Annotated[Count | None, Syntax.SIZE] = None
     combine_files: bool = True
     record_scale: Annotated[int, Ge(1), Le(1_000_000)] = 1
 
 
 @dataclass(frozen=True)
 class ModelSettings:
+    """The `model.*` keys give the model's shape, its loss and its regularization."""
+
     hidden: Annotated[tuple[Annotated[int, Ge(1), Le(1 << 20)], ...], MaxLen(255)] = (32,)
     activation: Literal["sigmoid", "tanh", "relu"] = "relu"
     task: Literal["auto", "binary", "multiclass", "regression"] = "auto"
@@ -93,15 +101,17 @@ class ModelSettings:
     l2: Amount | None = None
     dropout: Fraction = 0.0
     initializer: Literal["auto", "glorot", "nguyen-widrow", "uniform", "zeros"] = "auto"
-    init: Annotated[str | None, Spelling.PATH] = None
+    init: Annotated[str | None, Syntax.PATH] = None
     k: Annotated[int, Ge(1), Le(10_000)] = 8
     dtype: Literal["float32", "float64"] = "float32"
 
 
 @dataclass(frozen=True)
 class UpdateSettings:
+    """The `update.*` keys choose the optimizer and its learning rate."""
+
     strategy: Literal["gradient", "average", "diloco"] = "gradient"
-    rule: Annotated[str, Spelling.CODE] = "auto"
+    rule: Annotated[str, Syntax.CODE] = "auto"
     rate: Positive | None = None
     summed: bool = False
     decay: Share = 1.0
@@ -114,6 +124,8 @@ class UpdateSettings:
 
 @dataclass(frozen=True)
 class LocalSettings:
+    """The `local.*` keys control how replicas train on their own between two averagings."""
+
     replicas: Annotated[int, Ge(1), Le(10_000)] | None = None
     epochs: Count | None = None
     steps: Count | None = None
@@ -124,6 +136,8 @@ class LocalSettings:
 
 @dataclass(frozen=True)
 class StopSettings:
+    """The `stop.*` keys end training early, by a validation metric or by time."""
+
     patience: Count | None = None
     tolerance: Amount | None = None
     metric: str | None = None
@@ -131,40 +145,49 @@ class StopSettings:
 
     @property
     def is_early(self) -> bool:
+        """Early stopping is on where any of its keys is set."""
         return (self.patience, self.tolerance, self.metric) != (None, None, None)
 
 
 @dataclass(frozen=True)
 class InterceptorSettings:
+    """The `interceptors.*` keys name hooks that run around the job and each iteration."""
+
     master: CodeNames = ()
     worker: CodeNames = ()
 
 
 @dataclass(frozen=True)
 class MemorySettings:
+    """The `memory.*` keys bound the rows that a worker keeps in memory before it spills."""
+
     fraction: Annotated[float, Ge(0), Le(1)] = 0.5
-    limit: Annotated[Annotated[int, Ge(0), Lt(1 << 63)] | None, Spelling.SIZE] = None
-    spill_dir: Annotated[str | None, Spelling.PATH] = None
+    limit: Annotated[Annotated[int, Ge(0), Lt(1 << 63)] | None, Syntax.SIZE] = None
+    spill_dir: Annotated[str | None, Syntax.PATH] = None
 
 
 @dataclass(frozen=True)
 class CacheSettings:
+    """The `cache.*` keys control each host's cache of parsed shards."""
+
     enabled: bool = True
-    dir: Annotated[str | None, Spelling.PATH] = None
-    limit: Annotated[Annotated[int, Ge(0), Lt(1 << 63)], Spelling.SIZE] = 10 << 30
+    dir: Annotated[str | None, Syntax.PATH] = None
+    limit: Annotated[Annotated[int, Ge(0), Lt(1 << 63)], Syntax.SIZE] = 10 << 30
 
 
 @dataclass(frozen=True)
 class ClusterSettings:
+    """The `cluster.*` keys say where the workers run, and how long the master waits for them."""
+
     workers: Annotated[int, Ge(1), Le(4000)] | None = None
     threads: Annotated[int, Ge(1), Le(1024)] | None = None
     launcher: Literal["local", "ray", "spark"] = "local"
     address: str | None = None
     host: str | None = None
-    memory: Annotated[Count | None, Spelling.SIZE] = None
+    memory: Annotated[Count | None, Syntax.SIZE] = None
     queue: str | None = None
     ship: Literal["auto", "always", "never"] = "auto"
-    staging: Annotated[str | None, Spelling.PATH] = None
+    staging: Annotated[str | None, Syntax.PATH] = None
     start_timeout: Positive = 60.0
     timeout: Annotated[float, Ge(1), Le(86_400)] = 15.0
     balance: bool = True
@@ -175,16 +198,20 @@ class ClusterSettings:
 
 @dataclass(frozen=True)
 class CheckpointSettings:
+    """The `checkpoint.*` keys say how often the master saves its state."""
+
     every: Annotated[int, Ge(0)] | None = None
 
 
 @dataclass(frozen=True)
 class Job:
-    version: Annotated[int, Ge(1)] = FORMAT_VERSION
-    program: Annotated[str, Spelling.CODE] = "nn"
+    """A job's attributes are named as its keys are: `job.input.label` is `input.label`."""
+
+    version: Annotated[int, Ge(1)] = JOB_FILE_VERSION
+    program: Annotated[str, Syntax.CODE] = "nn"
     iterations: Annotated[int, Ge(0)] = 100
     seed: Annotated[int, Ge(0), Lt(1 << 63)] = 42
-    output: Annotated[str | None, Spelling.PATH] = None
+    output: Annotated[str | None, Syntax.PATH] = None
     input: InputSettings = field(default_factory=InputSettings)
     model: ModelSettings = field(default_factory=ModelSettings)
     update: UpdateSettings = field(default_factory=UpdateSettings)
@@ -198,25 +225,29 @@ class Job:
     params: dict[str, Any] = field(default_factory=dict)
 
     def held_out_shares(self) -> tuple[float, float]:
-        """Of the rows in `input.paths`: for the test set, and for the validation set."""
-        validation = self.input.validation_fraction
-        if validation is None:
+        """Return the shares of the rows in `input.paths` that go to the test and the validation set."""
+        test = 0.0 if self.input.test_paths else self.input.test_fraction
+        if self.input.validation_paths:
+            validation = 0.0
+        elif self.input.validation_fraction is not None:
+            validation = self.input.validation_fraction
+        else:
             validation = 0.1 if self.stop.is_early else 0.0
-        return (
-            0.0 if self.input.test_paths else self.input.test_fraction,
-            0.0 if self.input.validation_paths else validation,
-        )
+        return test, validation
 
     @property
     def names_users_code(self) -> bool:
-        interceptors = self.interceptors.master + self.interceptors.worker
-        return ":" in self.program or ":" in self.update.rule or bool(self.update.processors or interceptors)
+        """It is True where the job runs any code that is not built in."""
+        if self.update.processors or self.interceptors.master or self.interceptors.worker:
+            return True
+        return ":" in self.program or ":" in self.update.rule
 
     def value(self, key: str) -> Any:
+        """Return the value of a dotted key."""
         return attrgetter(key)(self)
 
     def changed(self, *keys: str) -> list[str]:
-        """Those of the dotted keys that are not at their default."""
+        """Return those of the dotted keys that are not at their default."""
         return [key for key in keys if self.value(key) != DEFAULTS.value(key)]
 
 
@@ -228,3 +259,4 @@ PROGRAM_DEFAULTS: dict[str, dict[str, Any]] = {
     "kmeans": {"input.test_fraction": 0.0},
     "sum": {"iterations": 1},
 }
+"""These built-in programs have other defaults, by dotted key."""

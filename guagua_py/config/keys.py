@@ -1,4 +1,4 @@
-"""The dotted keys of a job, and how the value of each is read and checked."""
+"""This module lists the dotted keys of a job, and parses and checks the value of each."""
 
 import codecs
 import os
@@ -7,10 +7,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, fields, is_dataclass
 from typing import Annotated, Any, Literal, get_args, get_origin
 
-from pydantic import ConfigDict, TypeAdapter, ValidationError
-
-from guagua_py.config.job import FORMAT_VERSION, RULE_NAMES, Job, Spelling
+from guagua_py.config.job import JOB_FILE_VERSION, RULE_NAMES, Job, Syntax
 from guagua_py.config.sizes import parse_size
+from guagua_py.config.validation import validate
 from guagua_py.errors import suggestion
 
 _SEPARATOR_WORDS = {"tab": "\t", "space": " ", "comma": ",", "semicolon": ";", "pipe": "|", "auto": "auto"}
@@ -31,120 +30,177 @@ class SecretInValue(ValueError):
 
 @dataclass(frozen=True)
 class Key:
+    """A key has a dotted name, and the annotation of its field in `Job`."""
+
     name: str
     annotation: Any
 
     @property
     def _type(self) -> Any:
-        return get_args(self.annotation)[0] if get_origin(self.annotation) is Annotated else self.annotation
+        if get_origin(self.annotation) is Annotated:
+            return get_args(self.annotation)[0]
+        return self.annotation
 
     @property
-    def _spelling(self) -> Spelling | None:
-        return next((mark for mark in get_args(self.annotation) if isinstance(mark, Spelling)), None)
+    def _syntax(self) -> Syntax | None:
+        return next((mark for mark in get_args(self.annotation) if isinstance(mark, Syntax)), None)
 
     @property
     def names_code(self) -> bool:
-        return self._spelling is Spelling.CODE
+        return self._syntax is Syntax.CODE
 
     @property
     def is_mapping(self) -> bool:
         return get_origin(self._type) is dict
 
     def read(self, value: Any, base: str, flat: bool) -> Any:
-        """The checked value, or a ValueError. Paths are relative to `base`; `flat` text may be a list."""
-        if self._spelling is Spelling.SEPARATOR:
+        """Return the checked value, or raise a `ValueError`.
+
+        Paths are relative to `base`. With `flat`, the value is untyped text, where commas make a list.
+        """
+        if self._syntax is Syntax.SEPARATOR:
             return _separator(value)
+        is_blank = isinstance(value, str) and not value.strip()
+        is_optional = type(None) in get_args(self._type)
         if get_origin(self._type) is tuple:
-            value = [self._respell(item, base) for item in _items(value, flat or self.name in _NUMBER_LISTS)]
-        elif isinstance(value, str) and not value.strip() and type(None) in get_args(self._type):
+            items = _items(value, flat or self.name in _NUMBER_LISTS)
+            value = [self._parse(item, base) for item in items]
+        elif is_blank and is_optional:
             value = None
         else:
-            value = self._respell(value, base)
-        adapter: TypeAdapter[Any] = TypeAdapter(
-            self.annotation, config=ConfigDict(coerce_numbers_to_str=True)
-        )
-        try:
-            return self._check_meaning(adapter.validate_python(value))
-        except ValidationError as error:
-            raise ValueError(error.errors()[0]["msg"].replace("Input should", "it should")) from None
+            value = self._parse(value, base)
+        return self._check_meaning(validate(value, self.annotation))
 
-    def _respell(self, value: Any, base: str) -> Any:
+    def _parse(self, value: Any, base: str) -> Any:
+        """Apply the key's syntax to one value, or to one item of a list."""
         if isinstance(value, os.PathLike):
             value = os.fspath(value)
-        if isinstance(value, bool) and self._type is not bool and self._spelling is not Spelling.HEADER:
+        takes_booleans = self._type is bool or self._syntax is Syntax.HEADER
+        if isinstance(value, bool) and not takes_booleans:
             value = str(value).lower()  # a label named true is text, and true is no number
-        if self._spelling is Spelling.PATH and isinstance(value, int):
+        if self._syntax is Syntax.PATH and isinstance(value, int):
             value = str(value)
-        if self._spelling is Spelling.SHARES and isinstance(value, str) and ":" in value:
-            value = flat_pairs(value)
-        if self._spelling is Spelling.SHARES and isinstance(value, dict):
-            return {str(label): share for label, share in value.items()}
-        if not isinstance(value, str):
-            return value
-        text = value.strip()
-        if self._spelling is Spelling.SIZE:
-            return parse_size(text)
-        if self._spelling is Spelling.COLUMN and re.fullmatch(r"-?\d+", text):
-            return int(text)
-        if self._spelling is Spelling.HEADER and text.lower() in _HEADER_WORDS:
-            return _HEADER_WORDS[text.lower()]
-        if self._spelling in (Spelling.PATH, Spelling.HEADER):
-            return _absolute(text, base)
-        if self._spelling is Spelling.CODE:
-            return _absolute(text, base) if ".py:" in text else text if ":" in text else text.lower()
-        return text.lower() if get_origin(self._type) is Literal else text
+        if self._syntax is Syntax.SHARES:
+            if isinstance(value, str) and ":" in value:
+                value = flat_pairs(value)
+            if isinstance(value, dict):
+                return {str(label): share for label, share in value.items()}
+        if isinstance(value, str):
+            return self._parse_text(value.strip(), base)
+        return value
+
+    def _parse_text(self, text: str, base: str) -> Any:
+        match self._syntax:
+            case Syntax.SIZE:
+                return parse_size(text)
+            case Syntax.COLUMN if re.fullmatch(r"-?\d+", text):
+                return int(text)
+            case Syntax.HEADER if text.lower() in _HEADER_WORDS:
+                return _HEADER_WORDS[text.lower()]
+            case Syntax.PATH | Syntax.HEADER:
+                return _absolute(text, base)
+            case Syntax.CODE:
+                return _code_name(text, base)
+        is_choice = get_origin(self._type) is Literal
+        return text.lower() if is_choice else text
 
     def _check_meaning(self, value: Any) -> Any:
-        if self.name == "version" and value > FORMAT_VERSION:
-            raise ValueError(
-                f"this release reads job files up to version {FORMAT_VERSION}; upgrade guagua-py"
-            )
-        if self.name == "update.rule" and ":" not in value and value not in ("auto", *RULE_NAMES):
-            raise ValueError(
-                f"it should be {', '.join(RULE_NAMES)} or file.py:Class{suggestion(value, RULE_NAMES)}"
-            )
-        if self.name == "update.clip_value" and value and value[-1] <= (value[0] if value[1:] else 0):
-            raise ValueError("it should be a bound above 0, or a pair with the lower first, like -1,2")
-        if self.name == "input.encoding":
-            try:
-                "\n".encode(value)
-            except LookupError:
-                raise ValueError("name a text encoding, such as utf-8, cp1252 or utf-16") from None
-            return codecs.lookup(value).name.removesuffix("-sig")
+        """Check what a type cannot express, and return the value in its usual form."""
+        match self.name:
+            case "version":
+                _check_version(value)
+            case "update.rule":
+                _check_optimizer(value)
+            case "update.clip_value":
+                _check_clip_value(value)
+            case "input.encoding":
+                return _encoding_name(value)
         return value
 
 
 def flat_pairs(text: str) -> dict[str, str]:
-    pairs = [item.rpartition(":") for item in text.split(",") if item.strip()]
-    if not all(colon for _, colon, _ in pairs):
-        raise ValueError("write pairs like from:to, separated by commas")
-    return {name.strip(): item.strip() for name, _, item in pairs}
+    """Parse text such as a:1,b:2 into a mapping."""
+    pairs = {}
+    for item in _comma_separated(text):
+        name, colon, value = item.rpartition(":")
+        if not colon:
+            raise ValueError("write pairs like from:to, separated by commas")
+        pairs[name.strip()] = value.strip()
+    return pairs
+
+
+def _check_version(version: int) -> None:
+    if version > JOB_FILE_VERSION:
+        raise ValueError(f"this release reads job files up to version {JOB_FILE_VERSION}; upgrade guagua-py")
+
+
+def _check_optimizer(name: str) -> None:
+    if ":" not in name and name not in ("auto", *RULE_NAMES):
+        raise ValueError(
+            f"it should be {', '.join(RULE_NAMES)} or file.py:Class{suggestion(name, RULE_NAMES)}"
+        )
+
+
+def _check_clip_value(bounds: tuple[float, ...]) -> None:
+    if not bounds:
+        return
+    upper = bounds[-1]
+    must_exceed = bounds[0] if len(bounds) == 2 else 0
+    if upper <= must_exceed:
+        raise ValueError("it should be a bound above 0, or a pair with the lower first, like -1,2")
+
+
+def _encoding_name(name: str) -> str:
+    try:
+        "\n".encode(name)
+    except LookupError:
+        raise ValueError("name a text encoding, such as utf-8, cp1252 or utf-16") from None
+    return codecs.lookup(name).name.removesuffix("-sig")  # a byte order mark is always dropped
 
 
 def _items(value: Any, flat: bool) -> list[Any]:
+    if value is None:
+        return []
     if isinstance(value, list | tuple):
         return list(value)
     if isinstance(value, str) and flat:
         text = value.strip()
-        text = text[1:-1] if text.startswith("[") and text.endswith("]") else text
-        return [item for item in text.split(",") if item.strip()]
-    return [] if value is None else [value]
+        if text.startswith("[") and text.endswith("]"):
+            text = text[1:-1]
+        return _comma_separated(text)
+    return [value]
+
+
+def _comma_separated(text: str) -> list[str]:
+    return [item for item in text.split(",") if item.strip()]
+
+
+def _code_name(text: str, base: str) -> str:
+    if ".py:" in text:
+        return _absolute(text, base)
+    is_built_in = ":" not in text
+    return text.lower() if is_built_in else text
 
 
 def _absolute(path: str, base: str) -> str:
     if not path:
         raise ValueError("a path cannot be empty")
-    if re.match(r"\w+://[^/]*@", path := re.sub("^hdfs:/(?!/)", "hdfs:///", path.removeprefix("file://"))):
+    path = path.removeprefix("file://")
+    path = re.sub("^hdfs:/(?!/)", "hdfs:///", path)  # Hadoop takes one slash for three
+    if re.match(r"\w+://[^/]*@", path):
         raise SecretInValue("an address cannot hold a name or key; set those in the environment")
-    if "://" in path or ("://" in base and not os.path.isabs(path)):
-        return path if "://" in path else f"{base}/{path}"
+    if "://" in path:
+        return path
+    if "://" in base and not os.path.isabs(path):
+        return f"{base}/{path}"
     return os.path.abspath(os.path.join(base, os.path.expanduser(path)))
 
 
 def _separator(value: Any) -> str:
     if not isinstance(value, str) or not value:
         raise ValueError('in YAML, quote the separator, as in "|"; for a tab, write tab')
-    text = _ESCAPE.sub(lambda escape: codecs.decode(escape[0], "unicode_escape"), value.strip(" ") or " ")
+    text = value.strip(" ") or " "
+    text = _ESCAPE.sub(lambda escape: codecs.decode(escape[0], "unicode_escape"), text)
     if set(text) & set('\r\n"'):
         raise ValueError("a separator cannot hold a line break or a double quote")
     return _SEPARATOR_WORDS.get(text.lower(), text)

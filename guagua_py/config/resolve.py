@@ -1,4 +1,4 @@
-"""From settings to a checked job, and back to YAML."""
+"""This module resolves a list of settings into a checked `Job`, and writes a job back as YAML."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
@@ -11,7 +11,7 @@ from guagua_py.errors import ConfigError, listing, quoted, suggestion
 
 
 def resolve(settings: Iterable[Setting]) -> Job:
-    """Later settings win. A mapping, such as `params`, is merged entry by entry."""
+    """Return the job. Later settings win. A mapping, such as `params`, is merged entry by entry."""
     values: dict[str, Any] = {}
     for setting in settings:
         if setting.key.lower() in SECTIONS and setting.value is None:
@@ -26,62 +26,82 @@ def resolve(settings: Iterable[Setting]) -> Job:
         except SecretInValue as error:
             raise ConfigError(f"{setting.origin}: {setting.key}: {error}") from None
         except ValueError as error:
-            shown = "empty" if setting.value is None or not str(setting.value) else quoted(str(setting.value))
-            raise ConfigError(f"{setting.origin}: {setting.key} is {shown}: {error}") from None
-
-    values = PROGRAM_DEFAULTS.get(values.get("program", ""), {}) | values
-    arguments = {name: value for name, value in values.items() if "." not in name}
-    for section, build in SECTIONS.items():
-        prefix = f"{section}."
-        arguments[section] = build(
-            **{name.removeprefix(prefix): value for name, value in values.items() if name.startswith(prefix)}
-        )
-    return Job(**arguments)
+            raise ConfigError(
+                f"{setting.origin}: {setting.key} is {_shown(setting.value)}: {error}"
+            ) from None
+    program_defaults = PROGRAM_DEFAULTS.get(values.get("program", ""), {})
+    return _build_job(program_defaults | values)
 
 
 def job_yaml(job: Job) -> str:
+    """Write every key of a job."""
     return to_yaml(asdict(job))
 
 
 def brief_yaml(job: Job) -> str:
-    """Only what is not at its default, which is quicker to write and to read."""
-    usual = resolve([Setting("program", job.program, "the job")])
-    changed = {key: job.value(key) for key in KEYS if job.value(key) != usual.value(key)}
+    """Write only the keys that are not at their default, which is quicker to write and to read."""
+    defaults = resolve([Setting("program", job.program, "the job")])
+    changed = {key: job.value(key) for key in KEYS if job.value(key) != defaults.value(key)}
     return to_yaml({"program": job.program} | changed)
 
 
+def _build_job(values: Mapping[str, Any]) -> Job:
+    arguments = {name: value for name, value in values.items() if "." not in name}
+    for section, section_type in SECTIONS.items():
+        prefix = f"{section}."
+        fields = {
+            name.removeprefix(prefix): value for name, value in values.items() if name.startswith(prefix)
+        }
+        arguments[section] = section_type(**fields)
+    return Job(**arguments)
+
+
+def _shown(value: Any) -> str:
+    if value is None or not str(value):
+        return "empty"
+    return quoted(str(value))
+
+
 def _find_key(setting: Setting) -> tuple[Key, str | None]:
-    """The key, and the entry where the setting names one inside a mapping."""
+    """Return the setting's key, and the entry where it names one inside a mapping, as params.depth does."""
     name = setting.key.lower()
     if name in KEYS:
         return KEYS[name], None
     for key in KEYS.values():
-        if key.is_mapping and name.startswith(f"{key.name}."):
-            return key, setting.key[len(key.name) + 1 :]
+        prefix = f"{key.name}."
+        if key.is_mapping and name.startswith(prefix):
+            return key, setting.key[len(prefix) :]
     if name in SECTIONS:
         inside = listing(key for key in KEYS if key.startswith(f"{name}."))
         raise ConfigError(f"{setting.origin}: {name} is a section; set one of {inside}")
-    elsewhere = [key for key in KEYS if key.rpartition(".")[2] == name.rpartition(".")[2]]
-    advice = f"; did you mean {elsewhere[0]}?" if elsewhere else suggestion(name, KEYS)
-    raise ConfigError(
-        f"{setting.origin}: unknown key {quoted(setting.key)}{advice or '; guagua check prints all keys'}"
-    )
+    raise ConfigError(f"{setting.origin}: unknown key {quoted(setting.key)}{_advice_on_unknown(name)}")
+
+
+def _advice_on_unknown(name: str) -> str:
+    last_part = name.rpartition(".")[2]
+    for key in KEYS:
+        if key.rpartition(".")[2] == last_part:
+            return f"; did you mean {key}?"
+    return suggestion(name, KEYS) or "; guagua check prints all keys"
 
 
 def _entries(key: Key, entry: str | None, setting: Setting) -> dict[str, Any]:
-    value, untyped = setting.value, key.name == "params"
+    """Return the entries that a setting adds to a mapping."""
     if entry is not None:
-        value = {entry: value}
+        mapping = {entry: setting.value}
     elif setting.flat:
-        value = flat_pairs(value)
-    if not isinstance(value or {}, Mapping):
+        mapping = flat_pairs(setting.value)
+    else:
+        mapping = setting.value or {}
+    if not isinstance(mapping, Mapping):
         raise ValueError("it should be a mapping")
-    read = (typed_scalar if setting.flat else _as_is) if untyped else _as_text
-    return {_as_text(name): read(item) for name, item in (value or {}).items()}
+    return {_as_text(name): _entry_value(key, value, setting.flat) for name, value in mapping.items()}
 
 
-def _as_is(value: Any) -> Any:
-    return value
+def _entry_value(key: Key, value: Any, flat: bool) -> Any:
+    if key.name != "params":
+        return _as_text(value)
+    return typed_scalar(value) if flat else value
 
 
 def _as_text(value: Any) -> str:

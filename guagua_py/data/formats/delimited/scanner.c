@@ -133,8 +133,7 @@ INLINE cursor find_cell(const struct scan *s, cursor at, cursor *first, cursor *
     *first = at;
     while (!s->ends_cell[*at] || (quoted && *at == s->separator)) at++;
     *last = at;
-    if (!quoted) return at;
-    return *at == '"' ? at + 1 : NULL;
+    return !quoted ? at : *at == '"' ? at + 1 : NULL;
 }
 
 static bool read_padded_or_missing(const struct scan *s, cursor first, cursor last, float *value) {
