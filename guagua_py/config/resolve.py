@@ -6,7 +6,8 @@ from typing import Any
 
 from guagua_py.config.job import PROGRAM_DEFAULTS, Job
 from guagua_py.config.keys import KEYS, SECTIONS, Key, SecretInValue, flat_pairs
-from guagua_py.config.sources import Setting, to_yaml, typed_scalar
+from guagua_py.config.sources import Setting, typed_scalar
+from guagua_py.config.yaml_text import to_yaml
 from guagua_py.errors import ConfigError, listing, quoted, suggestion
 
 

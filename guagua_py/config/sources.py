@@ -1,6 +1,5 @@
 """This module reads job files, `-D` options and keyword arguments as settings that know their origin."""
 
-import io
 import os
 import posixpath
 import re
@@ -9,10 +8,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML, MappingNode, Node
+from ruamel.yaml import MappingNode, Node
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from guagua_py.config.keys import SECTIONS
+from guagua_py.config.yaml_text import new_yaml
 from guagua_py.errors import ConfigError
 from guagua_py.filenames import JOB_FILE, STATUS_FILE
 from guagua_py.storage import Store, store_for
@@ -122,31 +122,12 @@ def _parser_for(file: _JobFile, suffix: str) -> Callable[[str, _JobFile], list[S
 def typed_scalar(text: str) -> Any:
     """Parse flat text as a number or a truth value if it is one, for keys without a declared type."""
     if re.fullmatch(r"(?i)\s*(true|false|[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?)\s*", text):
-        return _yaml().load(text.lower())
+        return new_yaml().load(text.lower())
     return text.strip()
 
 
-def to_yaml(values: Mapping[str, Any]) -> str:
-    """Write settings as YAML, in their own order and without aliases."""
-    yaml = _yaml()
-    yaml.default_flow_style = False
-    yaml.width = 4096
-    yaml.representer.sort_base_mapping_type_on_output = False
-    yaml.representer.ignore_aliases = lambda _: True
-    text = io.StringIO()
-    try:
-        yaml.dump(dict(values), text)
-    except YAMLError as error:
-        raise ConfigError(f"params may hold text, numbers, lists and dicts: {error}") from None
-    return text.getvalue()
-
-
-def _yaml() -> YAML:
-    return YAML(typ="safe", pure=True)  # YAML 1.2, in which 1e-3 is a number and no is text
-
-
 def _from_yaml(text: str, file: _JobFile) -> list[Setting]:
-    yaml = _yaml()
+    yaml = new_yaml()
 
     def settings_of(mapping: MappingNode, prefix: str) -> Iterator[Setting]:
         yaml.constructor.flatten_mapping(mapping)

@@ -103,12 +103,14 @@ def test_flags_beat_definitions_which_beat_the_file(tmp_path, monkeypatch):
         ("j.yaml", "- a", r"j.yaml:1: expected lines like"),
         ("j.yaml", "version: 2", r"upgrade guagua-py"),
         ("j.yaml", "params: &a {b: *a}", r"may hold up to 200,000 values"),
-        ("j.yaml", "params: " + "[" * 2000 + "]" * 2000, r"nested too deeply"),
+        ("j.yaml", "params: " + "[\n " * 2000 + "]" * 2000, r"nested too deeply"),
         (
             "j.properties",
             "\n#\ninput.test_fraction=1",
             r"j.properties:3: input.test_fraction is '1': .*less than 1",
         ),
+        ("j.properties", "update.rate=0", r"is '0': it should be greater than 0$"),
+        ("j.properties", "model.task=rank", r"is 'rank': it should be 'auto', 'binary', 'multiclass' or "),
         ("j.properties", "update.rate=nan", r"update.rate is 'nan'"),
         ("j.properties", "update.rule=adamw", r"did you mean adam"),
         ("j.properties", "memory.limit=lots", r"like 64MiB"),
@@ -130,7 +132,7 @@ def test_separators_can_be_typed(text, meant):
     assert resolve(from_definitions([f"input.separator={text}"])).input.separator == meant
 
 
-def test_sizes():
+def test_sizes_are_read_in_decimal_and_binary_units():
     assert [parse_size(text) for text in ("100", "1.5 KiB", "2MB", "1g", "7B")] == [
         100,
         1536,

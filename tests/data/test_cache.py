@@ -1,26 +1,50 @@
+import ast
 import json
 import os
 import shutil
 import stat
 import time
+from importlib.util import find_spec
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import guagua_py as gg
-from guagua_py.data.table import cache_key, raw_table
+from guagua_py.data.formats.delimited import scanner
+from guagua_py.data.table import cache, cache_key, raw_table
 from guagua_py.errors import DataError
-from tests.support import customers, defined, guagua, made_rows, sparse_rows, train, write_frame, write_rows
+from guagua_py.storage import store_for
+from guagua_py.storage.store import FileVersion
+from tests.support import (
+    customers,
+    defined,
+    guagua,
+    made_rows,
+    sparse_rows,
+    train,
+    wait_until,
+    write_frame,
+    write_rows,
+)
 
 
 @pytest.fixture
 def parsed(monkeypatch):
-    """The shards that were parsed, and not taken from the cache."""
-    shards, reader = [], raw_table.Reader
-    monkeypatch.setattr(
-        raw_table, "Reader", lambda shard, *rest: shards.append(shard.index) or reader(shard, *rest)
-    )
-    monkeypatch.setattr(cache_key, "_FINE_CLOCK_NS", 0)
+    """List the shards that were parsed, and not taken from the cache. New files may be cached at once."""
+    shards = []
+    reader = raw_table.Reader
+
+    def recording_reader(shard, *rest):
+        shards.append(shard.index)
+        return reader(shard, *rest)
+
+    monkeypatch.setattr(raw_table, "Reader", recording_reader)
+    monkeypatch.setattr(cache_key, "_FINE_CLOCK_NS", -1)
+    monkeypatch.setattr(cache_key, "_COARSE_CLOCK_NS", -1)
+    # A file's time lags the clock by up to a tick, and a job must still know its own entries.
+    monkeypatch.setattr(cache, "time", SimpleNamespace(time=lambda: time.time() - 5))
     return shards
 
 
@@ -31,6 +55,20 @@ def rows(tmp_path):
 
 def entries(cache_home):
     return sorted(cache_home.glob("guagua-py/shards-*/*"))
+
+
+def age_entries(cache_home):
+    """Make every entry a minute older, as if the next job came that much later."""
+    for entry in entries(cache_home):
+        earlier = max(0, entry.stat().st_mtime_ns - 60 * 10**9)
+        os.utime(entry, ns=(earlier, earlier))
+
+
+def touch_until_it_shows(path):
+    """Touch a file until its time of change moves, which takes a tick of the file system's clock."""
+    before = path.stat().st_ctime_ns
+    while path.stat().st_ctime_ns == before:
+        path.touch()
 
 
 def outcome(path, **settings):
@@ -57,20 +95,19 @@ def test_a_second_job_parses_nothing_and_gives_the_same(tmp_path, parsed, kind):
 @pytest.mark.parametrize(
     ("setting", "parses_again"),
     [
-        *((each, False) for each in ({"seed": 1}, {"program": "logistic"}, {"input__test_fraction": 0.5})),
-        *(
-            (each, False)
-            for each in ({"input__standardize": False}, {"input__sample": 0.5}, {"input__positive": "0"})
-        ),
-        *(
-            (each, True)
-            for each in ({"input__where": "x0 > 0"}, {"input__ignore": "x1"}, {"input__missing": "0.1"})
-        ),
-        *(
-            (each, True)
-            for each in ({"input__label_map": {"0": "no", "1": "yes"}}, {"model__dtype": "float64"})
-        ),
-        *((each, True) for each in ({"input__categorical": "x2"}, {"input__shard_bytes": 7000})),
+        ({"seed": 1}, False),
+        ({"program": "logistic"}, False),
+        ({"input__test_fraction": 0.5}, False),
+        ({"input__standardize": False}, False),
+        ({"input__sample": 0.5}, False),
+        ({"input__positive": "0"}, False),
+        ({"input__where": "x0 > 0"}, True),
+        ({"input__ignore": "x1"}, True),
+        ({"input__missing": "0.1"}, True),
+        ({"input__label_map": {"0": "no", "1": "yes"}}, True),
+        ({"model__dtype": "float64"}, True),
+        ({"input__categorical": "x2"}, True),
+        ({"input__shard_bytes": 7000}, True),
     ],
     ids=str,
 )
@@ -84,8 +121,10 @@ def test_only_the_settings_of_reading_are_in_the_key(rows, parsed, setting, pars
 
 def test_a_change_that_keeps_the_size_and_the_time_is_noticed(rows, parsed):
     before, times = outcome(rows), rows.stat()
+    at = rows.read_bytes().index(b"\n0,", 6000) + 1
+    touch_until_it_shows(rows)
     with open(rows, "r+b") as file:
-        file.seek(at := rows.read_bytes().index(b"\n0,", 6000) + 1)
+        file.seek(at)
         file.write(b"1")
     os.utime(rows, ns=(times.st_atime_ns, times.st_mtime_ns))
     assert at > 4096
@@ -93,16 +132,79 @@ def test_a_change_that_keeps_the_size_and_the_time_is_noticed(rows, parsed):
 
 
 def test_a_file_that_was_just_written_is_not_kept(rows, cache_home, monkeypatch):
-    monkeypatch.setattr(cache_key, "_FINE_CLOCK_NS", 60 * 10**9)
+    monkeypatch.setattr(cache_key, "time", SimpleNamespace(time_ns=lambda: rows.stat().st_ctime_ns + 1000))
     outcome(rows)
     assert not entries(cache_home)
 
 
+@pytest.mark.parametrize(
+    ("changed_ms", "age_ms", "is_settled"),
+    [(5001, 19, False), (5001, 21, True), (5000, 1999, False), (5000, 2001, True), (0, 9000, False)],
+)
+def test_a_store_that_counts_whole_seconds_takes_longer_to_settle(
+    monkeypatch, changed_ms, age_ms, is_settled
+):
+    monkeypatch.setattr(cache_key, "time", SimpleNamespace(time_ns=lambda: (changed_ms + age_ms) * 10**6))
+    assert cache_key._is_settled(FileVersion(changed_ms * 10**6)) == is_settled
+
+
+def module_file(name):
+    """Return the file of one of our modules, or None if the name is something else."""
+    if not name.startswith("guagua_py."):
+        return None
+    try:
+        spec = find_spec(name)
+    except ModuleNotFoundError:  # it is a name inside a module
+        return None
+    return Path(spec.origin) if spec else None
+
+
+def imported_names(node):
+    """Yield what a module may import when it runs, also inside its functions."""
+    if isinstance(node, ast.Import):
+        yield from (alias.name for alias in node.names)
+    elif isinstance(node, ast.ImportFrom):
+        yield node.module
+        yield from (f"{node.module}.{alias.name}" for alias in node.names)
+    elif not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
+        for child in ast.iter_child_nodes(node):
+            yield from imported_names(child)
+
+
+def test_the_key_covers_every_module_that_the_parser_imports():
+    imported = set()
+    pending = [Path(raw_table.__file__)]
+    while pending:
+        file = pending.pop()
+        if file is None or file in imported:
+            continue
+        imported.add(file)
+        if file.suffix == ".py":
+            pending += map(module_file, imported_names(ast.parse(file.read_text())))
+    assert Path(scanner.__file__) in imported
+    assert any(file.suffix == ".so" for file in imported) == scanner.COMPILED
+    assert imported - set(cache_key.parser_files()) == set()
+
+
+def test_a_change_to_the_parser_parses_again(rows, parsed, tmp_path, monkeypatch):
+    source = tmp_path / "parser.py"
+    monkeypatch.setattr(cache_key, "parser_files", lambda: [source])
+    monkeypatch.setattr(cache_key, "_parser_version", cache_key._parser_version.__wrapped__)
+    for code, parses in (("one", True), ("one", False), ("two", True)):
+        source.write_text(code)
+        parsed.clear()
+        outcome(rows)
+        assert bool(parsed) == parses
+
+
 def test_a_file_that_changes_while_it_is_read_is_not_kept(rows, parsed, cache_home, monkeypatch):
     reader = raw_table.Reader
-    monkeypatch.setattr(
-        raw_table, "Reader", lambda *given: time.sleep(0.02) or rows.touch() or reader(*given)
-    )
+
+    def disturbed_reader(*arguments):
+        touch_until_it_shows(rows)
+        return reader(*arguments)
+
+    monkeypatch.setattr(raw_table, "Reader", disturbed_reader)
     outcome(rows)
     assert not entries(cache_home)
 
@@ -114,6 +216,7 @@ def test_bad_rows_fail_a_job_that_follows_one_which_skipped_them(rows, parsed):
         outcome(rows)
 
 
+@pytest.mark.slow
 def test_a_damaged_entry_is_parsed_again_and_replaced(rows, parsed, cache_home):
     expected, random = outcome(rows), np.random.default_rng(0)
     victim, other, *_ = entries(cache_home)
@@ -137,12 +240,13 @@ def test_it_keeps_to_its_limit_by_dropping_what_was_used_longest_ago(rows, parse
     (abandoned := entries(cache_home)[0].with_suffix(".x.partial")).touch()
     os.utime(abandoned, (0, 0))
     for path in (old, used, new):
-        time.sleep(0.02)
+        age_entries(cache_home)
         outcome(path, cache__limit=limit)
     assert sum(entry.stat().st_size for entry in entries(cache_home)) <= limit
     assert foreign.exists()
     assert not abandoned.exists()
     for path, is_whole in ((used, True), (new, True), (old, False)):
+        age_entries(cache_home)
         parsed.clear()
         outcome(path, cache__limit=limit)
         assert (not parsed) == is_whole
@@ -151,6 +255,7 @@ def test_it_keeps_to_its_limit_by_dropping_what_was_used_longest_ago(rows, parse
 def test_an_input_beyond_the_limit_keeps_its_first_shards(rows, parsed, cache_home):
     outcome(rows, cache__limit=30_000)
     shards = len(parsed)
+    age_entries(cache_home)
     parsed.clear()
     outcome(rows, cache__limit=30_000)
     assert 0 < len(parsed) == shards - len(entries(cache_home)) < shards
@@ -158,7 +263,7 @@ def test_an_input_beyond_the_limit_keeps_its_first_shards(rows, parsed, cache_ho
 
 def test_a_lowered_limit_holds_from_the_next_job(rows, parsed, cache_home):
     outcome(rows)
-    time.sleep(0.02)
+    age_entries(cache_home)
     outcome(rows, cache__limit=0)
     assert not entries(cache_home)
 
@@ -185,7 +290,9 @@ def test_nothing_is_kept_when_it_is_off_or_of_a_callers_table(rows, parsed, cach
     assert not entries(cache_home)
 
 
+@pytest.mark.slow
 def test_workers_share_it_and_the_summary_counts(rows, tmp_path):
+    wait_until(lambda: cache_key._is_settled(store_for(rows).version(str(rows), 0)))
     results = []
     for name, workers in (("first", 2), ("second", 1)):
         guagua(

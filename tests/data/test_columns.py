@@ -1,4 +1,4 @@
-"""Categories, dates and ids."""
+"""Columns are typed as categories, dates, numbers or ids."""
 
 import numpy as np
 import pandas as pd
@@ -49,7 +49,7 @@ def test_rare_and_unseen_values_share_other_and_spelling_does_not_matter(tmp_pat
     assert rare == unseen != plus == respelled != absent == word
 
 
-def test_max_categories_and_forced_categories(tmp_path):
+def test_categories_can_be_limited_and_declared(tmp_path):
     frame = FRAME.assign(zip=np.resize(["01067", "1067.0", "80331"], 900))
     schema = train_on(tmp_path, frame, input__max_categories=2, input__categorical="zip")[1].schema
     assert [len(column) for column in schema.categories] == [2, 2, 2]
@@ -76,7 +76,7 @@ def test_numeric_ids_are_left_out_unless_asked_for(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "spelling",
+    "date_format",
     [
         "%Y/%m/%d",
         "%d/%m/%Y",
@@ -92,9 +92,10 @@ def test_numeric_ids_are_left_out_unless_asked_for(tmp_path):
         "%Y-%m-%d 02:00:00+02:00",
     ],
 )
-def test_dates_give_the_same_weights_in_any_spelling(tmp_path, clean, spelling):
+def test_dates_give_the_same_weights_in_any_format(tmp_path, clean, date_format):
     assert (
-        train_on(tmp_path, FRAME, {"date_format": spelling})[1].weights.tobytes() == clean.weights.tobytes()
+        train_on(tmp_path, FRAME, {"date_format": date_format})[1].weights.tobytes()
+        == clean.weights.tobytes()
     )
 
 
@@ -136,7 +137,7 @@ def test_dates_are_days_since_1970_and_other_text_is_not():
     ).all()
 
 
-def test_a_column_that_is_mostly_an_unknown_word_for_a_gap_does_not_become_a_category(tmp_path):
+def test_a_column_that_is_mostly_an_unknown_word_for_missing_does_not_become_a_category(tmp_path):
     frame = FRAME.assign(spend=FRAME.spend.astype(object).where(np.arange(900) % 4 == 0, "-"))
     with pytest.raises(DataError, match=r"rows\.csv:3: column 2 .* '-'.*input\.missing"):
         train_on(tmp_path, frame)

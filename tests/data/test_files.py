@@ -1,5 +1,6 @@
 import pytest
 
+from guagua_py.data.files import splits
 from guagua_py.data.files.input_files import InputFile
 from guagua_py.data.files.listing import list_files
 from guagua_py.data.files.splits import default_shard_bytes, plan_shards
@@ -76,6 +77,7 @@ def test_small_files_share_a_shard_and_large_ones_are_cut_from_their_start():
     ]
 
 
-def test_too_many_shards_are_refused_before_they_are_all_made():
+def test_too_many_shards_are_refused_before_they_are_all_made(monkeypatch):
+    monkeypatch.setattr(splits, "MAX_SHARDS", 1000)
     with pytest.raises(ConfigError, match=r"raise input\.shard_bytes"):
         plan_shards([InputFile("a", 1 << 40)], 1)

@@ -1,6 +1,8 @@
-"""Parquet, LIBSVM and cells with line breaks."""
+"""Each format is read, and a new one needs only a class and a line in the registry."""
 
 import io
+from dataclasses import dataclass
+from typing import get_args, get_type_hints
 
 import numpy as np
 import pyarrow as pa
@@ -10,9 +12,18 @@ from scipy import sparse
 from sklearn.datasets import dump_svmlight_file
 from sklearn.metrics import log_loss
 
+import guagua_py as gg
+from guagua_py.config.job import InputSettings
+from guagua_py.data.columns.layout import training_layout
 from guagua_py.data.files import multiline
+from guagua_py.data.files.input_files import InputFile
+from guagua_py.data.files.listing import list_files
+from guagua_py.data.files.splits import Split
+from guagua_py.data.formats import registry
+from guagua_py.data.formats.libsvm import LibsvmFormat
+from guagua_py.data.formats.parquet import ParquetFormat
 from guagua_py.errors import DataError, GuaguaError
-from tests.support import customers, held_out, train, write_frame
+from tests.support import customers, held_out, make_job, train, write_frame
 
 FRAME = customers(900)
 
@@ -32,6 +43,54 @@ def test_parquet_trains_the_model_of_the_same_rows_as_text(tmp_path, from_text, 
         summary, model = train(tmp_path, input__label="churn", input__shard_bytes=size)
         assert summary["rows"] == from_text[0]["rows"]
         np.testing.assert_allclose(model.weights, from_text[1].weights, atol=1e-6)
+
+
+def test_input_format_offers_exactly_the_registered_formats():
+    choices = get_args(get_type_hints(InputSettings)["format"])
+    assert set(choices) == {"auto", *(file_format.name for file_format in registry.FORMATS)}
+
+
+def test_a_registered_format_takes_files_that_were_refused(tmp_path, from_text, monkeypatch):
+    @dataclass(frozen=True)
+    class NewFormat(ParquetFormat):
+        name = "new"
+        extensions = (".orc",)
+
+    FRAME.to_parquet(tmp_path / "a.orc")
+    monkeypatch.setattr(registry, "FORMATS", (NewFormat, *registry.FORMATS))
+    assert training_layout(list_files([str(tmp_path)]), make_job()).file_format == NewFormat()
+    assert train(tmp_path, input__label="churn")[1].weights.tobytes() == from_text[1].weights.tobytes()
+
+
+@pytest.mark.parametrize(
+    ("text", "description", "is_sparse"),
+    [
+        ("y;x\n0;1,5\n1;2,5\n", "separator ';', decimal mark ',', a header", False),
+        ("0\t1.5\n1\t2.5\n", "separator '\\t', decimal mark '.', no header", False),
+        ("0 1:1.5\n1 2:2.5\n", "libsvm", True),
+    ],
+)
+def test_a_format_describes_how_its_files_are_read(tmp_path, text, description, is_sparse):
+    (tmp_path / "rows").write_text(text)
+    layout = training_layout(list_files([str(tmp_path)]), make_job())
+    assert (layout.file_format.describe(), layout.is_sparse) == (description, is_sparse)
+
+
+@pytest.mark.parametrize(
+    ("file_format", "expected"),
+    [(LibsvmFormat(), [(0, 10), (30, 40), (60, 70)]), (ParquetFormat(), [(0, 30), (30, 60), (60, 70)])],
+)
+def test_a_sample_is_spread_over_the_splits(file_format, expected):
+    splits = [Split(InputFile("a", 70), start, start + 10) for start in range(0, 70, 10)]
+    assert [(split.start, split.end) for split in file_format.spread_sample(splits, 3)] == expected
+
+
+def test_messages_call_a_callers_table_the_table():
+    table = {"y": [0, 1, 0, 1], "x": [1, 2, np.inf, 3]}
+    with pytest.raises(DataError, match=r"^the table, row 3: column 1 \('x'\) holds 'inf'"):
+        gg.testing.run(data=table)
+    with pytest.raises(gg.ConfigError, match=r"^input\.label: the table has no column 'label'"):
+        gg.testing.run(data=table, input={"label": "label"})
 
 
 def test_parquet_faults_are_named(tmp_path):
@@ -68,6 +127,7 @@ def test_a_metastore_table_is_refused_with_a_way_round():
         train("hive://risk.loans")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("hidden", [[], [3]], ids=len)
 def test_libsvm_with_a_million_features_stays_sparse(tmp_path, hidden):
     random = np.random.default_rng(0)

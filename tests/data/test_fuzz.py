@@ -49,8 +49,9 @@ def damaged(content, draw):
     return bytes(content[: draw.randrange(len(content) + 1)] if draw.random() < 0.1 else content)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SEEDS)
-def test_no_crash(tmp_path, name):
+def test_a_damaged_file_trains_or_is_refused_without_a_crash(tmp_path, name):
     draw, path, trained = random.Random(name), tmp_path / name, 0
     path.write_bytes(SEEDS[name])
     quick = {"iterations": 1, "model__hidden": []}

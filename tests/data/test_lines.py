@@ -51,12 +51,12 @@ def test_every_line_is_read_once_for_any_split_and_chunk_size(tmp_path, end, fin
 
 @pytest.mark.parametrize("end", ["\n", "\r\n"])
 @pytest.mark.parametrize("final_newline", [True, False])
-@pytest.mark.parametrize("heading", [[], ["label,serial"], ["A title", "", "label,serial"]], ids=len)
-def test_every_row_is_parsed_once_for_any_split_size(tmp_path, end, final_newline, heading):
+@pytest.mark.parametrize("header", [[], ["label,serial"], ["A title", "", "label,serial"]], ids=len)
+def test_every_row_is_parsed_once_for_any_split_size(tmp_path, end, final_newline, header):
     draw, job = random.Random(2), make_job()
     serials = [draw.randrange(10 ** draw.randint(1, 6)) for _ in range(14)]
     for name, part in (("a.csv", serials[:11]), ("b.csv", serials[11:])):
-        text = end.join([*heading, *(f"{serial % 2},{serial}" for serial in part)]) + end * final_newline
+        text = end.join([*header, *(f"{serial % 2},{serial}" for serial in part)]) + end * final_newline
         (tmp_path / name).write_bytes(text.encode())
     layout = training_layout(list_files([str(tmp_path)]), job)
     for size in [1, 2, 3, *draw.sample(range(4, 200), 25)]:

@@ -5,6 +5,8 @@ import pytest
 from guagua_py.errors import DataError
 from tests.support import train
 
+pytestmark = pytest.mark.slow
+
 SETS = {
     "adult/adult-train.csv": (",", -1, 32_561),
     "breast-cancer-wisconsin/breast-cancer-wisconsin.data": (",", -1, 699),

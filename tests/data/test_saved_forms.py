@@ -65,7 +65,7 @@ def assert_same(found, clean):
     assert found[1].weights.tobytes() == clean[1].weights.tobytes()
 
 
-def test_the_clean_form_is_read_whole_and_its_gaps_are_counted(clean):
+def test_the_clean_form_is_read_whole_and_its_missing_values_are_counted(clean):
     assert clean[0]["rows"]["read"] == 120
     assert clean[0]["missing"] == {"x1": 1, "x3": 1}
 
@@ -77,12 +77,12 @@ def test_a_saved_form_trains_the_same_weights(tmp_path, clean, form):
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
-def test_another_encoding(tmp_path, clean, encoding):
+def test_another_encoding_trains_the_same_weights(tmp_path, clean, encoding):
     (tmp_path / "rows.csv").write_bytes(text_of(ROWS).replace("label", "größe").encode(encoding))
     assert_same(train(tmp_path / "rows.csv", input__encoding=encoding, input__label="größe"), clean)
 
 
-def test_part_files_with_headers_in_any_order_or_none(tmp_path, clean):
+def test_part_files_may_have_headers_in_any_order_or_none(tmp_path, clean):
     write_rows(tmp_path / "part-0", [HEADER])
     write_rows(tmp_path / "part-1", ROWS[:41])
     (tmp_path / "part-2.gz").write_bytes(
@@ -94,7 +94,7 @@ def test_part_files_with_headers_in_any_order_or_none(tmp_path, clean):
 
 
 @pytest.mark.parametrize("name", [".pig_header", "_names"])
-def test_names_from_a_header_file(tmp_path, clean, name):
+def test_a_header_file_names_the_columns(tmp_path, clean, name):
     write_rows(tmp_path / "part-0", [[*row[1:], row[0]] for row in BODY], "|")
     write_rows(tmp_path / name, [[*HEADER[1:], HEADER[0]]], "|")
     header = "auto" if name == ".pig_header" else tmp_path / name
@@ -114,7 +114,7 @@ def test_titles_are_counted_and_named(tmp_path, caplog):
     assert "rows.csv:1: skipped as a title: 'Risk export'" in caplog.text
 
 
-def test_a_first_row_with_gaps_is_not_taken_for_a_header(tmp_path):
+def test_a_first_row_with_missing_values_is_not_taken_for_a_header(tmp_path):
     summary, model = train(write_rows(tmp_path / "rows.csv", [["1", "NA", "", "?", "NA", "NA"], *BODY]))
     assert summary["rows"]["read"] == 121
     assert np.isfinite(model.weights).all()

@@ -1,4 +1,4 @@
-"""Which rows are used, on which side, and how much they count."""
+"""The settings decide which rows are used, in which subset, and how much they count."""
 
 import numpy as np
 import pandas as pd
@@ -75,7 +75,7 @@ def test_hive_folders_are_columns_that_prune_but_are_no_features(tmp_path):
     assert sorted(model.schema.categories[0]) == [["north"], ["south"]]
 
 
-def test_split_by_keeps_an_account_on_one_side(tmp_path):
+def test_split_by_keeps_an_account_in_one_subset(tmp_path):
     # Each account has 2^n rows, so the count of test rows spells out which accounts they are from.
     def test_rows(accounts, **settings):
         table = [["y", "account", "x"], *([n % 2, name, n % 7] for n, name in enumerate(accounts))]
@@ -169,6 +169,8 @@ def test_skipped_rows_are_counted_listed_and_leave_no_trace(tmp_path):
     summary, model = train(write_rows(tmp_path / "a.csv", [[line] for line in lines]), input__bad_rows="skip")
     assert (summary["rows"]["read"], summary["rows"]["skipped"]) == (3006, 6)
     assert [example.split(":")[1] for example in summary["skipped_rows"]] == [str(at + 1) for at in bad]
+    assert summary["skipped_rows"][1].endswith(": a quote is not closed on this line")
+    assert not any("input." in example for example in summary["skipped_rows"])
     assert (
         model.weights.tobytes()
         == train(write_rows(tmp_path / "b.csv", [[line] for line in good]))[1].weights.tobytes()

@@ -184,7 +184,9 @@ def _line_start_from(stored: pa.NativeFile, file: InputFile, position: int) -> i
     stored.seek(position - 1)
     data = b""
     while True:
-        if line_end := _LINE_END.search(data):
+        may_end = b"\n" in data or b"\r" in data  # this is far quicker than the pattern on a long line
+        line_end = _LINE_END.search(data) if may_end else None
+        if line_end:
             return position - 1 + line_end.end()
         if len(data) > MAX_LINE_BYTES:
             raise _too_long(Place(file, position))
@@ -205,7 +207,8 @@ def _end_of_last_line(data: bytes) -> int:
 def _starts_with_too_long_a_line(partial_line: bytes, data: bytes) -> bool:
     if len(partial_line) + len(data) <= MAX_LINE_BYTES:
         return False
-    return not _LINE_END.search(partial_line + data, 0, MAX_LINE_BYTES)
+    start = (partial_line + data)[:MAX_LINE_BYTES]
+    return _end_of_last_line(start) == 0
 
 
 def _count_line_ends(data: bytes) -> int:

@@ -6,10 +6,12 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+from collections import defaultdict
 from decimal import Decimal
 from fractions import Fraction
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from guagua_py.config.job import MISSING_WORDS
@@ -27,7 +29,7 @@ pytestmark = pytest.mark.skipif(not scanner.COMPILED, reason="the scanner is not
 
 
 def parts(roles, separator=",", point=".", missing=MISSING_WORDS):
-    """A letter per column: n for a number, t for text, and - for one that is left out."""
+    """Describe a table by a letter per column: n for a number, t for text, and - for an unused one."""
     dialect = Dialect(Separator(separator), Notation(point, missing), len(roles), None, False)
     columns = [Column(f"{role}{n}", n, "feature") for n, role in enumerate(roles) if role != "-"]
     rows = {name: n for n, name in enumerate(each.name for each in columns if each.name[0] == "n")}
@@ -40,6 +42,7 @@ def nearest_float32(text):
     return min(near, key=lambda each: (abs(Fraction(float(each)) - exact), each.view(np.uint32) & 1))
 
 
+@pytest.mark.slow
 def test_a_number_becomes_the_nearest_float32():
     chance, plain, read = random.Random(0), scanner.PlainScanner(*parts("nnn")), 0
     for _ in range(2500):
@@ -114,23 +117,36 @@ def mangled_tables(count):
         yield text.encode(), parts(roles, separator, point, (*MISSING_WORDS, "-999"))
 
 
+@pytest.mark.slow
 def test_what_it_reads_is_what_arrow_reads():
     read = 0
-    for text, described in mangled_tables(6000):
-        if scanned := scanner.PlainScanner(*described).scan(text):
-            cells = DelimitedParser(*described)._parse_carefully(text, Chunk(InputFile("f", 0), 0, text, 0))
-            (texts, numbers), notation, read = scanned, described[0].notation, read + 1
-            assert (cells.rows, cells.broken, cells.blank) == (numbers.shape[1], [], 0), text
-            assert texts == {name: own for name, own in cells.columns.items() if name[0] == "t"}, text
-            for name, row in described[2].row_by_name.items():
-                trimmed = notation.trim(cells.columns[name])
-                assert repr(numbers[row].tolist()) == repr(notation.numbers(trimmed, np.float32).tolist()), (
-                    text
-                )
-                assert np.isnan(numbers[row]).sum() == trimmed.null_count, text
+    scanned_by_notation = defaultdict(list)
+    for text, (dialect, columns, matrix) in mangled_tables(6000):
+        scanned = scanner.PlainScanner(dialect, columns, matrix).scan(text)
+        if not scanned:
+            continue
+        read += 1
+        texts, numbers = scanned
+        chunk = Chunk(InputFile("f", 0), 0, text, 0)
+        cells = DelimitedParser(dialect, columns, matrix)._parse_carefully(text, chunk)
+        assert (cells.rows, cells.broken, cells.blank) == (numbers.shape[1], [], 0), text
+        assert texts == {name: own for name, own in cells.columns.items() if name[0] == "t"}, text
+        for name, row in matrix.row_by_name.items():
+            scanned_by_notation[dialect.notation].append((cells.columns[name], numbers[row]))
     assert read > 1500
 
+    # Each call of Arrow has a cost, so all the cells of one notation are converted together.
+    for notation, pairs in scanned_by_notation.items():
+        written = pa.concat_arrays([cells for cells, _ in pairs])
+        found = np.concatenate([numbers for _, numbers in pairs])
+        trimmed = notation.trim(written)
+        expected = notation.numbers(trimmed, np.float32)
+        for cell, number, expected_number in zip(written.to_pylist(), found, expected, strict=True):
+            assert repr(number) == repr(expected_number), cell
+        assert np.isnan(found).tolist() == trimmed.is_null().to_pylist()
 
+
+@pytest.mark.slow
 def test_it_stays_within_its_buffers(tmp_path):
     if not shutil.which("gcc"):
         pytest.skip("gcc is not installed")
