@@ -1,4 +1,4 @@
-"""Trains on public data at the defaults, beside scikit-learn's MLP on the same train and test rows."""
+"""Train on public data at the defaults, beside scikit-learn's MLP on the same train and test rows."""
 
 import argparse
 import sys
@@ -21,7 +21,8 @@ import guagua_py as gg
 from guagua_py.data.table.train_test_split import draws
 
 SEEDS = range(5)
-AUC_MARGIN, RMSE_MARGIN = 0.01, 0.03
+AUC_MARGIN = 0.01
+RMSE_MARGIN = 0.03
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class DataSet:
     test: str | None = None
     settings: dict = field(default_factory=dict)
     peer_reading: dict = field(default_factory=dict)
-    """What the peer must be told to read the file; guagua is not."""
+    """pandas needs these options to read the file. guagua gets none of them."""
     is_regression: bool = False
 
 
@@ -82,52 +83,43 @@ def score_peer(folder: Path, data: DataSet, seed: int) -> float:
         test_inputs, test_labels = read_for_peer(folder / data.test, data)
     else:
         held_out = draws(seed, np.arange(len(labels))) < 0.2
-        test_inputs, test_labels, inputs, labels = (
-            inputs[held_out],
-            labels[held_out],
-            inputs[~held_out],
-            labels[~held_out],
-        )
+        test_inputs, test_labels = inputs[held_out], labels[held_out]
+        inputs, labels = inputs[~held_out], labels[~held_out]
     encoder = make_column_transformer(
         (make_pipeline(SimpleImputer(), StandardScaler()), make_column_selector(dtype_include="number")),
         remainder=OneHotEncoder(handle_unknown="ignore", sparse_output=False),
     )
-    inputs, test_inputs = (
-        encoder.fit_transform(inputs.rename(columns=str)),
-        encoder.transform(test_inputs.rename(columns=str)),
-    )
+    inputs = encoder.fit_transform(inputs.rename(columns=str))
+    test_inputs = encoder.transform(test_inputs.rename(columns=str))
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         if data.is_regression:
-            model = MLPRegressor(hidden_layer_sizes=(50,), random_state=seed).fit(
-                inputs, (labels - labels.mean()) / labels.std()
-            )
-            return root_mean_squared_error(
-                test_labels, model.predict(test_inputs) * labels.std() + labels.mean()
-            )
-        scores = (
-            MLPClassifier(hidden_layer_sizes=(50,), random_state=seed)
-            .fit(inputs, labels)
-            .predict_proba(test_inputs)
-        )
+            model = MLPRegressor(hidden_layer_sizes=(50,), random_state=seed)
+            model.fit(inputs, (labels - labels.mean()) / labels.std())
+            predictions = model.predict(test_inputs) * labels.std() + labels.mean()
+            return root_mean_squared_error(test_labels, predictions)
+        model = MLPClassifier(hidden_layer_sizes=(50,), random_state=seed).fit(inputs, labels)
+    scores = model.predict_proba(test_inputs)
     return roc_auc_score(test_labels, scores[:, 1] if scores.shape[1] == 2 else scores, multi_class="ovr")
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="holds a folder per data set")
-    root, all_met = parser.parse_args().folder, True
+    root = parser.parse_args().folder
+    all_met = True
     for name, data in SETS.items():
         found = [gg.run(**job_of(root / name, data, seed)).summary["test"] for seed in SEEDS]
         metric = "rmse" if data.is_regression else "auc"
         ours = np.mean([each[metric] for each in found])
         peer = np.mean([score_peer(root / name, data, seed) for seed in SEEDS])
-        met = ours <= peer * (1 + RMSE_MARGIN) if data.is_regression else ours >= peer - AUC_MARGIN
-        accuracy = (
-            "" if data.is_regression else f", accuracy {np.mean([each['accuracy'] for each in found]):.3f}"
-        )
-        print(
-            f"{name}: {metric} {ours:.4f}{accuracy}; MLP {peer:.4f}; {'met' if met else 'MISSED'}", flush=True
-        )
+        if data.is_regression:
+            met = ours <= peer * (1 + RMSE_MARGIN)
+            accuracy = ""
+        else:
+            met = ours >= peer - AUC_MARGIN
+            accuracy = f", accuracy {np.mean([each['accuracy'] for each in found]):.3f}"
+        verdict = "met" if met else "MISSED"
+        print(f"{name}: {metric} {ours:.4f}{accuracy}; MLP {peer:.4f}; {verdict}", flush=True)
         all_met &= met
     return 0 if all_met else 1
 

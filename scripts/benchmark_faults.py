@@ -1,4 +1,4 @@
-"""What a lost worker and a slow worker cost a job on four workers."""
+"""Measure what a lost worker and a slow worker cost a job on four workers."""
 
 import argparse
 import itertools
@@ -15,8 +15,11 @@ from pathlib import Path
 from synthetic import write_table
 
 GUAGUA = [sys.executable, "-m", "guagua_py"]
-WORKERS, SLOT_S, SLOWER = 4, 0.004, 5
-KILLED_AFTER, WATCHED = 15, 15
+WORKERS = 4
+SLOT_S = 0.004
+SLOWER = 5
+KILLED_AFTER = 15
+WATCHED = 15
 
 
 def start(*arguments: object) -> subprocess.Popen:
@@ -31,7 +34,7 @@ def iteration_seconds(output: Path) -> list[float]:
 
 
 def lose_one(rows: Path, output: Path, cache: bool) -> tuple[float, float]:
-    """The seconds that the job stands still, and what loading had taken the victim."""
+    """Kill a worker. Return the seconds that the job stands still, and those that its loading had taken."""
     settings = [
         f"-Diterations={KILLED_AFTER + WATCHED}",
         f"-Dcache.dir={output}-cache",
@@ -47,8 +50,15 @@ def lose_one(rows: Path, output: Path, cache: bool) -> tuple[float, float]:
     return max(seconds[KILLED_AFTER:]) - statistics.median(seconds), victim["load_seconds"]
 
 
+def runs_in(slot: int, worker: int, slower: int) -> bool:
+    """Half of the workers run in each slot of time, but worker 0 takes only one in `slower` of its slots."""
+    if worker % 2 != slot % 2:
+        return False
+    return worker > 0 or slot // 2 % slower == 0
+
+
 def rationed(rows: Path, output: Path, iterations: int, slower: int, balance: bool = True) -> float:
-    """The job's seconds. Workers take turns in pairs, so none can use the time that a slow one leaves."""
+    """Return the job's seconds. Workers run in turns, so none can use the time that a slow one leaves."""
     settings = [f"-Diterations={iterations}", f"-Dcluster.balance={balance}", "-Dcluster.threads=1"]
     settings.append("-Dcache.enabled=false")  # as where each worker has its own host
     workers = [start("worker", "--join", output / "join.json") for _ in range(WORKERS)]
@@ -56,10 +66,7 @@ def rationed(rows: Path, output: Path, iterations: int, slower: int, balance: bo
     master = start("master", "-i", rows, "-o", output, f"--workers={WORKERS}", *settings)
     try:
         for slot in itertools.count():
-            runs = [
-                number % 2 == slot % 2 and (number > 0 or slot // 2 % slower == 0)
-                for number in range(WORKERS)
-            ]
+            runs = [runs_in(slot, number, slower) for number in range(WORKERS)]
             for does_run, worker in sorted(zip(runs, workers, strict=True), key=lambda pair: pair[0]):
                 worker.send_signal(signal.SIGCONT if does_run else signal.SIGSTOP)
             time.sleep(SLOT_S)
@@ -79,7 +86,8 @@ def main() -> None:
     parser.add_argument("--turns", type=int, default=3)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        write_table(rows := Path(scratch, "rows.csv"), arguments.rows, 100)
+        rows = Path(scratch, "rows.csv")
+        write_table(rows, arguments.rows, 100)
         outputs = (Path(scratch, f"out-{n}") for n in itertools.count())
         for turn in range(arguments.turns):
             for cache in (False, True):
@@ -88,9 +96,8 @@ def main() -> None:
                     f"cache {cache}: a loss paused the job {lost:.2f} s; its load took {reload:.1f} s",
                     flush=True,
                 )
-            healthy, slowed = (
-                rationed(rows, next(outputs), arguments.iterations, slower) for slower in (1, SLOWER)
-            )
+            healthy = rationed(rows, next(outputs), arguments.iterations, 1)
+            slowed = rationed(rows, next(outputs), arguments.iterations, SLOWER)
             print(
                 f"with a slow worker {slowed:.1f} s, healthy {healthy:.1f} s: {slowed / healthy:.2f}",
                 flush=True,

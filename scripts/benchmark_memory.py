@@ -1,4 +1,4 @@
-"""Trains on an input far above the memory limit, and reports each process's peak resident memory."""
+"""Train on an input far above the memory limit, and report each process's peak resident memory."""
 
 import argparse
 import json
@@ -48,9 +48,13 @@ def main() -> int:
         peaks: dict[int, tuple[str, int]] = {}
         while job.poll() is None:
             with suppress(psutil.Error, OSError):
-                for process in (launcher := psutil.Process(job.pid), *launcher.children()):
-                    if (peak := peak_bytes(process)) and (words := process.cmdline()):
-                        peaks[process.pid] = (words[4], peak)
+                launcher = psutil.Process(job.pid)
+                for process in (launcher, *launcher.children()):
+                    peak = peak_bytes(process)
+                    words = process.cmdline()
+                    if peak and words:
+                        subcommand = words[4]
+                        peaks[process.pid] = (subcommand, peak)
             time.sleep(0.05)
         if job.returncode:
             return job.returncode

@@ -1,4 +1,4 @@
-"""Times the real coordinator under simulated workers, then rounds with real ones, and models a large job."""
+"""Time the real coordinator under simulated workers, and then rounds with real workers."""
 
 import argparse
 import random
@@ -14,7 +14,9 @@ from guagua_py.runtime.protocol.merge_tree import MergeTree, Span
 from guagua_py.runtime.scheduler import events as ev
 from guagua_py.runtime.scheduler.coordinator import Coordinator, Policy
 
-ROUNDS, ROUND_S, TICK_S = 30, 1.0, 0.03
+ROUNDS = 30
+ROUND_S = 1.0
+TICK_S = 0.03
 
 
 def subtrees(shards: tuple[int, ...], count: int) -> tuple[Span, ...]:
@@ -25,34 +27,36 @@ def subtrees(shards: tuple[int, ...], count: int) -> tuple[Span, ...]:
 
 
 def simulated(workers: int, shards: int) -> tuple[float, float, float]:
-    """The coordinator's mean and longest seconds per round, and the results per worker."""
-    machine, draw = Coordinator([128 << 20] * shards, Policy(workers)), random.Random(0)
+    """Return the coordinator's mean and longest seconds per round, and the results per worker."""
+    coordinator = Coordinator([128 << 20] * shards, Policy(workers))
+    draw = random.Random(0)
     for worker in range(workers):
-        machine.handle(ev.WorkerJoined(worker), 0)
-    for shard, owner in machine.ledger.owners.items():
-        machine.handle(ev.ShardLoaded(owner, shard), 0)
+        coordinator.handle(ev.WorkerJoined(worker), 0)
+    for shard, owner in coordinator.shards.owners.items():
+        coordinator.handle(ev.ShardLoaded(owner, shard), 0)
     spent = []
     for number in range(1, ROUNDS + 1):
-        now, began = number * 2 * ROUND_S, time.perf_counter()
-        orders = machine.handle(ev.RoundOpened(number), now)
+        now = number * 2 * ROUND_S
+        began = time.perf_counter()
+        commands = coordinator.handle(ev.RoundOpened(number), now)
         seconds = time.perf_counter() - began
         schedule = [(tick, ev.Ticked()) for tick in np.arange(0, ROUND_S, TICK_S).tolist()]
-        for order in orders:
+        for command in commands:
             took = ROUND_S * draw.uniform(0.9, 1.1)
             schedule.append(
-                (took, ev.ResultArrived(order.worker, number, subtrees(order.shards, shards), took))
+                (took, ev.ResultArrived(command.worker, number, subtrees(command.shards, shards), took))
             )
         schedule.sort(key=lambda entry: entry[0])
         began = time.perf_counter()
-        said = [machine.handle(event, now + after) for after, event in schedule]
+        replies = [coordinator.handle(event, now + after) for after, event in schedule]
         spent.append(seconds + time.perf_counter() - began)
-        assert any(ev.Commit(number) in instructions for instructions in said)
+        assert any(ev.Commit(number) in instructions for instructions in replies)
     spans = sum(len(event.spans) for _, event in schedule if isinstance(event, ev.ResultArrived))
     return statistics.mean(spent), max(spent), spans / workers
 
 
 class Echo(gg.Program):
-    """Computes nothing, so a round's time is the framework's."""
+    """This program computes nothing, so a round's time is the framework's."""
 
     def load(self, shard):
         return None
@@ -68,7 +72,7 @@ class Echo(gg.Program):
 
 
 def real(workers: int, floats: int) -> tuple[float, float]:
-    """The median round's seconds, and those of the master's CPU, on one shard per worker."""
+    """Return the median round's seconds, and those of the master's CPU, on one shard per worker."""
     marks = []
 
     class Clock(gg.Interceptor):
@@ -100,9 +104,9 @@ def main() -> None:
             f"{longest * 1e3:.1f}), {mean / shards * 1e6:.2f} µs a shard; {spans:.1f} results a worker",
             flush=True,
         )
-    for workers, floats in (
-        ((2, 1), (16, 1), (arguments.workers, 1), (16, 1 << 20)) if arguments.workers else ()
-    ):
+    if not arguments.workers:
+        return
+    for workers, floats in ((2, 1), (16, 1), (arguments.workers, 1), (16, 1 << 20)):
         wall, master = real(workers, floats)
         print(
             f"{workers} real workers, {4 * floats:,} bytes each way: {wall * 1e3:.1f} ms a round; "

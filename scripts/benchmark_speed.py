@@ -1,4 +1,4 @@
-"""Times guagua beside PyTorch DDP, Spark MLlib, scikit-learn and the machine's limits, on two cores.
+"""Time guagua beside PyTorch DDP, Spark MLlib, scikit-learn and the machine's limits, on two cores.
 
 It needs Linux, the `bench` extra, Java 17 and 12 GB of disk. The method is in docs/performance.md.
 """
@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from speed import showing
+from speed import reporting
 from speed.running import CORES, Bench
 from speed.trials import TRIALS, Figure
 
@@ -33,20 +33,24 @@ def main():
         parser.error(f"it needs 200,000 rows, one turn and {CORES} cores")
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:CORES])
     with tempfile.TemporaryDirectory() as scratch:
-        (folder := (arguments.keep or Path(scratch)).resolve()).mkdir(parents=True, exist_ok=True)
-        bench, kept = Bench(folder, arguments.rows), folder / f"figures-{arguments.rows}.json"
+        folder = (arguments.keep or Path(scratch)).resolve()
+        folder.mkdir(parents=True, exist_ok=True)
+        bench = Bench(folder, arguments.rows)
+        kept = folder / f"figures-{arguments.rows}.json"
         results = json.loads(kept.read_text()) if kept.exists() else {}
         for name in arguments.trials or TRIALS:
             print(name, file=sys.stderr)
-            turn, results[name] = TRIALS[name](bench), []
-            for figure in (figure for _ in range(arguments.turns) for figure in turn()):
-                print(f"  {figure.what} / {figure.beside}: {figure.ratio:.2f}", file=sys.stderr)
-                results[name].append(figure)
+            turn = TRIALS[name](bench)
+            results[name] = []
+            for _ in range(arguments.turns):
+                for figure in turn():
+                    print(f"  {figure.what} / {figure.beside}: {figure.ratio:.2f}", file=sys.stderr)
+                    results[name].append(figure)
             kept.write_text(json.dumps(results))
     figures = [Figure(*figure) for name in TRIALS for figure in results.get(name, ())]
-    print(showing.table(figures))
+    print(reporting.table(figures))
     if arguments.chart:
-        showing.draw(figures, arguments.chart)
+        reporting.draw(figures, arguments.chart)
 
 
 if __name__ == "__main__":

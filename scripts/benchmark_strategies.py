@@ -1,4 +1,4 @@
-"""Times each strategy to the test loss that 200 RPROP iterations reach, on made-up non-linear rows."""
+"""Time each strategy to the test loss that 200 RPROP iterations reach, on made-up non-linear rows."""
 
 import argparse
 import statistics
@@ -19,12 +19,11 @@ CONTENDERS = {
 
 
 def reached(result: gg.Result, goal: float) -> tuple[int, float] | None:
-    """Updates and their seconds. A line's error is from before its update."""
+    """Return the updates needed for the goal, and their seconds. A line's error precedes its update."""
     for line in result.metrics:
         if line["test_error"] <= goal:
-            return line["iteration"] - 1, sum(
-                each["seconds"] for each in result.metrics[: line["iteration"] - 1]
-            )
+            updates = line["iteration"] - 1
+            return updates, sum(each["seconds"] for each in result.metrics[:updates])
     return None
 
 
@@ -41,7 +40,8 @@ def main() -> None:
         for seed in range(arguments.seeds):
             common = {"input.paths": scratch, "seed": seed, "cache.dir": f"{scratch}/_cache"}
             peer = gg.run(**common, iterations=PEER_ITERATIONS)
-            goal, peer_seconds = peer.summary["test_error"], sum(line["seconds"] for line in peer.metrics)
+            goal = peer.summary["test_error"]
+            peer_seconds = sum(line["seconds"] for line in peer.metrics)
             print(
                 f"seed {seed}: rprop ends at {goal:.5f} after {peer_seconds:.1f} s"
                 f" (loaded in {peer.summary['load_seconds']:.1f} s)"
@@ -50,12 +50,10 @@ def main() -> None:
                 result = gg.run(**common, **CONTENDERS[name])
                 found = reached(result, goal)
                 ratios[name].append(peer_seconds / found[1] if found else 0)
+                outcome = f"there in {found[0]} rounds, {found[1]:.1f} s" if found else "not there"
                 print(
-                    f"  {name}: "
-                    + (f"there in {found[0]} rounds, {found[1]:.1f} s" if found else "not there"),
-                    f"; ends at {result.summary['test_error']:.5f}",
+                    f"  {name}: {outcome}; ends at {result.summary['test_error']:.5f}"
                     f" (loaded in {result.summary['load_seconds']:.1f} s)",
-                    sep="",
                     flush=True,
                 )
     for name, found in ratios.items():

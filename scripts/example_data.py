@@ -1,4 +1,4 @@
-"""Writes the made-up rows that the jobs in conf/ train on."""
+"""Write the synthetic rows that the jobs in conf/ train on."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""Generates the gRPC stubs from protos/. With --check, fails if the committed ones differ."""
+"""Generate the gRPC stubs from protos/. With --check, fail if the committed ones differ."""
 
 import sys
 import tempfile

@@ -1,4 +1,4 @@
-"""Runs a command beside a real HDFS and S3, in a network namespace that has loopback alone.
+"""Run a command beside a real HDFS and S3, in a network namespace that has loopback alone.
 
     ./dev python scripts/services.py pytest
 

@@ -1,4 +1,4 @@
-"""Writes made-up rows for benchmarks: a 0/1 label that depends on the features after it."""
+"""Write synthetic rows for benchmarks: a 0/1 label that depends on the features after it."""
 
 import argparse
 from pathlib import Path
@@ -13,7 +13,7 @@ _DRAWS_PER_ROW = 40
 
 
 def write_table(path: Path, rows: int, features: int, seed: int = 0, for_testing: bool = False) -> None:
-    """Normal features, and a non-linear label. Rows `for_testing` are others under the same law."""
+    """Write normal features and a non-linear label. `for_testing` draws other rows of that distribution."""
     random = np.random.default_rng(seed)
     teacher = random.normal(size=(features, 8)) * 2 / np.sqrt(features)
     votes = random.normal(size=8) * 2
@@ -27,7 +27,7 @@ def write_table(path: Path, rows: int, features: int, seed: int = 0, for_testing
 
 
 def write_sparse(path: Path, rows: int, features: int) -> None:
-    """As LIBSVM, and beside it as SciPy's .npz and the labels' .npy, for peers that read no LIBSVM."""
+    """Write LIBSVM, and the same as SciPy's .npz and the labels' .npy for peers that read no LIBSVM."""
     random = np.random.default_rng(0)
     # Log-uniform indices: a few are common and most are rare, as with words or hashed ids.
     indices = (features ** random.random(rows * _DRAWS_PER_ROW)).astype(np.int32)

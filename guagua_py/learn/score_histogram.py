@@ -4,7 +4,7 @@ A bin holds the scores whose float32 bits agree but for the lowest `shift`. The 
 leaves few enough bins, so they follow the scores wherever they lie, and do not depend on the sharding.
 """
 
-from typing import TypeAlias, TypedDict
+from typing import TypedDict
 
 import numpy as np
 
@@ -31,9 +31,6 @@ class ScoreHistogram(ScoreBins):
 
     weights: Array
     max_bins: int
-
-
-Ranking: TypeAlias = ScoreHistogram
 
 
 def rank(scores: Array, is_positive: Array, weights: Array, histogram_count: int = 1) -> ScoreHistogram:

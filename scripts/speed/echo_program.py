@@ -1,4 +1,4 @@
-"""A job that only communicates: `params.bytes` go to each shard and come back."""
+"""This program only communicates: `params.bytes` go to each shard and come back."""
 
 import numpy as np
 

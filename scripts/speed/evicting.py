@@ -1,4 +1,4 @@
-"""Makes a worker read spilled rows from the disk itself, as it must when they exceed the host's memory."""
+"""Make a worker read spilled rows from the disk itself, as it must when they exceed the host's memory."""
 
 import os
 from contextlib import suppress
@@ -14,8 +14,7 @@ class Evict(gg.Interceptor):
             self.iteration = context.iteration
             for descriptor in map(int, os.listdir("/proc/self/fd")):
                 with suppress(OSError):
-                    if os.readlink(f"/proc/self/fd/{descriptor}").startswith(
-                        context.settings.memory.spill_dir
-                    ):
+                    path = os.readlink(f"/proc/self/fd/{descriptor}")
+                    if path.startswith(context.settings.memory.spill_dir):
                         os.fdatasync(descriptor)
                         os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)

@@ -1,4 +1,4 @@
-"""What one core of this machine can do, and how near the kernel comes to it."""
+"""Measure what one core of this machine can do, and how near the kernel comes to it."""
 
 import itertools
 import os
@@ -13,7 +13,8 @@ from guagua_py.arrays import aligned_empty
 from guagua_py.learn import kernels
 from guagua_py.learn.network.architecture import Activation, Head, Network, to_tiles
 
-_STREAMED_BYTES, _KERNEL_FLOP = 400 << 20, 8e9
+_STREAMED_BYTES = 400 << 20
+_KERNEL_FLOP = 8e9
 _READ_BYTES = 2 << 20
 
 
@@ -24,14 +25,13 @@ def _seconds(work):
 
 
 def _in_turns(*works, turns=7):
-    """Each one's median seconds. They alternate, so that the machine's other tenants slow all alike."""
-    return [
-        statistics.median(each) for each in zip(*([*map(_seconds, works)] for _ in range(turns)), strict=True)
-    ]
+    """Return each one's median seconds. They alternate, so that other tenants slow them all alike."""
+    by_turn = [[_seconds(work) for work in works] for _ in range(turns)]
+    return [statistics.median(by_work) for by_work in zip(*by_turn, strict=True)]
 
 
 def flop_per_row(sizes):
-    """Forward, the gradient and, above the first layer, backward."""
+    """Count the forward pass, the gradient and, above the first layer, the backward pass."""
     products = [inputs * units for inputs, units in itertools.pairwise(sizes)]
     return 2 * (3 * sum(products) - products[0])
 
@@ -47,27 +47,27 @@ def sgemm_rate():
 
 
 def _kernel_pass(sizes, rows):
-    network, kernel = Network(sizes, Activation.SIGMOID, Head.SIGMOID_LOG), kernels.choose()
+    network = Network(sizes, Activation.SIGMOID, Head.SIGMOID_LOG)
+    kernel = kernels.choose()
     inputs = np.random.default_rng(0).standard_normal((sizes[0], network.block_rows()), np.float32)
     block = to_tiles(inputs, np.ones((2, inputs.shape[1]), np.float32))
     blocks = aligned_empty((-(-int(rows) // inputs.shape[1]), *block.shape), np.float32)
-    blocks[:], weights, gradient = (
-        block,
-        network.initial_weights(0, np.float32),
-        np.zeros(network.weight_count),
-    )
+    blocks[:] = block
+    weights = network.initial_weights(0, np.float32)
+    gradient = np.zeros(network.weight_count)
     return (lambda: [kernel.run(network, weights, each, gradient) for each in blocks]), blocks
 
 
 def kernel_beside_sgemm(sizes):
-    """Both in operations per second."""
-    (work, blocks), (sgemm, flop) = _kernel_pass(sizes, _KERNEL_FLOP / flop_per_row(sizes)), _sgemm()
+    """Return both rates, in operations per second."""
+    work, blocks = _kernel_pass(sizes, _KERNEL_FLOP / flop_per_row(sizes))
+    sgemm, flop = _sgemm()
     ours, theirs = _in_turns(work, sgemm)
     return blocks[:, :, 0].size * flop_per_row(sizes) / ours, flop / theirs
 
 
 def kernel_beside_memory(inputs):
-    """Both in bytes per second. The memory's rate is that of the quicker of a maximum and BLAS's sgemv."""
+    """Return both rates, in bytes per second. The memory's is the quicker of a maximum and BLAS's sgemv."""
     work, blocks = _kernel_pass((inputs, 1), _STREAMED_BYTES / 4 / (inputs + 2))
     matrix = blocks.reshape(-1, blocks[0, 0].size)
     ours, *theirs = _in_turns(work, blocks.max, lambda: matrix @ matrix[0])
@@ -75,7 +75,7 @@ def kernel_beside_memory(inputs):
 
 
 def disk_seconds(folder, size, readers):
-    """To read that much, newly written as a spill file is, once the page cache has let it go."""
+    """Time reading a newly written file of this size, after it is evicted from the page cache."""
     with tempfile.NamedTemporaryFile(dir=folder) as file, ThreadPoolExecutor(readers) as pool:
         pieces = range(0, size, _READ_BYTES)
         file.writelines(os.urandom(_READ_BYTES) for _ in pieces)

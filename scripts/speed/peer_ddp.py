@@ -1,4 +1,4 @@
-"""PyTorch DDP over gloo, one core a rank. Each rank is a process of this script, and reads its own rows."""
+"""Run PyTorch DDP over gloo. Each rank is a process of this script on one core, and reads its own rows."""
 
 import contextlib
 import itertools
@@ -9,18 +9,18 @@ import time
 import numpy as np
 import torch
 import torch.distributed as dist
-from peer_input import answer, dense_rows, orders
+from peer_input import answer, dense_rows, read_request
 from torch.nn.parallel import DistributedDataParallel
 
 MICRO_BATCHES = (512, 2048, 4096, 8192, 32768, 1 << 30)
 ADAM_GRID = tuple(itertools.product((512, 2048, 8192), (0.01, 0.03, 0.1)))
-ROWS_BETWEEN_LOOKS = 1 << 16
+ROWS_BETWEEN_EVALUATIONS = 1 << 16
 
 criterion = torch.nn.BCEWithLogitsLoss(reduction="sum")
 
 
 class SparseProduct(torch.autograd.Function):
-    """With the transposed rows at hand, which is several times quicker than autograd's own sparse product."""
+    """It keeps the transposed rows, which is several times quicker than autograd's own sparse product."""
 
     @staticmethod
     def forward(context, weights, rows, columns):
@@ -48,50 +48,56 @@ def network(sizes):
 
 
 def rprop(module, batches, iterations):
-    """Each iteration's seconds."""
+    """Train, and return each iteration's seconds."""
     model = DistributedDataParallel(module, gradient_as_bucket_view=True)
-    rule, seconds = torch.optim.Rprop(model.parameters(), lr=0.1, foreach=True), []
+    optimizer = torch.optim.Rprop(model.parameters(), lr=0.1, foreach=True)
+    seconds = []
     for _ in range(iterations):
-        began, total = time.perf_counter(), torch.zeros(())
-        rule.zero_grad()
+        began = time.perf_counter()
+        total = torch.zeros(())
+        optimizer.zero_grad()
         for number, (inputs, labels) in enumerate(batches, 1):
             # Gradients accumulate locally, and cross between the ranks once per iteration.
             with contextlib.nullcontext() if number == len(batches) else model.no_sync():
                 loss = criterion(model(inputs), labels)
                 loss.backward()
             total += loss.detach()
-        rule.step()
+        optimizer.step()
         dist.all_reduce(total)
         seconds.append(time.perf_counter() - began)
     return seconds
 
 
 def adam(module, inputs, labels, batch, rate):
-    """Yields after each step. The rows are in random order already, so it is spared a shuffle."""
+    """Yield after each step. The rows are in random order already, so it is spared a shuffle."""
     model = DistributedDataParallel(module, gradient_as_bucket_view=True)
-    rule = torch.optim.Adam(model.parameters(), lr=rate, fused=True)
+    optimizer = torch.optim.Adam(model.parameters(), lr=rate, fused=True)
     for start in itertools.cycle(range(0, len(inputs) - batch, batch)):
-        rule.zero_grad()
+        optimizer.zero_grad()
         criterion(model(inputs[start : start + batch]), labels[start : start + batch]).backward()
-        rule.step()
+        optimizer.step()
         yield
 
 
 def slowest(seconds):
-    dist.all_reduce(agreed := torch.tensor(seconds, dtype=torch.float64), dist.ReduceOp.MAX)
+    agreed = torch.tensor(seconds, dtype=torch.float64)
+    dist.all_reduce(agreed, dist.ReduceOp.MAX)
     return agreed.item()
 
 
-def seconds_to_goal(told, rows, test, batch, rate, limit_s):
-    """Without the time that it spends looking at the test rows."""
-    module, spent, steps = network(told["sizes"]), 0.0, 0
-    stepping, between = adam(module, *rows, batch, rate), ROWS_BETWEEN_LOOKS // batch
+def seconds_to_goal(request, rows, test, batch, rate, limit_s):
+    """Return the seconds and the steps that reach the goal. Evaluating the test rows is not timed."""
+    module = network(request["sizes"])
+    spent = 0.0
+    steps = 0
+    stepping = adam(module, *rows, batch, rate)
+    between = ROWS_BETWEEN_EVALUATIONS // batch
     while spent < limit_s:
         began = time.perf_counter()
         steps += len(list(itertools.islice(stepping, between)))
         spent += slowest(time.perf_counter() - began)
         with torch.no_grad():
-            if slowest(criterion(module(test[0]), test[1]).item() / len(test[1])) <= told["goal"]:
+            if slowest(criterion(module(test[0]), test[1]).item() / len(test[1])) <= request["goal"]:
                 return spent, steps
     return float("inf"), steps
 
@@ -112,42 +118,45 @@ def sparse_batch(path, rank, ranks):
     return forms, torch.tensor(labels, dtype=torch.float32)[:, None]
 
 
-def work(told, rank, ranks):
-    if told["task"] == "sparse":
-        batch = sparse_batch(told["path"], rank, ranks)
+def work(request, rank, ranks):
+    if request["task"] == "sparse":
+        batch = sparse_batch(request["path"], rank, ranks)
         return {"seconds": statistics.median(rprop(SparseLinear(batch[0][0].shape[1]), [batch], 20))}
-    rows, module = tensors(told["path"], rank, ranks), network(told["sizes"])
+    rows = tensors(request["path"], rank, ranks)
+    module = network(request["sizes"])
 
     def in_batches(size):
         return list(zip(*(each.split(size) for each in rows), strict=True))
 
-    if told["task"] == "tune":
+    if request["task"] == "tune":
         times = {size: slowest(min(rprop(module, in_batches(size), 3))) for size in MICRO_BATCHES}
         return {"batch": min(times, key=times.get)}
-    if told["task"] == "tune adam":
-        test, best = tensors(told["test"]), {"seconds": 4.0}
+    if request["task"] == "tune adam":
+        test = tensors(request["test"])
+        best = {"seconds": 4.0}
         for batch, rate in ADAM_GRID:
-            seconds, steps = seconds_to_goal(told, rows, test, batch, rate, best["seconds"])
+            seconds, steps = seconds_to_goal(request, rows, test, batch, rate, best["seconds"])
             if seconds < best["seconds"]:
                 best = {"seconds": seconds, "batch": batch, "rate": rate, "steps": steps}
         return best
-    if told["task"] == "adam":
-        figures = {
-            "steps": len(
-                list(itertools.islice(adam(module, *rows, told["batch"], told["rate"]), told["steps"]))
-            )
-        }
+    if request["task"] == "adam":
+        stepping = adam(module, *rows, request["batch"], request["rate"])
+        figures = {"steps": len(list(itertools.islice(stepping, request["steps"])))}
     else:
-        figures = {"seconds": statistics.median(rprop(module, in_batches(told["batch"]), told["iterations"]))}
+        figures = {
+            "seconds": statistics.median(rprop(module, in_batches(request["batch"]), request["iterations"]))
+        }
     if rank == 0:
-        torch.save(module.state_dict(), f"{told['store']}.pt")
+        torch.save(module.state_dict(), f"{request['store']}.pt")
     return figures
 
 
 if __name__ == "__main__":
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
-    told = orders()
+    request = read_request()
     torch.set_num_threads(1)
-    dist.init_process_group("gloo", f"file://{told['store']}", rank=told["rank"], world_size=told["ranks"])
-    answer(**work(told, told["rank"], told["ranks"]), version=torch.__version__)
+    dist.init_process_group(
+        "gloo", f"file://{request['store']}", rank=request["rank"], world_size=request["ranks"]
+    )
+    answer(**work(request, request["rank"], request["ranks"]), version=torch.__version__)
     dist.destroy_process_group()

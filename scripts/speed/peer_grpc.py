@@ -1,4 +1,4 @@
-"""Bare gRPC in a round's shape: a server sends a message down each client's stream, and awaits all."""
+"""Imitate a round in bare gRPC: a server sends a message down each client's stream, and awaits all."""
 
 import itertools
 import statistics
@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from queue import SimpleQueue
 
 import grpc
-from peer_input import answer, orders
+from peer_input import answer, read_request
 
 CHUNK_BYTES = 1 << 20
 
@@ -25,13 +25,15 @@ def echo(address, chunks):
                 outbox.put(chunk)
 
 
-def serve(told):
-    address, chunks = f"unix:{told['store']}", max(1, told["bytes"] // CHUNK_BYTES)
-    chunk, seconds = bytes(told["bytes"] // chunks), []
-    echoed = threading.Barrier(told["clients"], lambda: seconds.append(time.perf_counter()))
+def serve(request):
+    address = f"unix:{request['store']}"
+    chunks = max(1, request["bytes"] // CHUNK_BYTES)
+    chunk = bytes(request["bytes"] // chunks)
+    seconds = []
+    echoed = threading.Barrier(request["clients"], lambda: seconds.append(time.perf_counter()))
 
     def converse(incoming, context):
-        for _ in range(told["rounds"]):
+        for _ in range(request["rounds"]):
             yield from [chunk] * chunks
             for _ in range(chunks):
                 next(incoming)
@@ -40,11 +42,11 @@ def serve(told):
     handler = grpc.method_handlers_generic_handler(
         "bare", {"echo": grpc.stream_stream_rpc_method_handler(converse)}
     )
-    server = grpc.server(ThreadPoolExecutor(told["clients"]), [handler])
+    server = grpc.server(ThreadPoolExecutor(request["clients"]), [handler])
     server.add_insecure_port(address)
     server.start()
     for client in [
-        subprocess.Popen([sys.executable, __file__, address, str(chunks)]) for _ in range(told["clients"])
+        subprocess.Popen([sys.executable, __file__, address, str(chunks)]) for _ in range(request["clients"])
     ]:
         client.wait()
     server.stop(None)
@@ -55,4 +57,4 @@ if __name__ == "__main__":
     if len(sys.argv) == 3:
         echo(sys.argv[1], int(sys.argv[2]))
     else:
-        answer(seconds=serve(orders()))
+        answer(seconds=serve(read_request()))

@@ -1,4 +1,4 @@
-"""What the Python peers share: their orders, and a quick way to read their rows."""
+"""The Python peers share this way to get their request, and a quick way to read their rows."""
 
 import json
 import os
@@ -9,7 +9,7 @@ import pyarrow as pa
 from pyarrow import csv
 
 
-def orders():
+def read_request():
     return json.loads(sys.argv[1])
 
 
@@ -18,9 +18,10 @@ def answer(**figures):
 
 
 def parse(path, part=0, parts=1):
-    """One part of the file as an Arrow table of float32. Alone, it uses every core."""
+    """Read one part of the file as an Arrow table of float32. Alone, it uses every core."""
     with open(path, "rb") as file:
-        names, size = file.readline().decode().strip().split(","), os.path.getsize(path)
+        names = file.readline().decode().strip().split(",")
+        size = os.path.getsize(path)
 
         def line_start(number):
             file.seek(size * number // parts)
@@ -36,11 +37,11 @@ def parse(path, part=0, parts=1):
 
 
 def dense_rows(path, part=0, parts=1):
-    """The inputs and the labels. The made-up inputs are standard already, so a peer is spared that."""
+    """Return the inputs and the labels. The inputs are standardized already, so a peer is spared that."""
     table = parse(path, part, parts)
     inputs = np.concatenate([batch.to_tensor().to_numpy() for batch in table.remove_column(0).to_batches()])
     return inputs, np.array(table.column(0))
 
 
 if __name__ == "__main__":
-    answer(rows=parse(orders()["path"]).num_rows)
+    answer(rows=parse(read_request()["path"]).num_rows)

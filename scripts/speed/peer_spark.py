@@ -1,11 +1,11 @@
-"""Spark MLlib in local mode, on cached rows, with native BLAS where the host has libblas.so.3."""
+"""Run Spark MLlib in local mode, on cached rows, with native BLAS where the host has libblas.so.3."""
 
 import itertools
 import os
 import sys
 import time
 
-from peer_input import answer, orders
+from peer_input import answer, read_request
 from pyspark.ml.classification import LogisticRegression, MultilayerPerceptronClassifier
 from pyspark.ml.clustering import KMeans
 from pyspark.ml.feature import VectorAssembler
@@ -32,22 +32,22 @@ def session(cores):
     return SparkSession.builder.master(f"local[{cores}]").config(map=settings).getOrCreate()
 
 
-def read(spark, told):
-    names = [f"x{n}" for n in range(told["sizes"][0])]
+def read(spark, request):
+    names = [f"x{n}" for n in range(request["sizes"][0])]
     table = spark.read.csv(
-        told["path"], ",".join(f"{name} double" for name in ("label", *names)), header=True
+        request["path"], ",".join(f"{name} double" for name in ("label", *names)), header=True
     )
     rows = VectorAssembler(inputCols=names, outputCol="features").transform(table)
-    return rows.select("label", "features").coalesce(told["cores"]).cache()
+    return rows.select("label", "features").coalesce(request["cores"]).cache()
 
 
-def perceptron(told, **settings):
-    layers = [*told["sizes"][:-1], 2]
+def perceptron(request, **settings):
+    layers = [*request["sizes"][:-1], 2]
     return MultilayerPerceptronClassifier(layers=layers, blockSize=BLOCK_ROWS, tol=0, seed=0, **settings)
 
 
 def seconds_per_pass(spark, estimator, rows):
-    """The median time from one job's start to the next: an iteration takes at least one."""
+    """Return the median time from one job's start to the next: an iteration takes at least one."""
     context, group = spark.sparkContext, str(time.time_ns())
     context.setJobGroup(group, "")
     estimator.fit(rows)
@@ -60,21 +60,22 @@ def seconds_per_pass(spark, estimator, rows):
     return gaps[len(gaps) // 2] / 1000
 
 
-def work(spark, told):
-    rows = read(spark, told)
-    if told["task"] == "iterations":
+def work(spark, request):
+    rows = read(spark, request)
+    if request["task"] == "iterations":
         estimators = {
             "logistic": LogisticRegression(maxIter=15, tol=0, standardization=False),
-            "network": perceptron(told, solver="gd", maxIter=15),
-            "kmeans": KMeans(k=told["k"], initMode="random", maxIter=15, tol=0, solver="block", seed=0),
+            "network": perceptron(request, solver="gd", maxIter=15),
+            "kmeans": KMeans(k=request["k"], initMode="random", maxIter=15, tol=0, solver="block", seed=0),
         }
         return {name: seconds_per_pass(spark, estimator, rows) for name, estimator in estimators.items()}
-    model = perceptron(told, solver=told["solver"], maxIter=told["iterations"]).fit(rows)
-    model.save(f"{told['store']}.spark")
+    model = perceptron(request, solver=request["solver"], maxIter=request["iterations"]).fit(rows)
+    model.save(f"{request['store']}.spark")
     return {"losses": model.summary().objectiveHistory}
 
 
 if __name__ == "__main__":
-    with session((told := orders())["cores"]) as spark:
+    request = read_request()
+    with session(request["cores"]) as spark:
         blas = spark._jvm.dev.ludovic.netlib.blas.BLAS.getInstance().getClass().getSimpleName()
-        answer(**work(spark, told), version=spark.version, blas=blas)
+        answer(**work(spark, request), version=spark.version, blas=blas)

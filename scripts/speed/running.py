@@ -1,4 +1,4 @@
-"""Starts guagua and the peers as commands, on the same files, and times them from start to exit."""
+"""Start guagua and the peers as commands, on the same files, and time them from start to exit."""
 
 import json
 import os
@@ -19,10 +19,11 @@ _OWN_NETWORK = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set 
 
 
 def together(*commands, **environment):
-    """The seconds until all have ended, and each one's last line."""
+    """Run the commands at once. Return the seconds until all have ended, and each one's last line."""
     with ExitStack() as stack:
         logs = [stack.enter_context(tempfile.TemporaryFile("w+")) for _ in commands]
-        began, environment = time.perf_counter(), os.environ | environment
+        environment = os.environ | environment
+        began = time.perf_counter()
         started = [
             subprocess.Popen(
                 [*map(str, command)], stdout=subprocess.PIPE, stderr=log, text=True, env=environment
@@ -35,9 +36,8 @@ def together(*commands, **environment):
         for process, log in zip(started, logs, strict=True):
             outputs.append(process.communicate()[0].strip().rpartition("\n")[2])
             # gloo sometimes aborts while its process exits, after the answer.
-            if process.returncode and not (
-                process.returncode == -signal.SIGABRT and outputs[-1].startswith("{")
-            ):
+            aborted_after_answer = process.returncode == -signal.SIGABRT and outputs[-1].startswith("{")
+            if process.returncode and not aborted_after_answer:
                 log.seek(0)
                 sys.exit(f"{' '.join(process.args)} failed:\n{log.read()[-4000:]}")
         return time.perf_counter() - began, outputs
@@ -49,8 +49,9 @@ class Bench:
         self.cache, self.output = folder / "cache", folder / "output"
 
     def made(self, name, write):
-        """Written once, and read before each use, so that every side finds it in the page cache."""
-        if not (path := self.folder / name).exists():
+        """Write a file once, and read it before each use, so that every run finds it in the page cache."""
+        path = self.folder / name
+        if not path.exists():
             write(path)
             os.sync()
         with open(path, "rb") as file:
@@ -60,23 +61,24 @@ class Bench:
 
     def table(self, features, share=1, for_testing=False):
         rows = int(self.rows * share)
-        name = f"{rows}x{features}{'-test' * for_testing}.csv"
+        suffix = "-test" if for_testing else ""
+        name = f"{rows}x{features}{suffix}.csv"
         return self.made(name, lambda path: write_table(path, rows, features, for_testing=for_testing))
 
     def sparse(self):
         return self.made(f"{self.rows}.svm", lambda path: write_sparse(path, self.rows, self.rows))
 
     def guagua(self, path, *settings, cold=False, workers=CORES, prefix=()):
-        """The summary, with the command's `wall` seconds. A `cold` job finds the cache empty."""
-        for folder in (self.output, *[self.cache] * cold):
-            shutil.rmtree(folder, ignore_errors=True)
+        """Return a job's summary, with the command's `wall` seconds. A `cold` job finds the cache empty."""
+        shutil.rmtree(self.output, ignore_errors=True)
+        if cold:
+            shutil.rmtree(self.cache, ignore_errors=True)
         settings = (f"cache.dir={self.cache}", *settings)
         command = [*prefix, sys.executable, "-P", "-m", "guagua_py", "run", "-o", self.output]
-        command += (
-            [path]
-            if Path(path).suffix == ".yaml"
-            else ["-i", path, "--workers", workers, "-Dcluster.threads=1"]
-        )
+        if Path(path).suffix == ".yaml":
+            command.append(path)
+        else:
+            command += ["-i", path, "--workers", workers, "-Dcluster.threads=1"]
         wall, _ = together([*command, *(f"-D{setting}" for setting in settings)])
         os.sync()  # the next side should not pay for this one's writes
         return json.loads((self.output / "summary.json").read_text()) | {"wall": wall}
@@ -84,12 +86,13 @@ class Bench:
     def metrics(self):
         return [*map(json.loads, (self.output / "metrics.jsonl").read_text().splitlines())]
 
-    def peer(self, name, **orders):
-        """What the peer's script answers, with its `wall` seconds."""
+    def peer(self, name, **request):
+        """Return what the peer's script answers, with its `wall` seconds."""
         ranks, threads = (CORES, 1) if name == "ddp" else (1, CORES)
         with tempfile.TemporaryDirectory() as scratch:
-            orders |= {"store": f"{scratch}/store", "ranks": ranks, "cores": CORES}
-            start = [*_OWN_NETWORK * (name == "spark"), sys.executable, HERE / f"peer_{name}.py"]
-            commands = [[*start, json.dumps(orders | {"rank": rank}, default=str)] for rank in range(ranks)]
+            request |= {"store": f"{scratch}/store", "ranks": ranks, "cores": CORES}
+            prefix = _OWN_NETWORK if name == "spark" else []
+            start = [*prefix, sys.executable, HERE / f"peer_{name}.py"]
+            commands = [[*start, json.dumps(request | {"rank": rank}, default=str)] for rank in range(ranks)]
             wall, answers = together(*commands, OMP_NUM_THREADS=str(threads))
         return json.loads(answers[0]) | {"wall": wall}

@@ -1,4 +1,4 @@
-"""The comparisons. Each prepares once, and returns a function that runs both sides for one turn."""
+"""Each comparison prepares once, and returns a function that runs guagua and its peer for one turn."""
 
 import itertools
 import math
@@ -12,7 +12,8 @@ from speed import limits
 from speed.running import CORES, HERE, together
 from threadpoolctl import threadpool_limits
 
-NETWORK, CLUSTERS = (100, 20, 1), 16
+NETWORK = (100, 20, 1)
+CLUSTERS = 16
 SHARE_OF_THE_ROWS = {(100, 1): 1, NETWORK: 1, (28, 50, 1): 1, (600, 50, 1): 0.1, (28, 256, 256, 1): 0.2}
 GOAL_MARGIN = 1.02
 LOCAL_GRID = tuple(itertools.product(("average", "diloco"), (1024, 4096), (0.01, 0.03, 0.1)))
@@ -20,7 +21,7 @@ ALL_ROWS = "input.test_fraction=0"
 
 
 class Figure(NamedTuple):
-    """Its ratio is always above 1 where guagua is ahead."""
+    """A figure is one turn's measurement. Its ratio is always above 1 where guagua is ahead."""
 
     what: str
     beside: str
@@ -64,7 +65,8 @@ def iterations(bench):
 
     def turn():
         for sizes, share in SHARE_OF_THE_ROWS.items():
-            path, count = bench.table(sizes[0], share), 60 if share == 1 else 12
+            path = bench.table(sizes[0], share)
+            count = 60 if share == 1 else 12
             ours = bench.guagua(path, *model(sizes), f"iterations={count}")["iteration_seconds"]
             ddp = bench.peer(
                 "ddp", task="rprop", path=path, sizes=sizes, batch=batches[sizes], iterations=count // 3
@@ -80,10 +82,8 @@ def iterations(bench):
         ours = bench.guagua(bench.sparse(), *model((0, 1)), "iterations=20")["iteration_seconds"]
         ddp = bench.peer("ddp", task="sparse", path=bench.sparse())
         yield Figure("iteration, sparse logistic", "DDP", ours, ddp["seconds"], "s", None)
-        ours, scikit = (
-            kmeans_iteration(bench),
-            bench.peer("scikit", task="kmeans", path=bench.table(100), k=CLUSTERS),
-        )
+        ours = kmeans_iteration(bench)
+        scikit = bench.peer("scikit", task="kmeans", path=bench.table(100), k=CLUSTERS)
         yield Figure("iteration, k-means", "scikit-learn", ours, scikit["seconds"], "s", 1.5)
 
     return turn
@@ -128,14 +128,15 @@ def cold(bench):
 
 
 def _our_best_way_to(goal, bench, settings):
-    """By the seconds that the rounds took, of which a little went to the test rows."""
+    """Return the settings whose rounds reach the goal soonest, counting their time on the test rows."""
     ways = []
     for strategy, batch, rate in LOCAL_GRID:
         way = (f"update.strategy={strategy}", f"local.batch_size={batch}", f"update.rate={rate}")
         way += (f"local.replicas={CORES}", f"local.steps={(1 << 16) // batch}")
         bench.guagua(bench.table(100), *settings, *way, "iterations=25")
         lines = bench.metrics()
-        if reached := next((n for n, line in enumerate(lines) if line["test_error"] <= goal), None):
+        reached = next((n for n, line in enumerate(lines) if line["test_error"] <= goal), None)
+        if reached:
             ways.append((sum(line["seconds"] for line in lines[:reached]), (*way, f"iterations={reached}")))
     return min(ways, default=(0, ()))[1]
 
@@ -175,9 +176,8 @@ def loading(bench):
     def turn():
         arrow = bench.peer("input", path=bench.table(100))["wall"]
         for name, path in (("CSV", bench.table(100)), ("LIBSVM", bench.sparse())):
-            first, again = (
-                bench.guagua(path, *model((0, 1)), "iterations=0", cold=cold) for cold in (True, False)
-            )
+            first = bench.guagua(path, *model((0, 1)), "iterations=0", cold=True)
+            again = bench.guagua(path, *model((0, 1)), "iterations=0")
             if name == "CSV":
                 yield Figure(
                     "command to loaded rows", "Arrow's parse", first["load_seconds"], arrow, "s", 1 / 1.3
@@ -196,9 +196,8 @@ def rounds(bench):
             ("an empty round", 0, 1500, 0.5),
             ("a 64 MB round", 64 << 20, 10, 0.7),
         ):
-            ours = bench.guagua(path, *echo, f"params.bytes={size}", f"iterations={count}")[
-                "iteration_seconds"
-            ]
+            summary = bench.guagua(path, *echo, f"params.bytes={size}", f"iterations={count}")
+            ours = summary["iteration_seconds"]
             bare = bench.peer("grpc", bytes=size, rounds=count, clients=CORES)["seconds"]
             yield Figure(what, "bare gRPC", ours, bare, "s", target)
 
@@ -239,14 +238,13 @@ def spill(bench):
         )
         held = bench.guagua(*work)
         limit = f"memory.limit={math.floor(held['memory_bytes'] / 10 / CORES)}"
-        ours, computing = bench.guagua(*work, limit)["iteration_seconds"], held["iteration_seconds"]
+        ours = bench.guagua(*work, limit)["iteration_seconds"]
+        computing = held["iteration_seconds"]
         yield Figure("nine tenths spilled, page cache", "computing", ours, computing, "s", 0.7)
         before = psutil.disk_io_counters().read_bytes
         spilled = bench.guagua(*work, limit, f"interceptors.worker={HERE}/evicting.py:Evict")
-        if (
-            psutil.disk_io_counters().read_bytes - before
-            < 0.9 * spilled["iterations"] * spilled["spilled_bytes"]
-        ):
+        read_bytes = psutil.disk_io_counters().read_bytes - before
+        if read_bytes < 0.9 * spilled["iterations"] * spilled["spilled_bytes"]:
             sys.exit(f"the spill files in {bench.folder} were not read from a disk; choose one with --keep")
         reading = limits.disk_seconds(bench.folder, spilled["spilled_bytes"], CORES)
         ours = spilled["iteration_seconds"]
@@ -264,7 +262,9 @@ def rows(bench):
         with open(path, "wb") as whole:
             for copy in range(10):
                 with open(bench.table(sizes[0]), "rb") as part:
-                    whole.write(part.readline() * (copy == 0))
+                    header = part.readline()
+                    if copy == 0:
+                        whole.write(header)
                     shutil.copyfileobj(part, whole)
 
     def resident(summary):

@@ -1,4 +1,4 @@
-"""The figures of all turns, as a Markdown table and as a chart."""
+"""Show the figures of all turns as a Markdown table and as a chart."""
 
 from statistics import median
 
@@ -27,13 +27,14 @@ def _misses(turns, ratios):
 
 
 def table(figures):
-    lines = ["| what | guagua | beside | ratio | range | target |", "|---|---|---|---|---|---|"]
+    lines = ["| what | guagua | compared with | ratio | range | target |", "|---|---|---|---|---|---|"]
     for turns, ratios in _grouped(figures):
         what, beside, _, _, unit, target = turns[0]
-        ours, theirs = (
-            _amount(median(side), unit) for side in zip(*(turn[2:4] for turn in turns), strict=True)
-        )
-        verdict = f"{target:.3g}{', missed' * _misses(turns, ratios)}" if target else ""
+        ours = _amount(median(turn.ours for turn in turns), unit)
+        theirs = _amount(median(turn.theirs for turn in turns), unit)
+        verdict = f"{target:.3g}" if target else ""
+        if _misses(turns, ratios):
+            verdict += ", missed"
         spread = f"{ratios[0]:.2f} to {ratios[-1]:.2f}"
         lines.append(
             f"| {what} | {ours} | {beside}: {theirs} | **{median(ratios):.2f}** | {spread} | {verdict} |"
@@ -48,7 +49,9 @@ def draw(figures, path):
         axes = drawing.subplots()
         for line, (turns, ratios) in enumerate(groups):
             target = turns[0].target
-            colour = _MISSED if _misses(turns, ratios) else _MET if target else _WITHOUT_TARGET
+            colour = _WITHOUT_TARGET
+            if target:
+                colour = _MISSED if _misses(turns, ratios) else _MET
             axes.plot([ratios[0], ratios[-1]], [line, line], color=colour, linewidth=3, alpha=0.45)
             axes.plot(median(ratios), line, "o", color=colour, markersize=5)
             if target:
