@@ -1,4 +1,4 @@
-"""Real HDFS, WebHDFS and S3, from scripts/services.py."""
+"""These tests use real HDFS, WebHDFS and S3 servers, which scripts/services.py starts."""
 
 import gzip
 import json
@@ -7,10 +7,11 @@ import secrets
 import signal
 import socket
 import sys
-import time
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
+import psutil
 import pytest
 from pyarrow import fs
 
@@ -20,12 +21,16 @@ from guagua_py.config.sources import from_file
 from guagua_py.data.files.listing import list_files
 from guagua_py.data.files.locality import bytes_by_host
 from guagua_py.data.files.splits import plan_shards
+from guagua_py.data.table import cache_key
 from guagua_py.runtime.output.remote_mirror import local_copy
 from guagua_py.runtime.output.status_reader import read_status
 from guagua_py.scoring import commands
-from guagua_py.storage import remote
+from guagua_py.storage.remote import REMOTE_STORE, connect
+from guagua_py.storage.retries import RetryPolicy
+from guagua_py.storage.uris import parse_uri
 from tests.sample_programs import Mean
 from tests.support import (
+    PATIENCE_S,
     PROGRAMS,
     ROOT,
     guagua,
@@ -38,10 +43,19 @@ from tests.support import (
 )
 
 # One group, because a test here kills a DataNode.
-pytestmark = [needs_services, pytest.mark.xdist_group("stores")]
+pytestmark = [needs_services, pytest.mark.slow, pytest.mark.xdist_group("stores")]
 
 ROOTS = {"hdfs": "hdfs://127.0.0.1:8020", "webhdfs": "webhdfs://127.0.0.1:9870", "s3": "s3://bucket"}
 SHARDS = {"input__shard_bytes": "700KB"}
+WAITING_INTERCEPTOR = """
+import pathlib, time
+import guagua_py as gg
+
+class WaitsAfterForty(gg.Interceptor):
+    def before_iteration(self, value, context):
+        while context.iteration > 40 and not pathlib.Path(context.settings.params["go"]).exists():
+            time.sleep(0.02)
+"""
 
 
 def fresh_folder(scheme):
@@ -59,37 +73,66 @@ def folder(request):
 
 @pytest.fixture(scope="module")
 def rows(tmp_path_factory):
-    """Five blocks."""
+    """This file fills five blocks of HDFS."""
     return write_rows(tmp_path_factory.mktemp("rows") / "rows.csv", made_rows(34_000, 20))
 
 
 def names_in(folder):
-    return {entry.path.rpartition("/")[2] for entry in remote.children(folder)}
+    return {entry.path.rpartition("/")[2] for entry in REMOTE_STORE.children(folder)}
 
 
-def test_text_archives_and_parquet_give_the_bytes_of_their_local_copies(tmp_path, rows, folder):
-    local = {
-        "text/deep/a=b.csv": rows,
-        "zip/a.csv.gz": tmp_path / "a.csv.gz",
-        "parquet/a.parquet": tmp_path / "a.parquet",
-    }
-    local["zip/a.csv.gz"].write_bytes(gzip.compress(rows.read_bytes(), 1))
-    pd.read_csv(rows).to_parquet(local["parquet/a.parquet"], row_group_size=5000)
-    remote.write(f"{folder}/text/_SUCCESS", b"not data")
-    for name, path in local.items():
-        remote.write(f"{folder}/{name}", path)
-        found, expected = (run_here(each, iterations=2, **SHARDS) for each in (f"{folder}/{name[:3]}*", path))
-        assert (found.summary["shards"], found.model.to_bytes()) == (
-            expected.summary["shards"],
-            expected.model.to_bytes(),
-        )
+@pytest.fixture(scope="module")
+def local_copies(tmp_path_factory, rows):
+    """Map a name in a store to the same file on this disk, and the result of training on it here."""
+    archive, table = (tmp_path_factory.mktemp("copies") / name for name in ("a.csv.gz", "a.parquet"))
+    archive.write_bytes(gzip.compress(rows.read_bytes(), 1))
+    pd.read_csv(rows).to_parquet(table, row_group_size=5000)
+    paths = {"text/deep/a=b.csv": rows, "zip/a.csv.gz": archive, "parquet/a.parquet": table}
+    return {name: (path, run_here(path, iterations=2, **SHARDS)) for name, path in paths.items()}
 
 
-def test_the_cache_serves_a_file_until_it_is_written_again(rows, folder, cache_home):
+def test_text_archives_and_parquet_give_the_bytes_of_their_local_copies(local_copies, folder):
+    REMOTE_STORE.write(f"{folder}/text/_SUCCESS", b"not data")
+    for name, (path, expected) in local_copies.items():
+        REMOTE_STORE.write(f"{folder}/{name}", path)
+        found = run_here(f"{folder}/{name[:3]}*", iterations=2, **SHARDS)
+        assert found.summary["shards"] == expected.summary["shards"]
+        assert found.model.to_bytes() == expected.model.to_bytes()
+
+
+def test_a_remote_file_has_a_local_path_and_one_identity(folder):
+    address = f"{folder}/a.txt"
+    REMOTE_STORE.write(address, b"abc")
+    with REMOTE_STORE.local_path(address) as path:
+        assert (path.name, path.read_bytes()) == ("a.txt", b"abc")
+    assert not path.exists()
+    others = [f"{folder}//a.txt", f"{folder}/b.txt", "/a.txt"]
+    assert [REMOTE_STORE.same_file(address, other) for other in others] == [True, False, False]
+
+
+def test_a_remote_job_file_is_named_by_its_address(folder):
+    REMOTE_STORE.write(f"{folder}/good.yaml", b"input: {paths: rows.csv}")
+    assert resolve(from_file(f"{folder}/good.yaml")).input.paths == (f"{folder}/rows.csv",)
+    REMOTE_STORE.write(f"{folder}/bad.yaml", b"seed: 1\nseed: 2")
+    with pytest.raises(gg.ConfigError, match=f"^{folder}/bad.yaml:2: .* also set at {folder}/bad.yaml:1"):
+        from_file(f"{folder}/bad.yaml")
+    with pytest.raises(gg.ConfigError, match=f"there is no job file at {folder}/absent.yaml"):
+        from_file(f"{folder}/absent.yaml")
+
+
+def test_the_cache_serves_a_file_until_it_is_written_again(rows, folder, cache_home, monkeypatch):
+    monkeypatch.setattr(cache_key, "_FINE_CLOCK_NS", -1)
+    monkeypatch.setattr(cache_key, "_COARSE_CLOCK_NS", -1)
+    address = f"{folder}/rows.csv"
+
+    def write_shows(content, before):
+        """These stores' clocks may count whole seconds, so one write may leave the time as it was."""
+        REMOTE_STORE.write(address, content)
+        return REMOTE_STORE.info(address) != before
+
     def settled_run(content):
         if content:
-            remote.write(f"{folder}/rows.csv", content)
-            time.sleep(2.1)  # these stores' clocks may count whole seconds
+            wait_until(partial(write_shows, content, REMOTE_STORE.info(address)))
         model = run_here(folder, iterations=2, **SHARDS).model.to_bytes()
         return model, {entry.stat().st_ino for entry in cache_home.glob("guagua-py/*/*")}
 
@@ -101,7 +144,7 @@ def test_the_cache_serves_a_file_until_it_is_written_again(rows, folder, cache_h
 
 
 def test_a_bad_line_is_named_by_its_address(rows, folder):
-    remote.write(f"{folder}/rows.csv", rows.read_bytes() + b"1,2\n")
+    REMOTE_STORE.write(f"{folder}/rows.csv", rows.read_bytes() + b"1,2\n")
     with pytest.raises(gg.DataError, match=f"{folder}/rows.csv:34002"):
         run_here(folder, **SHARDS)
 
@@ -115,7 +158,7 @@ def test_output_parts_models_and_predictions_live_there(tmp_path, table, folder)
 
     out, numbers = f"{folder}/out", write_rows(tmp_path / "numbers", [[1], [2]])
     assert run_here(numbers, program=Tags, iterations=2, input__shard_bytes=2, output=out).output == out
-    assert remote.read_small(f"{out}/tags/part-00001.txt") == b"2"
+    assert REMOTE_STORE.read_small(f"{out}/tags/part-00001.txt") == b"2"
     with pytest.raises(gg.ConfigError, match=f"{out} holds another job's files"):
         run_here(table, output=out)
     model = run_here(table, iterations=3, output=out, overwrite=True).model
@@ -134,13 +177,15 @@ def test_output_parts_models_and_predictions_live_there(tmp_path, table, folder)
     for target in (str(tmp_path / "scores.csv"), f"{folder}/scores.csv", f"{folder}/parts/"):
         commands.predict(model, make_job(input__paths=table), target)
     for uri in (f"{folder}/scores.csv", f"{folder}/parts/part-000000.csv"):
-        assert remote.read_small(uri) == (tmp_path / "scores.csv").read_bytes()
+        assert REMOTE_STORE.read_small(uri) == (tmp_path / "scores.csv").read_bytes()
 
 
 @pytest.mark.parametrize("scheme", ["hdfs", "s3"])
 def test_a_job_resumes_from_remote_checkpoints_on_another_host(tmp_path, table, spawn, scheme, monkeypatch):
     out = fresh_folder(scheme)
-    job = ["-i", table, "-o", out, "--workers=1", "--resume", "-Dcluster.timeout=2"]
+    (tmp_path / "waiting.py").write_text(WAITING_INTERCEPTOR)
+    waiting = [f"-Dinterceptors.master={tmp_path}/waiting.py:WaitsAfterForty", f"-Dparams.go={tmp_path}/go"]
+    job = ["-i", table, "-o", out, "--workers=1", "--resume", "-Dcluster.timeout=2", *waiting]
     master = spawn("master", *job, "-Diterations=1000000", "-Dcheckpoint.every=20")
     worker = spawn("worker", "--join", local_copy(out) / "join.json")
     wait_until(lambda: max(names_in(f"{out}/checkpoints") | {""}) >= "iteration-00000040.safetensors")
@@ -148,17 +193,21 @@ def test_a_job_resumes_from_remote_checkpoints_on_another_host(tmp_path, table, 
 
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
     assert read_status(out)["status"] == "running"
-    assert "another job is running" in guagua("master", *job, status=2).stderr
+    patient = f"-Dcluster.timeout={PATIENCE_S}"  # it returns at the first heartbeat
+    assert "another job is running" in guagua("master", *job, patient, status=2).stderr
     master.send_signal(signal.SIGSTOP)
+    wait_until(lambda: psutil.Process(master.pid).status() == psutil.STATUS_STOPPED)
+    (tmp_path / "go").touch()
     reached = read_status(out)["checkpoint"]
+    assert reached == 40
     assert out in guagua("run", *job, f"-Diterations={reached + 45}").stdout
     master.send_signal(signal.SIGCONT)
-    assert "another master has taken" in master.communicate(timeout=60)[1]
+    assert "another master has taken" in master.communicate(timeout=PATIENCE_S)[1]
     worker.kill()
 
-    assert json.loads(remote.read_small(f"{out}/summary.json"))["resumed_from"] == reached
+    assert json.loads(REMOTE_STORE.read_small(f"{out}/summary.json"))["resumed_from"] == reached
     assert gg.load_model(out).to_bytes() == run_here(table, iterations=reached + 45).model.to_bytes()
-    lines = remote.read_small(f"{out}/metrics.jsonl").splitlines()
+    lines = REMOTE_STORE.read_small(f"{out}/metrics.jsonl").splitlines()
     assert [json.loads(line)["iteration"] for line in lines] == list(range(1, reached + 46))
     assert (read_status(out)["status"], len(names_in(f"{out}/checkpoints"))) == ("done", 2)
     assert {"_SUCCESS", "report.html", "logs"} <= names_in(out)
@@ -166,7 +215,7 @@ def test_a_job_resumes_from_remote_checkpoints_on_another_host(tmp_path, table, 
 
 @pytest.mark.parametrize("scheme", ["hdfs", "webhdfs"])
 def test_the_default_file_system_a_name_service_and_block_locations(tmp_path, rows, scheme, monkeypatch):
-    remote.write(uri := f"{fresh_folder(scheme)}/rows.csv", rows)
+    REMOTE_STORE.write(uri := f"{fresh_folder(scheme)}/rows.csv", rows)
     path = uri.removeprefix(ROOTS[scheme])
     assert list_files([f"hdfs://{path}"])[0].uri == ROOTS["hdfs"] + path
     shards = plan_shards(list_files([uri]), 700_000)
@@ -186,8 +235,8 @@ def test_the_default_file_system_a_name_service_and_block_locations(tmp_path, ro
     )
     (tmp_path / "hdfs-site.xml").write_text(f"<configuration>{items}</configuration>")
     monkeypatch.setenv("HADOOP_CONF_DIR", str(tmp_path))
-    assert remote.read_small(f"{scheme}://pair{path}") == rows.read_bytes()
-    assert len(remote.REMOTE_STORE.blocks(f"{scheme}://pair{path}")) == 5
+    assert REMOTE_STORE.read_small(f"{scheme}://pair{path}") == rows.read_bytes()
+    assert len(REMOTE_STORE.blocks(f"{scheme}://pair{path}")) == 5
     with pytest.raises(gg.ConfigError, match="names no NameNode"):
         list_files([f"hdfs://{path}"])
 
@@ -199,7 +248,7 @@ def test_each_mistake_gets_one_line(folder, monkeypatch):
         return lines[0]
 
     scheme = folder.partition(":")[0]
-    remote.write(f"{folder}/rows.csv", b"0,1\n1,2\n")
+    REMOTE_STORE.write(f"{folder}/rows.csv", b"0,1\n1,2\n")
     with pytest.raises(gg.ConfigError, match=f"no file matches {folder}/absent"):
         list_files([f"{folder}/absent"])
     with pytest.raises(gg.ConfigError, match="holds other files"):
@@ -220,19 +269,27 @@ def test_each_mistake_gets_one_line(folder, monkeypatch):
     assert "permission denied (user=guest, access=READ); you are guest" in refusal(
         folder, HADOOP_USER_NAME="guest"
     )
-    with socket.create_server(("127.0.0.1", 0)) as silent:
+    with socket.create_server(("127.0.0.1", 0)) as silent, monkeypatch.context() as patch:
         address = f"127.0.0.1:{silent.getsockname()[1]}"
-        assert f"at {address}: no answer in 8 s; check its address" in refusal(f"{scheme}://{address}/rows")
+        uri = parse_uri(f"{scheme}://{address}/rows")
+        # The server never answers, so any deadline passes. Only making the client must not meet one.
+        patch.setitem(REMOTE_STORE._caller._clients, uri.root, connect(uri))
+        patch.setattr(REMOTE_STORE._caller, "_policy", RetryPolicy(first_timeout_s=0.1))
+        (line,) = guagua("check", "-i", uri, status=1).stderr.splitlines()
+        assert f"at {address}: no answer in 0 s; check its address" in line
+    assert RetryPolicy().first_timeout_s == 8
     for module in ("hdfs_native", "requests"):
         monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(gg.ConfigError, match=r"pip install 'guagua-py\[hdfs\]'"):
         list_files([f"{scheme}://127.0.0.1:2/rows"])
 
 
-def test_a_data_node_that_dies_during_the_load_changes_nothing(tmp_path, rows):
+def test_a_data_node_that_dies_during_the_load_changes_nothing(tmp_path, rows, monkeypatch):
+    # WebHDFS names the dead node at random, and at once, so trying again needs no pause.
+    monkeypatch.setattr(REMOTE_STORE._caller, "_policy", RetryPolicy(pauses_s=(0,) * 100))
     folders = [fresh_folder(scheme) for scheme in ("hdfs", "webhdfs")]
     for each in folders:
-        remote.write(f"{each}/rows.csv", rows)
+        REMOTE_STORE.write(f"{each}/rows.csv", rows)
     services = Path(os.environ["GUAGUA_SERVICES"])
     victim = int((services / "datanode0.pid").read_text())
     assert any(services.glob("data0/**/blk_*"))
