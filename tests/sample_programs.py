@@ -1,4 +1,4 @@
-"""Programs as a user would write them, sound and faulty."""
+"""These programs, sound and faulty, are written as a user would write them."""
 
 import ctypes
 import os
@@ -60,7 +60,7 @@ class KillsItsMaster(Mean):
 
 
 def once(folder, name):
-    """True for the first process that asks."""
+    """Return True to the first process that asks."""
     try:
         Path(folder, f"fired-{name}").touch(exist_ok=False)
     except FileExistsError:
@@ -69,49 +69,57 @@ def once(folder, name):
 
 
 class Scripted(Mean):
-    """`params.faults` maps places like compute-3-1 (hook, iteration, shard) to what strikes there once."""
+    """`params.faults` maps a place like compute-3-1 (hook, iteration, shard) to a fault that fires once."""
 
-    def strike(self, *place):
-        name, params = "-".join(map(str, place)), self.job.params
-        if (fault := params.get("faults", {}).get(name)) and once(params["marks"], name):
-            if fault == "hold the GIL":
-                ctypes.PyDLL(None).sleep(4)
-            else:
-                os.kill(os.getpid(), getattr(signal, fault))
+    def inject_fault(self, *place):
+        name = "-".join(map(str, place))
+        params = self.job.params
+        fault = params.get("faults", {}).get(name)
+        if not (fault and once(params["marks"], name)):
+            return
+        if fault == "hold the GIL":
+            ctypes.PyDLL(None).sleep(round(3 * self.job.cluster.timeout))
+        elif fault == "wait for finish":
+            while not Path(params["marks"], "finishing").exists():
+                time.sleep(0.01)
+        else:
+            os.kill(os.getpid(), getattr(signal, fault))
 
     def load(self, shard):
         if "marks" in self.job.params:
             with open(Path(self.job.params["marks"], "loads"), "a") as file:
                 print(shard.index, file=file)
-        self.strike("load", shard.index)
+        self.inject_fault("load", shard.index)
         return super().load(shard)
 
     def survey(self, context):
-        self.strike("survey")
+        self.inject_fault("survey")
         return {"scale": 1.5}
 
     def prepare(self, data, schema):
         return data * schema["scale"]
 
     def start(self):
-        self.strike("start")
+        self.inject_fault("start")
         return super().start()
 
     def compute(self, data, state, context):
-        self.strike("compute", context.iteration, context.shard)
+        self.inject_fault("compute", context.iteration, context.shard)
         context.count("computes")
-        time.sleep(self.job.params.get("seconds", 0) * float(os.environ.get("SLOWER", 1)))
+        time.sleep(self.job.params.get("seconds", 0))
         return super().compute(data, state, context)
 
     def update(self, state, total, context):
         state["guess"] += 0.01 * total["error"] / total["rows"]
-        self.strike("update", context.iteration)
+        self.inject_fault("update", context.iteration)
         state["guess"] += context.random.random()
         context.report(rows=total["rows"])
         return state
 
     def finish(self, state, context):
-        self.strike("finish")
+        if "marks" in self.job.params:
+            Path(self.job.params["marks"], "finishing").touch()
+        self.inject_fault("finish")
 
 
 STEP_BYTES = 80_000
@@ -126,14 +134,14 @@ class Boosts(Scripted):
     def start(self, context):
         first = context.share("first", 1.0)
         assert context.round(self.rows_below, first) == 1
-        self.strike("start")
+        self.inject_fault("start")
         return {"first": first, "trees": []}
 
     def rows_below(self, data, limit, context):
         return int((data < limit).sum())
 
     def compute(self, data, state, context):
-        self.strike("compute", context.iteration, context.shard)
+        self.inject_fault("compute", context.iteration, context.shard)
         assert len(context.shared) == 1 + context.iteration
         steps = context.cache.setdefault("steps", {})
         for number, tree in enumerate(state["trees"], 1):
@@ -145,12 +153,12 @@ class Boosts(Scripted):
     def update(self, state, total, context):
         step = float(os.environ.get("BOOSTS_RATE", 0.5)) * total["error"] / total["rows"]
         tree = context.share(f"tree{context.iteration}", {"step": np.full(STEP_BYTES // 8, step)})
-        self.strike("update", context.iteration)
+        self.inject_fault("update", context.iteration)
         return state | {"trees": [*state["trees"], tree]}
 
     def finish(self, state, context):
         guess = context.share("guess", state["first"] + sum(tree["step"][0] for tree in state["trees"]))
-        self.strike("finish")
+        self.inject_fault("finish")
         return {"guess": guess, "rows_below": context.round(self.rows_below, guess)}
 
 
@@ -161,7 +169,7 @@ class KillsWhileLoading(gg.Interceptor):
 
 
 class KillsInIterationTwo(gg.Interceptor):
-    """Kills the engine's task or executor around this worker, then waits for its replacement."""
+    """This kills the engine's task or executor around the worker, and then waits for its replacement."""
 
     def before_iteration(self, value, context):
         params = context.settings.params

@@ -1,4 +1,4 @@
-"""What a program of the user's own can count on."""
+"""A user's own program can count on these behaviours."""
 
 import json
 import os
@@ -24,7 +24,7 @@ def numbers(tmp_path):
 
 
 class Busy(gg.RecordProgram):
-    """Uses all that a context has."""
+    """This program uses all that a context has, except `share`."""
 
     def load_record(self, data, record, shard):
         shard.count("records")
@@ -59,10 +59,11 @@ class Busy(gg.RecordProgram):
         return {"prediction": [float(row) / state["largest"] for row in rows], "note": ["=1+1"] * len(rows)}
 
 
+@pytest.mark.slow
 def test_workers_and_the_in_process_driver_agree_on_everything(tmp_path, numbers):
     settings = dotted({"input__paths": numbers, "program": Busy, "params": {"votes_from": 2}, **SMALL_SHARDS})
     here = gg.testing.run(output=tmp_path / "here", **settings)
-    there = gg.run(output=tmp_path / "there", cluster={"workers": 3}, **settings)
+    there = gg.run(output=tmp_path / "there", cluster={"workers": 3, "balance": False}, **settings)
     for result in (here, there):
         assert (result.summary["shards"], result.summary["iterations"]) == (4, 5)
         assert result.summary["stopped"] == "every shard voted"
@@ -216,6 +217,7 @@ def test_before_hooks_run_in_order_and_after_hooks_reversed(numbers):
     )
 
 
+@pytest.mark.slow
 def test_code_in_files_and_the_modules_beside_them_reach_workers_elsewhere(tmp_path, table, spawn):
     (tmp_path / "factors.py").write_text("def nothing():\n    return 0\n")
     (tmp_path / "own.py").write_text(
@@ -236,6 +238,7 @@ def test_code_in_files_and_the_modules_beside_them_reach_workers_elsewhere(tmp_p
     assert not gg.load_model(tmp_path / "out").weights.any()
 
 
+@pytest.mark.slow
 def test_a_class_without_a_file_is_shipped(numbers):
     code = (
         "import guagua_py as gg\n"

@@ -1,4 +1,4 @@
-"""Drives the real coordinator with simulated workers, a simulated clock and a seeded schedule of faults.
+"""The simulation drives the real coordinator with fake workers, a fake clock and a seeded schedule of faults.
 
 A shard's result is the list of its own number, merged in the real tree, so a total shows what it holds.
 """
@@ -64,7 +64,7 @@ class Worker:
                     self.flush(tree)
 
     def work(self, shards, tree):
-        """Whether there is time for more."""
+        """Do one step of a command, and return whether there is time for more."""
         if not shards:
             self.flush(tree)
             self.commands.popleft()
@@ -118,12 +118,10 @@ class World:
         return MergeTree(len(self.sizes), operator.add)
 
     def start_master(self):
-        self.coordinator, self.round, self.connected, self.losses = (
-            Coordinator(self.sizes, self.policy),
-            0,
-            {},
-            [],
-        )
+        self.coordinator = Coordinator(self.sizes, self.policy)
+        self.round = 0
+        self.connected = {}
+        self.losses = []
         self.past_results.clear()
         self.open_round()
 
@@ -224,7 +222,7 @@ class World:
         self.feed(ev.Ticked())
 
     def run(self):
-        """Raises AssertionError for a wrong round, a job that stalls, and a verdict on an innocent shard."""
+        """Raise AssertionError for a wrong round, a job that stalls, and a verdict on an innocent shard."""
         goal = None
         while self.failed is None and (goal is None or self.commits < goal):
             assert self.steps < MOST_STEPS, f"stalled: {self.coordinator.waiting_for()}"
@@ -232,7 +230,7 @@ class World:
             if self.steps == STORMY_STEPS:
                 goal = self.commits + ROUNDS_AFTER_THE_STORM
         if self.failed != self.poison:
-            # Chance alone can inject one shard's worker as often in a row as a poison would.
+            # Chance alone can kill one shard's worker as often in a row as a poison would.
             assert self.failed is not None
             assert self.seen["kill"] + self.seen["kill all"] + self.seen["cut off"] >= 3
             self.seen["unlucky"] += 1

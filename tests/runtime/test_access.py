@@ -17,7 +17,9 @@ from guagua_py.runtime.protocol.certificates import new_credentials
 from guagua_py.runtime.protocol.guagua_pb2 import Hello, RoundResult, ToMaster
 from guagua_py.runtime.protocol.guagua_pb2_grpc import MasterStub
 from guagua_py.runtime.worker.connection import open_channel
-from tests.support import guagua, wait_until
+from tests.support import PATIENCE_S, guagua, wait_until
+
+pytestmark = pytest.mark.slow
 
 HELLO = ToMaster(hello=Hello(host="test"))
 
@@ -26,7 +28,7 @@ def call(channel, token=None, protocol=wire.PROTOCOL, frames=(HELLO,)):
     metadata = [("guagua-protocol", protocol)] + ([("authorization", f"Bearer {token}")] if token else [])
     with channel:
         try:
-            return list(MasterStub(channel).Join(iter(frames), metadata=metadata, timeout=20))
+            return list(MasterStub(channel).Join(iter(frames), metadata=metadata, timeout=PATIENCE_S))
         except grpc.RpcError as error:
             return error.code()
 
@@ -34,7 +36,10 @@ def call(channel, token=None, protocol=wire.PROTOCOL, frames=(HELLO,)):
 @pytest.mark.parametrize("listen", [[], ["--listen", "127.0.0.1:0"]], ids=["socket", "tls"])
 def test_strangers_are_refused_and_the_job_goes_on(tmp_path, table, spawn, listen):
     out = tmp_path / "out"
-    master = spawn("master", "-i", table, "-o", out, "--workers", 2, "-Diterations=3", *listen)
+    # Only a process that is not forked shows its own command line.
+    master = spawn(
+        "master", "-i", table, "-o", out, "--workers", 2, "-Diterations=3", *listen, fresh=not listen
+    )
     joining = wait_until(lambda: join_file.JoinFile.read(out / "join.json"))
     assert stat.S_IMODE((out / "join.json").stat().st_mode) == 0o600
 
@@ -67,12 +72,12 @@ def test_strangers_are_refused_and_the_job_goes_on(tmp_path, table, spawn, liste
     assert "refused this worker" in guagua("worker", "--join", tmp_path / "old.json", status=1).stderr
 
     workers = [spawn("worker", "--join", out / "join.json", "--threads", n) for n in (1, 2)]
-    assert [process.wait(60) for process in (master, *workers)] == [0, 0, 0]
+    assert [process.wait(PATIENCE_S) for process in (master, *workers)] == [0, 0, 0]
     assert json.loads((out / "summary.json").read_text())["workers"] == 2
     assert not any(joining.token.encode() in path.read_bytes() for path in out.rglob("*") if path.is_file())
 
 
-def test_own_certificates(tmp_path, table, spawn):
+def test_the_users_own_certificates_are_checked_and_used(tmp_path, table, spawn):
     def make(name, *options):
         command = [
             "openssl",
@@ -117,14 +122,14 @@ def test_own_certificates(tmp_path, table, spawn):
     assert joining.certificate == (tmp_path / "authority.pem").read_text()
     assert not any(b"PRIVATE KEY" in path.read_bytes() for path in tmp_path.glob("out/*.*"))
     guagua("worker", "--join", tmp_path / "out/join.json")
-    assert master.wait(60) == 0
+    assert master.wait(PATIENCE_S) == 0
 
 
 def test_a_worker_may_start_before_its_master(tmp_path, table, spawn):
     worker = spawn("worker", "--join", tmp_path / "join.json")
     assert "there is no join file" in worker.stderr.readline()
     guagua("master", "-i", table, "-o", tmp_path, "--workers", 1, "-Diterations=1")
-    assert worker.wait(60) == 0
+    assert worker.wait(PATIENCE_S) == 0
 
 
 def test_a_worker_without_a_master_gives_up(tmp_path):

@@ -1,3 +1,5 @@
+"""The coordinator is driven by events and a fake clock, without any process."""
+
 import os
 from collections import Counter
 
@@ -12,7 +14,7 @@ SCHEDULES = int(os.environ.get("FAULT_SCHEDULES", 500))
 
 
 def in_round_one(shards=4, workers=2, may_drop=False, **policy):
-    """With every shard loaded."""
+    """Return a coordinator whose first round is open, with every shard loaded."""
     coordinator = Coordinator([1] * shards, Policy(workers, **policy))
     for event in [*map(ev.WorkerJoined, range(workers)), ev.RoundOpened(1, may_drop)]:
         coordinator.handle(event, 0)
@@ -96,7 +98,7 @@ def test_a_worker_that_returns_takes_back_what_another_is_still_loading():
     ]
 
 
-def test_a_joiner_takes_a_shard_over_only_once_it_has_loaded_it():
+def test_a_new_worker_takes_a_shard_over_only_once_it_has_loaded_it():
     coordinator = in_round_one(workers=1)
     assert coordinator.handle(ev.WorkerJoined(1), 0) == [ev.SetUp(1), ev.Load(1, (2, 3), prefetch=True)]
     coordinator.handle(ev.ShardLoaded(1, 3), 0)
@@ -104,7 +106,7 @@ def test_a_joiner_takes_a_shard_over_only_once_it_has_loaded_it():
     assert coordinator.handle(ev.RoundOpened(2), 0) == [ev.Compute(0, 2, (0, 1, 2)), ev.Compute(1, 2, (3,))]
 
 
-def test_a_drainer_leaves_once_others_hold_its_shards():
+def test_a_draining_worker_leaves_once_others_hold_its_shards():
     coordinator = in_round_one()
     assert coordinator.handle(ev.DrainRequested(1), 0) == [ev.Load(0, (2, 3), prefetch=True)]
     for event in (result(1, 1, (2, 4)), ev.ShardLoaded(0, 2)):
@@ -171,6 +173,7 @@ def test_a_long_wait_is_explained_less_and_less_often():
     assert reports[10] == [ev.Notify("waiting for worker 1 to compute shard 2, 3 (for 10 s)")]
 
 
+@pytest.mark.slow
 def test_every_committed_round_holds_each_shard_once_under_any_schedule_of_faults():
     seen = Counter()
     for seed in range(SCHEDULES):

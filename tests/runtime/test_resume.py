@@ -1,4 +1,4 @@
-"""Checkpoints, and going on from them after everything died."""
+"""A job resumes from its checkpoints after all its processes have ended."""
 
 import json
 import os
@@ -12,11 +12,20 @@ import guagua_py as gg
 from guagua_py.filenames import checkpoint_files
 from guagua_py.runtime.output.checkpoints import CHECKPOINT
 from guagua_py.serialization.tensor_file import TensorFile
-from tests.support import GUAGUA, dotted, guagua, made_rows, needs_namespaces, run_here, write_rows
+from tests.support import (
+    GUAGUA,
+    PATIENCE_S,
+    dotted,
+    guagua,
+    made_rows,
+    needs_namespaces,
+    run_here,
+    write_rows,
+)
 
 
 class Stops(gg.Interceptor):
-    """As Ctrl-C would, on the master alone."""
+    """This interrupts the master alone, as Ctrl-C would."""
 
     at = None
 
@@ -49,10 +58,12 @@ def without_times(metrics):
     ],
     ids=["schedule", "early stopping", "lbfgs", "diloco"],
 )
+@pytest.mark.slow
 def test_an_interrupted_job_goes_on_exactly_on_other_workers(rows, settings, monkeypatch):
     settings = {"iterations": 12, "interceptors__master": [Stops], **settings}
     expected = run_here(rows, input__shard_bytes=8000, **settings)
-    monkeypatch.setattr(Stops, "at", at := expected.summary["iterations"] - 2)
+    at = expected.summary["iterations"] - 2
+    monkeypatch.setattr(Stops, "at", at)
     with pytest.raises(KeyboardInterrupt):
         run(rows, **settings)
     monkeypatch.setattr(Stops, "at", None)
@@ -62,8 +73,10 @@ def test_an_interrupted_job_goes_on_exactly_on_other_workers(rows, settings, mon
     assert without_times(found.metrics) == without_times(expected.metrics)
 
 
+@pytest.mark.slow
 def test_a_finished_job_is_left_alone_or_taken_further_and_a_change_is_refused_by_name(rows, caplog):
-    out, first = rows.parent / "out", run(rows, iterations=7, checkpoint__every=3)
+    out = rows.parent / "out"
+    first = run(rows, iterations=7, checkpoint__every=3)
     assert [iteration for iteration, _ in checkpoint_files(out)] == [6, 7]
     written = {path: path.stat().st_mtime_ns for path in out.rglob("*")}
     assert np.array_equal(run(rows, iterations=7).state["weights"], first.state["weights"])
@@ -93,10 +106,12 @@ def test_a_finished_job_is_left_alone_or_taken_further_and_a_change_is_refused_b
         run(rows, iterations=12)
 
 
+@pytest.mark.slow
 def test_unfinished_work_is_not_lost_to_a_forgotten_flag_and_torn_checkpoints_cost_only_time(
     rows, monkeypatch
 ):
-    settings, out = {"iterations": 5, "interceptors__master": [Stops]}, rows.parent / "out"
+    settings = {"iterations": 5, "interceptors__master": [Stops]}
+    out = rows.parent / "out"
     monkeypatch.setattr(Stops, "at", 4)
     with pytest.raises(KeyboardInterrupt):
         run(rows, **settings)
@@ -111,6 +126,7 @@ def test_unfinished_work_is_not_lost_to_a_forgotten_flag_and_torn_checkpoints_co
     assert (found.summary["resumed_from"], len(found.metrics)) == (None, 5)
 
 
+@pytest.mark.slow
 def test_a_copied_folder_resumes_in_its_own_place_and_a_failure_keeps_its_checkpoints(rows, caplog):
     out, copy = rows.parent / "out", rows.parent / "copy"
     run(rows, iterations=3)
@@ -139,7 +155,8 @@ def test_any_plain_value_is_stored_whole_and_a_newer_format_is_refused(tmp_path)
         "z": arrays,
         "a": {"z": b"\xff", "__metadata__": arrays[1], "\ud800": [None, 10**30, float("inf")]},
     }
-    (file := tmp_path / "stored").write_bytes(TensorFile.of_value(CHECKPOINT, value).to_bytes())
+    file = tmp_path / "stored"
+    file.write_bytes(TensorFile.of_value(CHECKPOINT, value).to_bytes())
     assert repr(TensorFile.read(file, [CHECKPOINT], "checkpoint").value()) == repr(value)
     file.write_bytes(TensorFile(CHECKPOINT._replace(version=2), {}, {}).to_bytes())
     with pytest.raises(gg.DataError, match="format version 2; upgrade"):
@@ -147,6 +164,7 @@ def test_any_plain_value_is_stored_whole_and_a_newer_format_is_refused(tmp_path)
 
 
 @needs_namespaces
+@pytest.mark.slow
 def test_a_full_disk_is_told_early_or_leaves_the_last_checkpoint_to_go_on_from(tmp_path, rows):
     (tmp_path / "fill.py").write_text(
         "import os, guagua_py as gg\n"
@@ -165,7 +183,10 @@ def test_a_full_disk_is_told_early_or_leaves_the_last_checkpoint_to_go_on_from(t
     job = ["run", "-i", rows, "--resume", "--workers=1", "-Diterations=40", "-Dcheckpoint.every=1"]
     job += ["-Dinterceptors.master=fill.py:Fills"]
     subprocess.run(
-        ["unshare", "-rm", "sh", "-c", script, "sh", *GUAGUA, *job], cwd=tmp_path, check=True, timeout=180
+        ["unshare", "-rm", "sh", "-c", script, "sh", *GUAGUA, *job],
+        cwd=tmp_path,
+        check=True,
+        timeout=PATIENCE_S,
     )
     said = {name: (tmp_path / f"{name}.txt").read_text() for name in ("large", "full", "readonly")}
     assert "the checkpoints and the model need about" in said["large"]

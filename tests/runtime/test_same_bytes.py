@@ -7,7 +7,9 @@ import re
 import pytest
 
 import guagua_py as gg
-from tests.support import ROOT, customers, defined, guagua, sparse_rows, write_frame
+from tests.support import PATIENCE_S, ROOT, customers, defined, guagua, sparse_rows, write_frame
+
+pytestmark = pytest.mark.slow
 
 JOB = defined(input__shard_bytes="20KiB", model__hidden="9,5", iterations=15)
 
@@ -21,7 +23,7 @@ def run(table, out, workers, *settings, **options):
 
 
 @pytest.mark.parametrize("kernel", ["", "numpy"], ids=["default", "numpy"])
-def test_any_workers_threads_and_memory_limit(tmp_path, table, kernel):
+def test_any_workers_threads_and_memory_limit_give_the_same_bytes(tmp_path, table, kernel):
     options = {"env": os.environ | {"GUAGUA_KERNEL": kernel}}
     summary, expected = run(table, tmp_path / "1", 1, "-Dcluster.threads=1", **options)
     assert summary["spilled_bytes"] == 0
@@ -46,7 +48,7 @@ def sparse_table(folder):
 
 
 @pytest.mark.parametrize("make_input", [mixed_table, sparse_table])
-def test_categories_sampling_and_sparse_gradients(tmp_path, make_input):
+def test_categories_sampling_and_sparse_gradients_give_the_same_bytes(tmp_path, make_input):
     path, settings = make_input(tmp_path)
     expected = run(path, tmp_path / "1", 1, *settings)[1]
     assert run(path, tmp_path / "3", 3, *settings, "-Dmemory.limit=20KB")[1] == expected
@@ -65,7 +67,7 @@ def test_categories_sampling_and_sparse_gradients(tmp_path, make_input):
     ],
     ids=["logistic", "linear", "kmeans", "trees", "sampled", "average", "diloco"],
 )
-def test_every_scheme(tmp_path, table, settings):
+def test_every_program_and_strategy_gives_the_same_bytes_on_workers(tmp_path, table, settings):
     settings |= {"input.paths": table, "input.shard_bytes": "40KiB", "iterations": 6}
     gg.testing.run(output=tmp_path / "here", **settings)
     spread = gg.run(
@@ -76,10 +78,10 @@ def test_every_scheme(tmp_path, table, settings):
 
 
 def test_a_worker_that_computes_differently_is_named(tmp_path, table, spawn):
-    master = spawn("master", "-i", table, "-o", tmp_path, "--workers", 2, *JOB)
+    master = spawn("master", "-i", table, "-o", tmp_path, "--workers", 2, *JOB, "-Dcluster.balance=false")
     for kernel in ("", "numpy"):
         spawn("worker", "--join", tmp_path / "join.json", env=os.environ | {"GUAGUA_KERNEL": kernel})
-    notices = master.communicate(timeout=60)[1]
+    notices = master.communicate(timeout=PATIENCE_S)[1]
     summary = json.loads((tmp_path / "summary.json").read_text())
     if summary["kernel"] == "numpy":
         pytest.skip("the C kernel is not built, or this CPU cannot run it")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 from collections import Counter
@@ -16,7 +17,7 @@ from guagua_py.runtime.output import checkpoints
 from guagua_py.runtime.output.folder import OutputFolder
 from guagua_py.serialization.tensor_file import TensorFile
 from tests.sample_programs import STEP_BYTES, Boosts, Mean
-from tests.support import PROGRAMS, dotted, guagua, run_here, write_rows
+from tests.support import PATIENCE_S, PROGRAMS, dotted, guagua, run_here, write_rows
 
 BOOSTS = {"program": f"{PROGRAMS}:Boosts", "input.shard_bytes": 40, "iterations": 4, "checkpoint.every": 1}
 
@@ -192,8 +193,8 @@ def test_new_workers_and_restarted_masters_get_every_value(numbers, tmp_path):
     faults = dict.fromkeys(["start", "compute-2-0", "update-3", "finish"], "SIGKILL")
     guagua("run", job_file(numbers, faults), "--workers", 1)
     assert all((tmp_path / f"fired-{name}").exists() for name in faults)
-    run_here(numbers, output=tmp_path / "peace", **BOOSTS)
-    models = [(tmp_path / name / "model.safetensors").read_bytes() for name in ("out", "peace")]
+    run_here(numbers, output=tmp_path / "expected", **BOOSTS)
+    models = [(tmp_path / name / "model.safetensors").read_bytes() for name in ("out", "expected")]
     assert models[0] == models[1]
 
 
@@ -203,11 +204,12 @@ def test_a_worker_that_outlives_its_master_keeps_only_the_values_that_are_still_
 ):
     """The first master shares other trees than the second, and dies before it has checkpointed them."""
     job = job_file(numbers, {"update-3": "SIGKILL"}, checkpoint__every=100)
-    command = ["master", job, "--workers", 1, "--resume"]
+    command = ["master", job, "--workers", 1, "--listen", "127.0.0.1:0", "--resume"]
     worker = spawn("worker", "--join", tmp_path / "out/join.json")
-    assert spawn(*command, env=os.environ | {"BOOSTS_RATE": "0.25"}).wait(120) == -signal.SIGKILL
+    assert spawn(*command, env=os.environ | {"BOOSTS_RATE": "0.25"}).wait(PATIENCE_S) == -signal.SIGKILL
     guagua(*command)
-    assert worker.wait(120) == 0
+    assert worker.wait(PATIENCE_S) == 0
     assert steps_of(gg.load_model(tmp_path / "out").state) == expected_steps(4)
     assert sorted((tmp_path / "loads").read_text().split()) == ["0", "1", "2", "3"]
-    assert "kept 2 shared values" in (tmp_path / "out/logs/master.log").read_text()
+    # The survey's value was checkpointed for certain, and the start's if the writer thread got that far.
+    assert re.search("kept [12] shared values", (tmp_path / "out/logs/master.log").read_text())
