@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import secrets
 import shutil
 import signal
 from collections import Counter
@@ -16,8 +17,9 @@ from guagua_py.runtime.master.server import Server
 from guagua_py.runtime.output import checkpoints
 from guagua_py.runtime.output.folder import OutputFolder
 from guagua_py.serialization.tensor_file import TensorFile
+from guagua_py.storage import store_for
 from tests.sample_programs import STEP_BYTES, Boosts, Mean
-from tests.support import PATIENCE_S, PROGRAMS, dotted, guagua, run_here, write_rows
+from tests.support import PATIENCE_S, PROGRAMS, dotted, guagua, needs_services, run_here, write_rows
 
 BOOSTS = {"program": f"{PROGRAMS}:Boosts", "input.shard_bytes": 40, "iterations": 4, "checkpoint.every": 1}
 
@@ -178,6 +180,24 @@ def test_a_remote_folder_gets_the_values_before_the_checkpoint_that_needs_them(n
     monkeypatch.setattr(OutputFolder, "push", push)
     run_on_workers(numbers)
     assert len(pushed[-1]) == 6
+
+
+@needs_services
+@pytest.mark.slow
+@pytest.mark.xdist_group("stores")
+def test_a_job_on_hdfs_resumes_with_its_values_and_a_fresh_start_deletes_them(numbers):
+    out = f"hdfs://127.0.0.1:8020/{secrets.token_hex(4)}"
+
+    def count_shared_files():
+        return sum("/shared-" in entry.path for entry in store_for(out).children(f"{out}/checkpoints"))
+
+    run_on_workers(numbers, output=out, iterations=2)
+    further = run_on_workers(numbers, output=out, iterations=3, resume=True)
+    assert (further.summary["resumed_from"], steps_of(further.state)) == (2, expected_steps(3))
+    assert count_shared_files() == 5
+    run_on_workers(numbers, output=out, iterations=1, overwrite=True)
+    assert count_shared_files() == 3
+    assert steps_of(run_on_workers(numbers, output=out, resume=True).state) == expected_steps(4)
 
 
 def job_file(numbers, faults, **settings):
