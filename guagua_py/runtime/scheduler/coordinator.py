@@ -47,11 +47,6 @@ class Coordinator:
         self._last_event_s = 0.0
         self._notice_after_s = _FIRST_NOTICE_AFTER_S
 
-    @property
-    def ledger(self) -> PendingShards:
-        """scripts/benchmark_scaling.py still uses this name for `shards`."""
-        return self.shards
-
     def handle(self, event: ev.Event, now_s: float) -> list[ev.Instruction]:
         self._now_s = now_s
         self.shards.instructions = []
