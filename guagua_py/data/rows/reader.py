@@ -12,17 +12,17 @@ from guagua_py.data.files.input_files import InputFile
 from guagua_py.data.files.shard import FileShard
 from guagua_py.data.rows.batch import Batch, Cells
 from guagua_py.data.rows.conversion import RowConverter
-from guagua_py.data.rows.row_counts import RowCounts, count_batch, empty_row_counts, merge_row_counts
-from guagua_py.data.rows.row_counts import report_skipped as report_skipped  # former name
-from guagua_py.data.rows.row_counts import rows_read as rows_read  # former name
+from guagua_py.data.rows.read_counts import ReadCounts, count_batch, empty_read_counts, merge_read_counts
+from guagua_py.data.rows.read_counts import report_skipped as report_skipped  # former name
+from guagua_py.data.rows.read_counts import rows_read as rows_read  # former name
 from guagua_py.errors import DataError, quoted
 
 Tally: TypeAlias = Any  # former name
-merge_tallies = merge_row_counts  # former name
+merge_tallies = merge_read_counts  # former name
 
 
 class Reader:
-    """Iterate over a reader once. Its `row_counts` and `kept_by_split` grow as the batches come."""
+    """Iterate over a reader once. Its `read_counts` and `kept_by_split` grow as the batches come."""
 
     def __init__(self, shard: FileShard, layout: Layout, settings: InputSettings, dtype: str) -> None:
         self._shard = shard
@@ -30,21 +30,21 @@ class Reader:
         self._dtype = dtype
         self._converter = RowConverter(layout, settings, dtype)
         self.kept_by_split: list[int] = []
-        self.row_counts = empty_row_counts()
+        self.read_counts = empty_read_counts()
 
     @property
-    def tally(self) -> RowCounts:  # former name
-        return self.row_counts
+    def tally(self) -> ReadCounts:  # former name
+        return self.read_counts
 
     def __iter__(self) -> Iterator[Batch]:
         for split in self._shard.splits:
             self.kept_by_split.append(0)
             content = self._layout.file_format.read_split(split, self._shard, self._layout, self._dtype)
-            self.row_counts["title_lines"] += content.title_lines
+            self.read_counts["title_lines"] += content.title_lines
             for cells in content.cells:
                 batch = self._converter.convert(self._with_partition_columns(cells, split.file))
-                self.row_counts["blank"] += cells.blank
-                count_batch(self.row_counts, batch)
+                self.read_counts["blank"] += cells.blank
+                count_batch(self.read_counts, batch)
                 self.kept_by_split[-1] += batch.features.rows
                 if batch.features.rows:
                     yield batch

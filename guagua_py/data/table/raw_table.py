@@ -13,9 +13,9 @@ from guagua_py.config.job import Job
 from guagua_py.data.columns.layout import Layout
 from guagua_py.data.files.shard import FileShard
 from guagua_py.data.rows.batch import Batch, Features
+from guagua_py.data.rows.read_counts import ReadCounts
 from guagua_py.data.rows.reader import Reader
 from guagua_py.data.rows.regroup import Regrouper
-from guagua_py.data.rows.row_counts import RowCounts
 from guagua_py.data.table import train_test_split
 from guagua_py.data.table.cache import CacheMiss, ShardCache
 from guagua_py.data.table.cache_key import cache_key
@@ -54,7 +54,7 @@ class RawBlock:
 class _CachedCounts(TypedDict):
     """A cache entry starts with these, and goes on with the blocks."""
 
-    row_counts: RowCounts
+    read_counts: ReadCounts
     kept_by_split: list[int]
     missing: Array
     labels: tuple[LabelCounts, dict[str, int]] | None
@@ -63,7 +63,7 @@ class _CachedCounts(TypedDict):
 class RawTable:
     """Making a table parses its shard, or takes the parsed rows from the cache."""
 
-    row_counts: RowCounts
+    read_counts: ReadCounts
     kept_by_split: list[int]
     missing: Array
     """It counts the missing values of each numeric feature, and then of each other feature."""
@@ -80,8 +80,8 @@ class RawTable:
             self._parse(layout)
 
     @property
-    def tally(self) -> RowCounts:  # former name
-        return self.row_counts
+    def tally(self) -> ReadCounts:  # former name
+        return self.read_counts
 
     def read(self, first_rows: Array, for_the_last_time: bool = False) -> Iterator[RawBlock]:
         """Yield the blocks. `first_rows` has, for each split of the job, the rows in all splits before it."""
@@ -127,7 +127,10 @@ class RawTable:
     def _cache_values(self) -> Iterator[Any]:
         labels = (self.labels.counts, self.labels.codes) if self.labels else None
         counts = _CachedCounts(
-            row_counts=self.row_counts, kept_by_split=self.kept_by_split, missing=self.missing, labels=labels
+            read_counts=self.read_counts,
+            kept_by_split=self.kept_by_split,
+            missing=self.missing,
+            labels=labels,
         )
         yield plain(counts, "a parsed shard")
         yield from map(list, self._blocks)
@@ -142,7 +145,7 @@ class RawTable:
         except CacheMiss:
             return False
         self._blocks = blocks
-        self.row_counts = counts["row_counts"]
+        self.read_counts = counts["read_counts"]
         self.kept_by_split = counts["kept_by_split"]
         self.missing = counts["missing"]
         if self.labels and counts["labels"]:
@@ -161,7 +164,7 @@ class RawTable:
             keys = _as_optional_row(batch.keys, features.rows)
             regrouper.add(features.numbers, label_numbers, label_codes, weights, keys, *features.others)
         regrouper.flush()
-        self.row_counts = reader.row_counts
+        self.read_counts = reader.read_counts
         self.kept_by_split = reader.kept_by_split
 
     def _read_labels(self, batch: Batch) -> tuple[Array, Array]:

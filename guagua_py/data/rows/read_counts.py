@@ -16,7 +16,7 @@ class SkippedRow(TypedDict):
     fault: str
 
 
-class RowCounts(TypedDict):
+class ReadCounts(TypedDict):
     """The counts are plain values, so they can be cached and sent to the master."""
 
     kept: int
@@ -33,11 +33,11 @@ class RowCounts(TypedDict):
     """These are the first few of the skipped rows."""
 
 
-def empty_row_counts() -> RowCounts:
-    return RowCounts(kept=0, filtered=0, skipped=0, title_lines=0, blank=0, zeroed=0, problems=[])
+def empty_read_counts() -> ReadCounts:
+    return ReadCounts(kept=0, filtered=0, skipped=0, title_lines=0, blank=0, zeroed=0, problems=[])
 
 
-def count_batch(counts: RowCounts, batch: Batch) -> None:
+def count_batch(counts: ReadCounts, batch: Batch) -> None:
     """Add a batch to the counts, in place."""
     counts["kept"] += batch.features.rows
     counts["filtered"] += batch.filtered
@@ -48,9 +48,9 @@ def count_batch(counts: RowCounts, batch: Batch) -> None:
         counts["problems"].append(SkippedRow(place=problem.place.as_value(), fault=problem.fault))
 
 
-def merge_row_counts(left: RowCounts, right: RowCounts) -> RowCounts:
+def merge_read_counts(left: ReadCounts, right: ReadCounts) -> ReadCounts:
     problems = left["problems"] + right["problems"]
-    return RowCounts(
+    return ReadCounts(
         kept=left["kept"] + right["kept"],
         filtered=left["filtered"] + right["filtered"],
         skipped=left["skipped"] + right["skipped"],
@@ -61,12 +61,12 @@ def merge_row_counts(left: RowCounts, right: RowCounts) -> RowCounts:
     )
 
 
-def rows_read(counts: RowCounts) -> int:
+def rows_read(counts: ReadCounts) -> int:
     """Return the count of all rows, whatever became of them."""
     return counts["kept"] + counts["skipped"] + counts["filtered"]
 
 
-def report_skipped(counts: RowCounts) -> list[str]:
+def report_skipped(counts: ReadCounts) -> list[str]:
     """Warn of the skipped rows, and return the first few, each as its place and its fault."""
     rows = counts["problems"]
     places = format_places(Place.from_value(row["place"]) for row in rows)
