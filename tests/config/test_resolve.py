@@ -143,5 +143,5 @@ def test_sizes_are_read_in_decimal_and_binary_units():
 
 
 def test_the_manual_lists_exactly_the_keys_that_exist():
-    rows = re.findall(r"^\| `([a-z0-9_.]+)` \|", (ROOT / "docs/jobs.md").read_text(), re.MULTILINE)
+    rows = re.findall(r"^\| `([a-z0-9_.]+)` \|", (ROOT / "docs/reference/keys.md").read_text(), re.MULTILINE)
     assert sorted(rows) == sorted(KEYS)
