@@ -1,7 +1,7 @@
 """`guagua check` forecasts what a job would do, from its settings and a sample of its input."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
@@ -10,13 +10,20 @@ from guagua_py.config.job import Job
 from guagua_py.data.columns.layout import Layout
 from guagua_py.data.files.shard import FileShard
 from guagua_py.data.files.splits import ShardPlan, Split
-from guagua_py.data.rows.reader import Reader, rows_read
+from guagua_py.data.rows.read_counts import rows_read
+from guagua_py.data.rows.reader import Reader
 from guagua_py.data.stats import table_stats
 from guagua_py.data.stats.column_stats import stats_by_column
-from guagua_py.data.table import labels
 from guagua_py.data.table.blocks import BlockStorage
 from guagua_py.data.table.descriptions import ColumnDescription, describe_columns
 from guagua_py.data.table.encoders.fitting import fit_encoding
+from guagua_py.data.table.label_counts import (
+    LabelCounts,
+    ShardLabels,
+    describe_labels,
+    empty_label_counts,
+    merge_label_counts,
+)
 from guagua_py.data.table.train_test_split import TRAIN
 from guagua_py.errors import DataError
 from guagua_py.launch.local import worker_count
@@ -56,7 +63,7 @@ class Forecast:
 @dataclass
 class _SampledRows:
     stats: table_stats.TableStats | None
-    labels: labels.Census
+    labels: LabelCounts
     kept: int = 0
     read: int = 0
 
@@ -80,7 +87,7 @@ def _table_forecast(layout: Layout, splits: Sequence[Split], job: Job) -> TableF
     columns = describe_columns(stats, encoding)
     label = layout.with_role("label")
     if label:
-        columns[layout.columns.index(label)]["values"] = labels.describe(sample.labels)
+        columns[layout.columns.index(label)]["values"] = describe_labels(sample.labels)
 
     text_bytes = sum(split.size * (_USUAL_COMPRESSION if split.file.compression else 1) for split in splits)
     rows = round(text_bytes / layout.row_bytes * sample.kept / sample.read)
@@ -96,10 +103,11 @@ def _table_forecast(layout: Layout, splits: Sequence[Split], job: Job) -> TableF
 
 
 def _sample_rows(layout: Layout, splits: Sequence[Split], job: Job) -> _SampledRows:
-    sample = _SampledRows(None, labels.empty_census())
+    sample = _SampledRows(None, empty_label_counts())
     label = layout.with_role("label")
-    for split in _spread([split for split in splits if split.file.subset == TRAIN], layout):
-        shard_labels = labels.ShardLabels(label, layout.notation) if label else None
+    training_splits = [split for split in splits if split.file.subset == TRAIN]
+    for split in layout.file_format.spread_sample(training_splits, _SAMPLED_SPLITS):
+        shard_labels = ShardLabels(label, layout.notation) if label else None
         shard = FileShard(ShardPlan(0, (split,)), BlockStorage(0))
         reader = Reader(shard, layout, job.input, job.model.dtype)
         for batch in islice(reader, _BATCHES_PER_SPLIT):
@@ -110,20 +118,7 @@ def _sample_rows(layout: Layout, splits: Sequence[Split], job: Job) -> _SampledR
                 stats = table_stats.merge(sample.stats, stats, job.input.max_categories)
             sample.stats = stats
         if shard_labels:
-            sample.labels = labels.merge_census(sample.labels, shard_labels.census)
-        sample.kept += reader.tally["kept"]
-        sample.read += rows_read(reader.tally)
+            sample.labels = merge_label_counts(sample.labels, shard_labels.counts)
+        sample.kept += reader.read_counts["kept"]
+        sample.read += rows_read(reader.read_counts)
     return sample
-
-
-def _spread(splits: list[Split], layout: Layout) -> list[Split]:
-    """From all over the input, which may be sorted."""
-    step = -(-len(splits) // _SAMPLED_SPLITS)
-    chosen = range(0, len(splits), step)
-    if layout.format != "parquet":
-        return [splits[n] for n in chosen]
-    # A split may hold no row group's start, so each reaches up to the next.
-    return [
-        replace(splits[n], end=max(each.end for each in splits[n : n + step] if each.file == splits[n].file))
-        for n in chosen
-    ]

@@ -24,14 +24,8 @@ def forecast_text(job: Job, forecast: Forecast, all_keys: bool) -> str:
 
 
 def _column_lines(table: TableForecast) -> list[str]:
-    form, dialect = table.layout.format, table.layout.dialect
-    if dialect:
-        header = "a header" if dialect.header else "no header"
-        form = (
-            f"separator {dialect.separator.text!r}, decimal mark {dialect.notation.decimal_marks!r}, {header}"
-        )
     rows = [("", "name", "role", "type", "missing", "values"), *map(_column_cells, table.columns)]
-    heading = f"Columns, from a sample of {table.sampled_rows:,} rows: {form}"
+    heading = f"Columns, from a sample of {table.sampled_rows:,} rows: {table.layout.file_format.describe()}"
     return [heading, *_shortened(list(aligned(rows)), _MAX_COLUMNS)]
 
 

@@ -57,9 +57,9 @@ def predict(model: str, output: str, ids: tuple[str, ...], **options: Any) -> No
     from guagua_py.scoring import commands
 
     _refuse_overwriting(model, output)
-    carried = [int(name) if name.removeprefix("-").isdecimal() else name for name in ids]
+    passthrough = [int(name) if name.removeprefix("-").isdecimal() else name for name in ids]
     predictor, job = _read_model_and_job(model, **options)
-    rows = commands.predict(predictor, job, output, carried)
+    rows = commands.predict(predictor, job, output, passthrough)
     told = [f"{kind} {count:,} rows" for kind, count in rows.items() if count or kind == "scored"]
     click.echo(", ".join(told), err=True)
 

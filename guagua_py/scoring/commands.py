@@ -28,18 +28,20 @@ def evaluate(model: Predictor, job: Job) -> Evaluation:
     return evaluation
 
 
-def predict(model: Predictor, job: Job, output: str, carried: Sequence[ColumnName] = ()) -> dict[str, int]:
+def predict(
+    model: Predictor, job: Job, output: str, passthrough: Sequence[ColumnName] = ()
+) -> dict[str, int]:
     """Write CSV to a file, to part files in a folder, or for `-` to stdout. Return the counts of rows."""
     with part_files_for(output, job) as folder:
-        rows: dict[str, int] = _run(_predict_program(model, carried, folder), job)["rows"]
+        rows: dict[str, int] = _run(_predict_program(model, passthrough, folder), job)["rows"]
     return rows
 
 
-def _predict_program(model: Predictor, carried: Sequence[ColumnName], folder: Path) -> Program:
+def _predict_program(model: Predictor, passthrough: Sequence[ColumnName], folder: Path) -> Program:
     model.load_code()
     if model.reads_tables:
-        return PredictRows(model, carried, folder)
-    if carried:
+        return PredictRows(model, passthrough, folder)
+    if passthrough:
         raise ConfigError(f"--id needs columns, and {model.description} reads lines; return ids from predict")
     return PredictLines(model, folder)
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from guagua_py.arrays import Array
-from guagua_py.data.cells.text import Notation
+from guagua_py.data.cells.numbers_and_missing import Notation
 from guagua_py.data.files.shard import FileShard
 from guagua_py.storage.atomic import whole_file
 

@@ -5,17 +5,22 @@ from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 
-from guagua_py.data.table import labels
 from guagua_py.data.table.feature_rows import FeatureRows
+from guagua_py.data.table.label_counts import (
+    LabelCounts,
+    ShardLabels,
+    merge_label_counts,
+)
+from guagua_py.data.table.task import Task, refuse_unseen
 from guagua_py.errors import DataError
 from guagua_py.learn.metrics import Metrics
 from guagua_py.models.predictor import SupervisedPredictor
 from guagua_py.program import Blocks, MasterContext, WorkerContext
 from guagua_py.scoring.scoring_program import (
-    ReadCounts,
+    ScoringCounts,
     ScoringProgram,
-    merge_read_counts,
-    report_read_counts,
+    merge_scoring_counts,
+    report_scoring_counts,
 )
 from guagua_py.tabular.metric_rounds import MetricRounds, ScoredBlock, ScoreMeaning
 
@@ -29,8 +34,8 @@ class Evaluation(Metrics):
 
 
 class _Counts(TypedDict):
-    read: ReadCounts
-    labels: labels.Census
+    read: ScoringCounts
+    labels: LabelCounts
 
 
 class _ScoredShard(NamedTuple):
@@ -46,7 +51,7 @@ class Evaluate(ScoringProgram, MetricRounds):
         schema = self.model.schema
         label = self.layout.with_role("label")
         assert label
-        shard_labels = labels.ShardLabels(label, self.layout.notation)
+        shard_labels = ShardLabels(label, self.layout.notation)
         blocks = shard.blocks()
         reader = self.reader(shard)
         for batch in reader:
@@ -57,21 +62,21 @@ class Evaluate(ScoringProgram, MetricRounds):
                 targets = schema.standardize_targets(targets)
             weights = np.ones(len(targets)) if batch.weights is None else batch.weights
             blocks.append(self.model.raw_scores(FeatureRows(schema, batch.features)), targets, weights)
-        return _ScoredShard(blocks, {"read": reader.counts, "labels": shard_labels.census})
+        return _ScoredShard(blocks, {"read": reader.counts, "labels": shard_labels.counts})
 
     def compute(self, data: _ScoredShard, state: None, context: WorkerContext) -> _Counts:
         return data.counts
 
     def combine(self, left: _Counts, right: _Counts) -> _Counts:
         return {
-            "read": merge_read_counts(left["read"], right["read"]),
-            "labels": labels.merge_census(left["labels"], right["labels"]),
+            "read": merge_scoring_counts(left["read"], right["read"]),
+            "labels": merge_label_counts(left["labels"], right["labels"]),
         }
 
     def finish(self, state: _Counts, context: MasterContext) -> dict[str, Any]:
         schema = self.model.schema
-        labels.refuse_unseen(state["labels"], labels.Task(schema.task, schema.classes))
-        rows = report_read_counts(state["read"])
+        refuse_unseen(state["labels"], Task(schema.task, schema.classes))
+        rows = report_scoring_counts(state["read"])
         metrics = self._metrics_of(self._summarise(None, context))
         if not metrics:
             raise DataError("there is no row to evaluate")

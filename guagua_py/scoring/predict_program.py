@@ -17,10 +17,10 @@ from guagua_py.models.predictor import Predictor
 from guagua_py.program import MasterContext, Program, WorkerContext
 from guagua_py.scoring.csv_writer import write_part
 from guagua_py.scoring.scoring_program import (
-    ReadCounts,
+    ScoringCounts,
     ScoringProgram,
-    merge_read_counts,
-    report_read_counts,
+    merge_scoring_counts,
+    report_scoring_counts,
 )
 
 _LINES_AT_ONCE = 4096
@@ -31,32 +31,32 @@ log = logging.getLogger(__name__)
 class PredictRows(ScoringProgram):
     roles = ("feature",)
 
-    def __init__(self, model: Predictor, carried: Sequence[ColumnName], folder: Path) -> None:
-        super().__init__(model, carried)
+    def __init__(self, model: Predictor, passthrough: Sequence[ColumnName], folder: Path) -> None:
+        super().__init__(model, passthrough)
         self.folder = folder
 
-    def load(self, shard: Any) -> ReadCounts:
+    def load(self, shard: Any) -> ScoringCounts:
         reader = self.reader(shard)
         write_part(self.folder, shard, map(self._output_columns, reader))
         return reader.counts
 
-    def compute(self, data: ReadCounts, state: None, context: WorkerContext) -> ReadCounts:
+    def compute(self, data: ScoringCounts, state: None, context: WorkerContext) -> ScoringCounts:
         return data
 
-    def combine(self, left: ReadCounts, right: ReadCounts) -> ReadCounts:
-        return merge_read_counts(left, right)
+    def combine(self, left: ScoringCounts, right: ScoringCounts) -> ScoringCounts:
+        return merge_scoring_counts(left, right)
 
-    def finish(self, state: ReadCounts, context: MasterContext) -> dict[str, Any]:
-        blank = state["tally"]["blank"]
+    def finish(self, state: ScoringCounts, context: MasterContext) -> dict[str, Any]:
+        blank = state["read"]["blank"]
         if blank:
             log.warning(
                 f"{blank:,} rows of separators alone got no prediction; use --id to match predictions to rows"
             )
-        return {"rows": report_read_counts(state)}
+        return {"rows": report_scoring_counts(state)}
 
     def _output_columns(self, batch: Batch) -> list[tuple[str, Array]]:
         columns = []
-        for name, cells in zip(self.layout.carried, batch.carried, strict=True):
+        for name, cells in zip(self.layout.passthrough, batch.passthrough, strict=True):
             texts = [(cell or "").strip() for cell in cells.to_pylist()]
             columns.append((name, np.array(texts, object)))
         predictions = self.model.prediction_columns(FeatureRows(self.model.schema, batch.features))

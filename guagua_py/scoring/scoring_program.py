@@ -10,7 +10,8 @@ from guagua_py.data.columns.matching import matching_layout
 from guagua_py.data.files.input_files import InputFile
 from guagua_py.data.files.shard import FileShard
 from guagua_py.data.rows.batch import Batch
-from guagua_py.data.rows.reader import Reader, Tally, merge_tallies, report_skipped
+from guagua_py.data.rows.read_counts import ReadCounts, merge_read_counts, report_skipped
+from guagua_py.data.rows.reader import Reader
 from guagua_py.errors import ConfigError, listing, quoted
 from guagua_py.models.predictor import Predictor
 from guagua_py.program import MasterContext, Program, add_up
@@ -18,10 +19,10 @@ from guagua_py.program import MasterContext, Program, add_up
 log = logging.getLogger(__name__)
 
 
-class ReadCounts(TypedDict):
+class ScoringCounts(TypedDict):
     """Beside the rows, the missing and the unknown values are counted by column."""
 
-    tally: Tally
+    read: ReadCounts
     missing: dict[str, int]
     unknown: dict[str, int]
 
@@ -30,7 +31,7 @@ class CountingReader:
     def __init__(self, reader: Reader, model: Predictor) -> None:
         self._reader = reader
         self._encoders = model.schema.encoders
-        self.counts: ReadCounts = {"tally": reader.tally, "missing": {}, "unknown": {}}
+        self.counts: ScoringCounts = {"read": reader.read_counts, "missing": {}, "unknown": {}}
 
     def __iter__(self) -> Iterator[Batch]:
         for batch in self._reader:
@@ -45,9 +46,9 @@ class ScoringProgram(Program):
 
     roles: tuple[Role, ...]
 
-    def __init__(self, model: Predictor, carried: Sequence[ColumnName] = ()) -> None:
+    def __init__(self, model: Predictor, passthrough: Sequence[ColumnName] = ()) -> None:
         self.model = model
-        self.carried = carried
+        self.passthrough = passthrough
 
     def configure(self, files: Sequence[InputFile]) -> None:
         schema = self.model.schema
@@ -57,7 +58,7 @@ class ScoringProgram(Program):
             self._trained_columns(),
             schema.named,
             self.roles,
-            self.carried,
+            self.passthrough,
             schema.classes,
         )
         for notice in self.layout.notices:
@@ -88,21 +89,21 @@ class ScoringProgram(Program):
         return columns
 
 
-def merge_read_counts(left: ReadCounts, right: ReadCounts) -> ReadCounts:
+def merge_scoring_counts(left: ScoringCounts, right: ScoringCounts) -> ScoringCounts:
     return {
-        "tally": merge_tallies(left["tally"], right["tally"]),
+        "read": merge_read_counts(left["read"], right["read"]),
         "missing": add_up(left["missing"], right["missing"]),
         "unknown": add_up(left["unknown"], right["unknown"]),
     }
 
 
-def report_read_counts(counts: ReadCounts) -> dict[str, int]:
+def report_scoring_counts(counts: ScoringCounts) -> dict[str, int]:
     """Warn of what may be a broken export, and return the counts of rows."""
-    tally = counts["tally"]
-    report_skipped(tally)
-    _warn_by_column("missing values were filled in", counts["missing"], tally["kept"])
-    _warn_by_column("values are rare or new", counts["unknown"], tally["kept"])
-    return {"scored": tally["kept"], "skipped": tally["skipped"], "filtered": tally["filtered"]}
+    read = counts["read"]
+    report_skipped(read)
+    _warn_by_column("missing values were filled in", counts["missing"], read["kept"])
+    _warn_by_column("values are rare or new", counts["unknown"], read["kept"])
+    return {"scored": read["kept"], "skipped": read["skipped"], "filtered": read["filtered"]}
 
 
 def _warn_by_column(finding: str, counts: dict[str, int], rows: int) -> None:

@@ -30,7 +30,7 @@ class DatasetBuilder:
         self._others = [n for n, each in enumerate(layout.other_features) if each.name in columns.spans]
 
     def build(self, table: RawTable, pack: Pack, block_rows: int, unpack: Unpack | None) -> Dataset:
-        if not table.tally["kept"]:
+        if not table.read_counts["kept"]:
             raise EmptyShard
         dataset = Dataset(table.shard, self._columns, unpack)
         groups = [Regrouper(block_rows, partial(self._keep, dataset, pack, subset)) for subset in NAMES]
@@ -39,13 +39,13 @@ class DatasetBuilder:
         ):
             features = self._used_features(block.features)
             for subset, group in enumerate(groups):
-                chosen = np.flatnonzero((block.sides == subset) & (shares > 0))
+                chosen = np.flatnonzero((block.subsets == subset) & (shares > 0))
                 if not len(chosen):
                     continue
                 part = features.take(chosen)
                 weights = (block.weights[chosen] / shares[chosen]).astype(part.numbers.dtype)
                 for _ in range(self._job.input.record_scale):
-                    group.add(part.numbers, block.numbers[chosen], targets[chosen], weights, *part.others)
+                    group.add(part.numbers, block.row_numbers[chosen], targets[chosen], weights, *part.others)
         for group in groups:
             group.flush()
         _log_row_counts(table.shard.index, dataset)

@@ -37,8 +37,8 @@ def planned_blocks(
         if table.labels and plan["classes"]:
             targets = table.labels.class_numbers(block.label_numbers, block.label_codes, plan["classes"])
         if plan["shares"] is None:
-            shares = np.ones(len(block.numbers))
+            shares = np.ones(len(block.row_numbers))
         else:
-            shares = np.where(block.sides == TRAIN, plan["shares"][targets], 1)
-            shares *= train_test_split.draws(seed, block.numbers, train_test_split.SAMPLE) < shares
+            shares = np.where(block.subsets == TRAIN, plan["shares"][targets], 1)
+            shares *= train_test_split.draws(seed, block.row_numbers, train_test_split.SAMPLE) < shares
         yield PlannedBlock(block, targets, shares)

@@ -12,16 +12,22 @@ from guagua_py.data.columns.column import Role
 from guagua_py.data.columns.layout import Layout, training_layout
 from guagua_py.data.columns.matching import matching_layout
 from guagua_py.data.files.input_files import InputFile
-from guagua_py.data.rows.reader import Tally, merge_tallies, report_skipped, rows_read
+from guagua_py.data.rows.read_counts import ReadCounts, merge_read_counts, report_skipped, rows_read
 from guagua_py.data.stats import moments, table_stats
 from guagua_py.data.stats.column_stats import stats_by_column
-from guagua_py.data.table import labels
 from guagua_py.data.table.cache import ShardCache
 from guagua_py.data.table.descriptions import ColumnDescription, describe_columns
 from guagua_py.data.table.encoders.fitting import FittedEncoding, fit_encoding
 from guagua_py.data.table.encoders.zscore import scale_for
+from guagua_py.data.table.label_counts import (
+    LabelCounts,
+    describe_labels,
+    empty_label_counts,
+    merge_label_counts,
+)
 from guagua_py.data.table.raw_table import RawTable
 from guagua_py.data.table.schema import Schema
+from guagua_py.data.table.task import Task, class_named, decide_task, refuse_unseen
 from guagua_py.data.table.train_test_split import NAMES, TEST, TRAIN, VALIDATION
 from guagua_py.errors import ConfigError, DataError, listing, quoted
 from guagua_py.program import MasterContext, Program, WorkerContext
@@ -58,10 +64,10 @@ class RowCounts(TypedDict):
     splits: list[list[int]]
     """Each split has its number and its rows here."""
     training_rows: int
-    tally: Tally
+    read: ReadCounts
     missing: Array
-    labels: labels.Census
-    held_out_labels: labels.Census
+    labels: LabelCounts
+    held_out_labels: LabelCounts
 
 
 class Measurements(TypedDict):
@@ -109,7 +115,7 @@ class TableSurvey(Program):
         for notice in dict.fromkeys(notices):
             log.warning(notice)
         counts: RowCounts = context.round(self._count_rows, combine=self._merge_counts)
-        skipped_rows = report_skipped(counts["tally"])
+        skipped_rows = report_skipped(counts["read"])
         _refuse_no_rows(counts)
         task = self._decide_task(counts)
 
@@ -127,14 +133,14 @@ class TableSurvey(Program):
         encoding = fit_encoding(stats, self.layout, self.job.input.max_categories)
         schema = self._schema_from(encoding, task, measured["target"])
 
-        facts = _input_facts(counts["tally"], measured, skipped_rows)
+        facts = _input_facts(counts["read"], measured, skipped_rows)
         descriptions = describe_columns(stats, encoding)
         label = self.layout.with_role("label")
         if label:
             facts["label"] = label.name
             of_the_label = descriptions[self.layout.columns.index(label)]
             of_the_label["kind"] = task.name
-            of_the_label["values"] = labels.describe(counts["labels"])
+            of_the_label["values"] = describe_labels(counts["labels"])
         rows = facts["rows"]
         log.info(
             f"{rows['train']:,} train and {rows['test']:,} test rows; {task.name} {listing(task.classes)}"
@@ -157,50 +163,50 @@ class TableSurvey(Program):
     def _count_rows(self, table: RawTable, message: None, context: WorkerContext) -> RowCounts:
         splits = zip(table.shard.splits, table.kept_by_split, strict=True)
         is_training = table.shard.subset == TRAIN
-        seen = table.labels.census if table.labels else labels.empty_census()
+        seen = table.labels.counts if table.labels else empty_label_counts()
         return {
             "splits": [[split.number, rows] for split, rows in splits],
-            "training_rows": table.tally["kept"] if is_training else 0,
-            "tally": table.tally,
+            "training_rows": table.read_counts["kept"] if is_training else 0,
+            "read": table.read_counts,
             "missing": table.missing,
-            "labels": seen if is_training else labels.empty_census(),
-            "held_out_labels": labels.empty_census() if is_training else seen,
+            "labels": seen if is_training else empty_label_counts(),
+            "held_out_labels": empty_label_counts() if is_training else seen,
         }
 
     def _merge_counts(self, left: RowCounts, right: RowCounts) -> RowCounts:
         return {
             "splits": left["splits"] + right["splits"],
             "training_rows": left["training_rows"] + right["training_rows"],
-            "tally": merge_tallies(left["tally"], right["tally"]),
+            "read": merge_read_counts(left["read"], right["read"]),
             "missing": left["missing"] + right["missing"],
-            "labels": labels.merge_census(left["labels"], right["labels"]),
-            "held_out_labels": labels.merge_census(left["held_out_labels"], right["held_out_labels"]),
+            "labels": merge_label_counts(left["labels"], right["labels"]),
+            "held_out_labels": merge_label_counts(left["held_out_labels"], right["held_out_labels"]),
         }
 
-    def _decide_task(self, counts: RowCounts) -> labels.Task:
+    def _decide_task(self, counts: RowCounts) -> Task:
         label = self.layout.with_role("label")
         if not label:
-            return labels.Task("none", [])
+            return Task("none", [])
         if self._inherited:
             task = warm_start.inherited_task(self._inherited, counts["labels"], self.job)
         else:
-            task = labels.decide_task(counts["labels"], label, self.job, self.needs_classes)
-        labels.refuse_unseen(counts["held_out_labels"], task)
+            task = decide_task(counts["labels"], label, self.job, self.needs_classes)
+        refuse_unseen(counts["held_out_labels"], task)
         return task
 
-    def _sample_shares(self, task: labels.Task, census: labels.Census) -> Array | None:
+    def _sample_shares(self, task: Task, label_counts: LabelCounts) -> Array | None:
         wanted = self.job.input.sample
         if wanted is None:
             return None
         if not task.classes:
             raise ConfigError(f"input.sample thins the rows of a class, but the task is {task.name}")
         if not isinstance(wanted, dict):
-            seen = census["words"] | census["numbers"]
+            seen = label_counts["words"] | label_counts["numbers"]
             commonest = max(task.classes, key=lambda name: seen[name]["rows"] if name in seen else 0)
             wanted = {commonest: wanted}
         shares = np.ones(len(task.classes))
         for name, share in wanted.items():
-            shares[labels.class_named(name, "input.sample", task.classes)] = share
+            shares[class_named(name, "input.sample", task.classes)] = share
         return shares
 
     def _measure_columns(self, table: RawTable, plan: RowPlan, context: WorkerContext) -> Measurements | None:
@@ -212,7 +218,7 @@ class TableSurvey(Program):
 
     def _measure_block(self, planned: PlannedBlock, class_count: int) -> Measurements:
         block, targets, shares = planned
-        train = np.flatnonzero(block.sides == TRAIN)
+        train = np.flatnonzero(block.subsets == TRAIN)
         features = block.features.take(train)
         classes = targets[train] if class_count else np.zeros(len(train), np.intp)
         stats = table_stats.measure(features, self.layout)
@@ -224,7 +230,7 @@ class TableSurvey(Program):
             "features": stats,
             "target": moments.measure(block.label_numbers[None, train]),
             "rows_by_class": np.bincount(classes, minlength=class_count or 1),
-            "rows_by_subset": np.bincount(block.sides, minlength=len(NAMES)),
+            "rows_by_subset": np.bincount(block.subsets, minlength=len(NAMES)),
             "sampled_rows": int(np.count_nonzero(shares[train])),
             "weighted_rows": int(np.count_nonzero(shares[train] * block.weights[train])),
         }
@@ -239,7 +245,7 @@ class TableSurvey(Program):
             "weighted_rows": left["weighted_rows"] + right["weighted_rows"],
         }
 
-    def _check_subsets(self, measured: Measurements, task: labels.Task) -> None:
+    def _check_subsets(self, measured: Measurements, task: Task) -> None:
         if not measured["weighted_rows"]:
             raise DataError(
                 "no row with a weight is left for training; lower input.test_fraction, or raise input.sample"
@@ -255,7 +261,7 @@ class TableSurvey(Program):
             if not rows:
                 log.warning(f"the label {quoted(name)} is never seen in training: its rows are all held out")
 
-    def _schema_from(self, encoding: FittedEncoding, task: labels.Task, target: moments.Moments) -> Schema:
+    def _schema_from(self, encoding: FittedEncoding, task: Task, target: moments.Moments) -> Schema:
         settings = self.job.input
         if self._inherited:
             return warm_start.inherited_schema(self._inherited, self.layout, encoding.columns, self.job)
@@ -299,29 +305,29 @@ class TableSurvey(Program):
 def _refuse_no_rows(counts: RowCounts) -> None:
     if counts["training_rows"]:
         return
-    filtered = counts["tally"]["filtered"]
-    skipped = counts["tally"]["skipped"]
+    filtered = counts["read"]["filtered"]
+    skipped = counts["read"]["skipped"]
     if filtered or skipped:
         raise DataError(f"the input has no rows: {filtered:,} fail input.where, and {skipped:,} are bad")
     raise DataError("the input has no rows below its header")
 
 
-def _input_facts(tally: Tally, measured: Measurements, skipped_rows: list[str]) -> InputFacts:
+def _input_facts(read: ReadCounts, measured: Measurements, skipped_rows: list[str]) -> InputFacts:
     train, validation, test = measured["rows_by_subset"].tolist()
     rows = {
-        "read": rows_read(tally),
+        "read": rows_read(read),
         "train": measured["sampled_rows"],
         "validation": validation,
         "test": test,
         "sampled_out": train - measured["sampled_rows"],
-        "skipped": tally["skipped"],
-        "filtered": tally["filtered"],
+        "skipped": read["skipped"],
+        "filtered": read["filtered"],
     }
     if not validation:
         del rows["validation"]
     return {
         "rows": rows,
-        "title_lines": tally["title_lines"],
+        "title_lines": read["title_lines"],
         "skipped_rows": skipped_rows,
-        "zeroed_cells": tally["zeroed"],
+        "zeroed_cells": read["zeroed"],
     }

@@ -6,22 +6,25 @@ from dataclasses import replace
 from guagua_py.config.job import Job
 from guagua_py.data.columns.column import Column
 from guagua_py.data.columns.layout import Layout
-from guagua_py.data.table import labels
+from guagua_py.data.table.label_counts import (
+    LabelCounts,
+)
 from guagua_py.data.table.schema import Schema
+from guagua_py.data.table.task import Task, class_named, refuse_unseen
 from guagua_py.errors import ConfigError, DataError, listing, quoted
 
 
-def inherited_task(earlier: Schema, census: labels.Census, job: Job) -> labels.Task:
-    task = labels.Task(earlier.task, earlier.classes)
+def inherited_task(earlier: Schema, label_counts: LabelCounts, job: Job) -> Task:
+    task = Task(earlier.task, earlier.classes)
     if job.model.task not in ("auto", task.name):
         raise ConfigError(f"model.task is {job.model.task}, but model.init is a {task.name} model")
     positive = job.input.positive
-    if positive and labels.class_named(positive, "input.positive", task.classes) != 1:
+    if positive and class_named(positive, "input.positive", task.classes) != 1:
         raise ConfigError(
             f"input.positive is {quoted(positive)}, but model.init scores {quoted(task.classes[1])}"
         )
     try:
-        labels.refuse_unseen(census, task)
+        refuse_unseen(label_counts, task)
     except DataError as error:
         raise DataError(f"{error} (training is that of model.init)") from None
     return task

@@ -134,6 +134,3 @@ def _utc_minutes(match: re.Match[str]) -> int:
         sign = zone[0]
         minutes -= int(zone) * 60 + int(sign + (match["zone_minute"] or "0"))
     return minutes
-
-
-spell_date = format_date  # former name

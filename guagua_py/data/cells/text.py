@@ -7,7 +7,6 @@ from collections.abc import Callable
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from guagua_py.data.cells.numbers_and_missing import Notation as Notation  # former name
 from guagua_py.data.cells.numbers_and_missing import format_number
 from guagua_py.errors import DataError
 
@@ -50,6 +49,3 @@ def map_distinct(cells: pa.Array, transform: Callable[[pa.Array], pa.Array]) -> 
     """Transform a column, with the work done once for each distinct value."""
     encoded = pc.dictionary_encode(cells)
     return transform(encoded.dictionary).take(encoded.indices)
-
-
-fold = normalize_text  # former name

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
 
 from guagua_py.config.job import ColumnName, InputSettings, Job
 from guagua_py.data.cells.numbers_and_missing import Notation
@@ -74,18 +73,6 @@ class Layout:
     def _needed_columns(self) -> list[Column]:
         also_needed = self.passthrough + self.filter_columns
         return [column for column in self.columns if column.role != "ignored" or column.name in also_needed]
-
-    @property
-    def format(self) -> str:  # former name
-        return self.file_format.name
-
-    @property
-    def dialect(self) -> Any:  # former name
-        return getattr(self.file_format, "dialect", None)
-
-    @property
-    def carried(self) -> tuple[str, ...]:  # former name
-        return self.passthrough
 
 
 def training_layout(files: Sequence[InputFile], job: Job, labelled: bool = True) -> Layout:

@@ -94,6 +94,3 @@ def is_row_id(name: str, cells: Sequence[str]) -> bool:
     if _ID_NAME.fullmatch(name):
         return True
     return all(int(later) - int(earlier) == 1 for earlier, later in pairwise(cells))
-
-
-unknown_gap_word = undeclared_missing_word  # former name

@@ -81,7 +81,3 @@ class Batch:
     """They say why the first few skipped rows were bad."""
     zeroed: int
     """`input.gaps=zero` filled in this many cells."""
-
-    @property
-    def carried(self) -> list[pa.Array]:  # former name
-        return self.passthrough

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, TypeAlias
 
 import pyarrow as pa
 
@@ -12,13 +11,8 @@ from guagua_py.data.files.input_files import InputFile
 from guagua_py.data.files.shard import FileShard
 from guagua_py.data.rows.batch import Batch, Cells
 from guagua_py.data.rows.conversion import RowConverter
-from guagua_py.data.rows.read_counts import ReadCounts, count_batch, empty_read_counts, merge_read_counts
-from guagua_py.data.rows.read_counts import report_skipped as report_skipped  # former name
-from guagua_py.data.rows.read_counts import rows_read as rows_read  # former name
+from guagua_py.data.rows.read_counts import count_batch, empty_read_counts
 from guagua_py.errors import DataError, quoted
-
-Tally: TypeAlias = Any  # former name
-merge_tallies = merge_read_counts  # former name
 
 
 class Reader:
@@ -31,10 +25,6 @@ class Reader:
         self._converter = RowConverter(layout, settings, dtype)
         self.kept_by_split: list[int] = []
         self.read_counts = empty_read_counts()
-
-    @property
-    def tally(self) -> ReadCounts:  # former name
-        return self.read_counts
 
     def __iter__(self) -> Iterator[Batch]:
         for split in self._shard.splits:

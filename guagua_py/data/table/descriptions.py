@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import TypedDict
 
-from guagua_py.data.cells.dates import spell_date
+from guagua_py.data.cells.dates import format_date
 from guagua_py.data.stats.column_stats import ColumnStats
 from guagua_py.data.table.encoders.fitting import FittedEncoding
 from guagua_py.data.table.encoders.one_hot import Category
@@ -49,7 +49,7 @@ def _values_text(stats: ColumnStats, encoding: FittedEncoding) -> str:
     if stats.kind == "category":
         return _categories_text(encoding.categories[stats.name], stats.rows)
     if stats.kind == "date":
-        return f"{spell_date(stats.minimum)} to {spell_date(stats.maximum)}"
+        return f"{format_date(stats.minimum)} to {format_date(stats.maximum)}"
     return f"{stats.minimum:.6g} to {stats.maximum:.6g}"
 
 

@@ -72,10 +72,6 @@ class ShardLabels:
         self.counts = empty_label_counts()
         self.codes: dict[str, int] = {}
 
-    @property
-    def census(self) -> LabelCounts:  # former name
-        return self.counts
-
     def read(self, batch: Batch) -> tuple[Array, Array]:
         """Count a batch's labels. Return each row's number (or NaN), and its word's code (or -1)."""
         encoded = pc.dictionary_encode(batch.labels)

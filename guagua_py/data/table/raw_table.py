@@ -42,14 +42,6 @@ class RawBlock:
     subsets: Array
     """Each row is in TRAIN, VALIDATION or TEST."""
 
-    @property
-    def numbers(self) -> Array:  # former name
-        return self.row_numbers
-
-    @property
-    def sides(self) -> Array:  # former name
-        return self.subsets
-
 
 class _CachedCounts(TypedDict):
     """A cache entry starts with these, and goes on with the blocks."""
@@ -78,10 +70,6 @@ class RawTable:
             self._load_through_cache(layout, cache)
         else:
             self._parse(layout)
-
-    @property
-    def tally(self) -> ReadCounts:  # former name
-        return self.read_counts
 
     def read(self, first_rows: Array, for_the_last_time: bool = False) -> Iterator[RawBlock]:
         """Yield the blocks. `first_rows` has, for each split of the job, the rows in all splits before it."""

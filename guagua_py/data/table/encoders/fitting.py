@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from guagua_py.arrays import Array
 from guagua_py.data.columns.column import Column
 from guagua_py.data.columns.layout import Layout
-from guagua_py.data.columns.type_inference import unknown_gap_word
+from guagua_py.data.columns.type_inference import undeclared_missing_word
 from guagua_py.data.stats.column_stats import ColumnStats
 from guagua_py.data.table.encoders import max_abs, one_hot, zscore
 from guagua_py.errors import DataError, quoted
@@ -66,7 +66,7 @@ def fit_encoding(stats: Mapping[str, ColumnStats], layout: Layout, max_categorie
 def _refuse_numbers_taken_for_text(column: Column, stats: ColumnStats, layout: Layout) -> None:
     if column.name in layout.declared_categories:
         return
-    word = unknown_gap_word(stats.value_counts, layout.notation)
+    word = undeclared_missing_word(stats.value_counts, layout.notation)
     if word:
         raise DataError(
             f"{column} starts with {quoted(word)} and goes on with numbers; list that word in "

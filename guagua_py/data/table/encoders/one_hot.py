@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from guagua_py.arrays import Array
-from guagua_py.data.cells.text import fold
+from guagua_py.data.cells.text import normalize_text
 from guagua_py.data.rows.batch import Features
 from guagua_py.data.stats.column_stats import ColumnStats
 from guagua_py.data.table.encoders.base import Encoder, OnnxBuilder, PmmlBuilder
@@ -30,7 +30,7 @@ def common_categories(stats: ColumnStats, max_categories: int) -> list[Category]
     spellings: dict[str, list[str]] = {}
     totals: Counter[str] = Counter()
     for spelling, rows in Counter(stats.value_counts).most_common():
-        value = fold(spelling)
+        value = normalize_text(spelling)
         spellings.setdefault(value, []).append(spelling)
         totals[value] += rows
     fewest_rows = max(2, stats.rows * _RARE_SHARE)
@@ -90,11 +90,14 @@ class OneHotEncoder(Encoder):
 
     @cached_property
     def _number_of(self) -> dict[str, int]:
-        return {fold(spellings[0]): number for number, spellings in enumerate(self.categories)}
+        return {normalize_text(spellings[0]): number for number, spellings in enumerate(self.categories)}
 
     def _category_numbers(self, cells: pa.Array) -> Array:
         encoded = pc.dictionary_encode(cells.fill_null(""))
-        distinct = [self._number_of.get(fold(value), self._other) for value in encoded.dictionary.to_pylist()]
+        distinct = [
+            self._number_of.get(normalize_text(value), self._other)
+            for value in encoded.dictionary.to_pylist()
+        ]
         return np.asarray(np.array(distinct, np.intp)[encoded.indices.to_numpy()])
 
     def _likely_spellings(self) -> dict[str, int]:
@@ -104,6 +107,6 @@ class OneHotEncoder(Encoder):
             is_missing = seen == [""]
             for spelling in ["", *self.missing_words] if is_missing else seen:
                 for form in (spelling, spelling.lower(), spelling.upper(), spelling.title()):
-                    if is_missing or fold(form) == fold(spelling):
+                    if is_missing or normalize_text(form) == normalize_text(spelling):
                         found[form] = number
         return found
