@@ -1,4 +1,4 @@
-"""Runs a job from Python: the master in this process, and the workers in their own."""
+"""`run` starts a job from Python, with the master in this process and the workers in their own."""
 
 import json
 import os
@@ -8,35 +8,39 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from guagua_py.compat.keys import translated
+from guagua_py.compat.keys import translate_keys
 from guagua_py.config.job import Job
 from guagua_py.config.keys import KEYS
 from guagua_py.config.resolve import resolve
 from guagua_py.config.sources import Setting, from_file, from_mapping
-from guagua_py.data.rows.dataframes import naming_the_table, to_arrow, write_parquet
+from guagua_py.data.rows.dataframes import to_arrow, write_parquet
 from guagua_py.data.rows.spark_dataframes import is_spark_frame, staged
 from guagua_py.errors import ConfigError
 from guagua_py.launch.base import private_folder
-from guagua_py.launch.start import run_on_workers
+from guagua_py.launch.start import FinishedJob, MasterOptions, Workers, run_job
 from guagua_py.models.loading import load_model
 from guagua_py.models.report.page import write_report
 from guagua_py.program import Program
 from guagua_py.registry import create_program, name_of
-from guagua_py.runtime.master.lifecycle import Finished, plan_job
-from guagua_py.storage import remote
+from guagua_py.storage import store_for
+
+_ORIGIN = "run()"
 
 
 @dataclass(frozen=True)
 class Result:
+    """A result is what `run` returns for a finished job."""
+
     state: Any
-    """The master's state after the last iteration, or under early stopping the best one."""
+    """This is the master's state after the last iteration, or under early stopping the best one."""
     summary: dict[str, Any]
+    """This is the content of `summary.json`."""
     metrics: list[dict[str, Any]]
-    """The lines of `metrics.jsonl`."""
+    """These are the lines of `metrics.jsonl`."""
     model: Any
-    """A `Model`, or else a `ProgramModel`."""
+    """This is the saved model, as `load_model` opens it."""
     output: Path | str | None
-    """Text for a remote folder."""
+    """The output folder is a `Path` if it is local, a URI if it is remote, and None if none was asked for."""
 
 
 def run(
@@ -50,63 +54,84 @@ def run(
     with read_call(job, data, settings) as call:
         if resume and not call.job.output:
             raise ConfigError("resume needs the output folder of the job")
-        program = call.program()
-        how = {
-            "overwrite": overwrite,
-            "resume": resume,
-            "conclude": write_report if call.job.output else None,
-        }
-        return call.result(
-            run_on_workers(program, plan_job(program, call.job), call.private_dir, **how), program
+        options = MasterOptions(
+            overwrite=overwrite, resume=resume, write_report=write_report if call.job.output else None
         )
+        return call.run(Workers.LAUNCHED, options)
 
 
 @dataclass(frozen=True)
 class Call:
+    """A call holds the job that the arguments of `run` describe."""
+
     job: Job
     code: dict[str, Any]
+    """These classes and functions were passed as objects. The job has them by these names."""
     private_dir: Path
 
     def program(self) -> Program:
         return create_program(self.job, self.code)
 
-    def result(self, finished: Finished, program: Program) -> Result:
+    def run(self, workers: Workers, options: MasterOptions) -> Result:
+        program = self.program()
+        finished = run_job(self.job, workers, options, program=program, private_dir=self.private_dir)
+        return self.result(finished, program)
+
+    def result(self, finished: FinishedJob, program: Program) -> Result:
         metrics = [json.loads(line) for line in finished.metrics.splitlines()]
-        model = load_model(finished.output, self.code.get(self.job.program, type(program)))
-        output = finished.output if remote.is_remote(finished.output) else Path(finished.output)
-        return Result(finished.state, finished.summary, metrics, model, output if self.job.output else None)
+        program_code = self.code.get(self.job.program, type(program))
+        model = load_model(finished.output, program_code)
+        return Result(finished.state, finished.summary, metrics, model, self._lasting_output(finished.output))
+
+    def _lasting_output(self, address: str) -> Path | str | None:
+        if not self.job.output:
+            return None
+        return Path(address) if store_for(address).is_local else address
 
 
 @contextmanager
 def read_call(job: Any, data: Any, settings: Mapping[str, Any]) -> Iterator[Call]:
+    """Resolve the arguments of `run`. A table in memory is kept as files while the context lasts."""
     if job is not None and not isinstance(job, str | os.PathLike):
-        job, data = None, job
+        data = job
+        job = None
     code: dict[str, Any] = {}
+    sources = list(from_file(job)) if job else []
+    for setting in from_mapping(settings, _ORIGIN):
+        if setting.key in KEYS and KEYS[setting.key].names_code:
+            setting = replace(setting, value=_name_code(setting.value, code))
+        sources.append(setting)
+    sources = translate_keys(sources)
 
-    def named(value: Any) -> Any:
-        if isinstance(value, list | tuple):
-            return [named(item) for item in value]
-        if isinstance(value, str | None):
-            return value
-        name = name_of(value)
-        while code.setdefault(name, value) is not value:  # two lambdas, or two of one class
-            name += "'"
-        return name
-
-    with private_folder() as private_dir, naming_the_table(private_dir), ExitStack() as staging:
-        sources = [*(from_file(job) if job else [])]
-        for setting in from_mapping(settings, "run()"):
-            names_code = setting.key in KEYS and KEYS[setting.key].names_code
-            sources.append(replace(setting, value=named(setting.value)) if names_code else setting)
-        sources = translated(sources)
+    with private_folder() as private_dir, ExitStack() as staging:
         if is_spark_frame(data):
-            sources.insert(0, Setting("cluster.launcher", "spark", "run()"))
-            folder = staging.enter_context(staged(data, resolve(sources).cluster.staging, private_dir))
-            sources.append(Setting("input.paths", folder, "run()"))
+            sources.insert(0, Setting("cluster.launcher", "spark", _ORIGIN))
+            staging_folder = resolve(sources).cluster.staging
+            path = staging.enter_context(staged(data, staging_folder, private_dir))
+            sources.append(Setting("input.paths", path, _ORIGIN))
         elif data is not None:
-            if resolve(sources).cluster.launcher != "local":
-                raise ConfigError(
-                    "a table in memory reaches local workers only; save it where the cluster can read it"
-                )
-            sources.append(Setting("input.paths", write_parquet(to_arrow(data)[0], private_dir), "run()"))
+            parquet_file = _write_table(data, resolve(sources), private_dir)
+            sources.append(Setting("input.paths", parquet_file, _ORIGIN))
         yield Call(resolve(sources), code, private_dir)
+
+
+def _name_code(value: Any, code: dict[str, Any]) -> Any:
+    """Replace each class, function or object by a name, and keep it under that name in `code`."""
+    if isinstance(value, list | tuple):
+        return [_name_code(item, code) for item in value]
+    if isinstance(value, str | None):
+        return value
+    name = name_of(value)
+    while name in code and code[name] is not value:  # two lambdas, or two objects of one class
+        name += "'"
+    code[name] = value
+    return name
+
+
+def _write_table(data: Any, job: Job, private_dir: Path) -> Path:
+    if job.cluster.launcher != "local":
+        raise ConfigError(
+            "a table in memory reaches local workers only; save it where the cluster can read it"
+        )
+    table, _ = to_arrow(data)
+    return write_parquet(table, private_dir)

@@ -1,4 +1,4 @@
-"""The files of an output folder, for those who write, read and clear them. See docs/output.md."""
+"""These are the files of an output folder, for all who write, read or clear them. See docs/output.md."""
 
 import re
 from pathlib import Path
@@ -16,10 +16,11 @@ LOCK_FILE = ".lock"
 PARTS_FILE = ".parts"
 ATTEMPTS_FOLDER = "_attempts"
 CHECKPOINTS_FOLDER = "checkpoints"
+LOGS_FOLDER = "logs"
 SUCCESS_FILE = "_SUCCESS"
 
-CLAIMED_LINK = "claimed"
-"""In a launcher's private folder: leads to the output folder, once its master has made that ready."""
+OUTPUT_LINK = "claimed"
+"""This link in a job's private folder leads to the output folder, once the master has made that ready."""
 
 
 def checkpoint_file(output: Path, iteration: int) -> Path:
@@ -27,10 +28,16 @@ def checkpoint_file(output: Path, iteration: int) -> Path:
 
 
 def checkpoint_iteration(name: str) -> int | None:
-    return int(match[1]) if (match := re.fullmatch(r"iteration-([0-9]+)\.safetensors", name)) else None
+    """Return the iteration in a checkpoint's file name, or None for any other name."""
+    match = re.fullmatch(r"iteration-([0-9]+)\.safetensors", name)
+    return int(match[1]) if match else None
 
 
 def checkpoint_files(output: Path) -> list[tuple[int, Path]]:
-    """By their iteration, the oldest first."""
-    paths = (output / CHECKPOINTS_FOLDER).glob("*")
-    return sorted((found, path) for path in paths if (found := checkpoint_iteration(path.name)) is not None)
+    """Return each checkpoint's iteration and path, the oldest first."""
+    checkpoints = []
+    for path in (output / CHECKPOINTS_FOLDER).glob("*"):
+        iteration = checkpoint_iteration(path.name)
+        if iteration is not None:
+            checkpoints.append((iteration, path))
+    return sorted(checkpoints)

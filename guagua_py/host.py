@@ -1,4 +1,4 @@
-"""The cores and memory that this process may use. A container's limits count, not just the machine's."""
+"""This module finds the cores and memory that this process may use, within a container's limits."""
 
 import math
 import os
@@ -19,34 +19,49 @@ def memory_bytes(root: Path = _ROOT) -> int:
 
 
 def peak_resident_bytes() -> int:
-    """Of this process alone; getrusage would count the one that started it. 0 where it is unknown."""
+    """Return this process's peak memory, or 0 if it is unknown. getrusage would count its parent's too."""
     words = _words(_ROOT / "proc/self/status")
-    return int(words[words.index("VmHWM:") + 1]) << 10 if "VmHWM:" in words else 0
+    if "VmHWM:" not in words:
+        return 0
+    kibibytes = int(words[words.index("VmHWM:") + 1])
+    return kibibytes * 1024
 
 
 def cores(root: Path = _ROOT) -> int:
-    limits = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1]
+    limits = [_schedulable_cores()]
     for folder in _cgroup_folders(root, "cpu"):
-        for words in (
-            _words(folder / "cpu.max"),
-            _words(folder / "cpu.cfs_quota_us") + _words(folder / "cpu.cfs_period_us"),
-        ):
-            if len(words) == 2 and words[0].isdigit():
-                limits.append(math.ceil(int(words[0]) / int(words[1])))
+        version_2 = _words(folder / "cpu.max")
+        version_1 = _words(folder / "cpu.cfs_quota_us") + _words(folder / "cpu.cfs_period_us")
+        for words in (version_2, version_1):
+            match words:
+                case [quota, period] if quota.isdigit():
+                    limits.append(math.ceil(int(quota) / int(period)))
     return min(limits)
 
 
+def _schedulable_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
 def _cgroup_folders(root: Path, controller: str) -> Iterator[Path]:
-    """This process's cgroup (v1 or v2) and those above it, as any of them may set the limit."""
+    """Yield this process's cgroup and those above it, because any of them may set the limit."""
     for entry in _words(root / "proc/self/cgroup", "\n"):
         _, controllers, path = entry.split(":", 2)
-        if not controllers or controller in controllers.split(","):
-            mount = root / "sys/fs/cgroup" / (controller if controllers else "")
-            group = Path(path.lstrip("/"))
-            yield from (mount / level for level in (group, *group.parents))
+        if not controllers:  # version 2 has one tree for all controllers
+            mount = root / "sys/fs/cgroup"
+        elif controller in controllers.split(","):
+            mount = root / "sys/fs/cgroup" / controller
+        else:
+            continue
+        group = Path(path.lstrip("/"))
+        for level in (group, *group.parents):
+            yield mount / level
 
 
 def _words(path: Path, separator: str | None = None) -> list[str]:
+    """Return the words of a file, or none if it cannot be read."""
     try:
         return [word for word in path.read_text().split(separator) if word]
     except OSError:

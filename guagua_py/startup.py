@@ -1,4 +1,4 @@
-"""What makes the command's own processes start sooner and load faster. A caller's process is left alone."""
+"""These measures make our own processes start sooner and load faster. A caller's process gets none."""
 
 import gc
 import os
@@ -6,8 +6,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-# One heap on huge pages, which keeps freed blocks for the next: page faults cost as much as parsing.
-_HEAP = {
+# Page faults cost as much as parsing, so malloc keeps one heap on huge pages and reuses freed blocks.
+_MALLOC_TUNABLES = {
     "hugetlb": 1,
     "arena_max": 1,
     "mmap_threshold": 32 << 20,
@@ -15,13 +15,13 @@ _HEAP = {
     "top_pad": 8 << 20,
 }
 DEFAULT_ENVIRONMENT = {
-    "GLIBC_TUNABLES": ":".join(f"glibc.malloc.{key}={value}" for key, value in _HEAP.items())
+    "GLIBC_TUNABLES": ":".join(f"glibc.malloc.{key}={value}" for key, value in _MALLOC_TUNABLES.items())
 }
 
 
 @contextmanager
 def importing() -> Iterator[None]:
-    """Modules last as long as the process, so looking for garbage among them is wasted."""
+    """Keep the garbage collector away from modules, which last as long as the process."""
     gc.disable()
     try:
         yield
@@ -31,20 +31,34 @@ def importing() -> Iterator[None]:
 
 
 def run_as_batch() -> None:
-    """For threads started after it: one that is woken waits its turn, as it must for the GIL anyway."""
+    """Make later threads wait their turn when they are woken, as they must wait for the GIL anyway."""
     with suppress(OSError):
         if sys.platform == "linux" and os.sched_getscheduler(0) == os.SCHED_OTHER:
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
-class _WithoutPandas:
+def keep_pandas_out() -> None:
+    """Spare a process the 0.2 s for which Arrow imports pandas wherever that is installed.
+
+    Arrow looks for pandas once, when it first builds an array. We let that happen while pandas is hidden.
+    Anyone can import pandas afterwards, but Arrow may then not recognise its types, so this is only for
+    a process that runs no user's code.
+    """
+    if "pandas" in sys.modules:
+        return
+    import pyarrow as pa
+
+    sys.meta_path.insert(0, _HiddenPandas)
+    try:
+        pa.array([0])
+    finally:
+        sys.meta_path.remove(_HiddenPandas)
+
+
+class _HiddenPandas:
+    """This finder fails the import. None in `sys.modules` would not do: Cython takes it for the module."""
+
     @staticmethod
     def find_spec(name: str, *_: object) -> None:
         if name == "pandas":
-            raise ModuleNotFoundError("built-in programs run without pandas", name=name)
-
-
-def keep_pandas_out() -> None:
-    """For a process that runs no user's code. Arrow imports it wherever it is installed, at some 0.2 s."""
-    if _WithoutPandas not in sys.meta_path:
-        sys.meta_path.insert(0, _WithoutPandas)
+            raise ModuleNotFoundError("pandas is hidden while Arrow looks for it", name=name)

@@ -22,7 +22,7 @@ from tests.in_process_command import run_command
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = ROOT.parent / "shared"
 PROGRAMS = Path(__file__).with_name("sample_programs.py")
-PATIENCE_S = 300
+PATIENCE_S = 180
 """A test waits this long for what must happen. It only keeps a broken test from hanging."""
 
 needs_services = pytest.mark.skipif(

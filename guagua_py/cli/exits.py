@@ -1,12 +1,12 @@
-"""How the command's processes end: on errors, on signals, and on the death of their launcher."""
+"""This module ends the command's processes: on errors, on signals, and when their launcher dies."""
 
 import faulthandler
-import logging
 import os
 import shutil
 import signal
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -14,17 +14,20 @@ from typing import NoReturn
 
 import click
 
+from guagua_py.cli.notices import show_logs as show_logs
 from guagua_py.errors import ConfigError, GuaguaError
-from guagua_py.launch.processes import when_launcher_dies
+from guagua_py.launch.processes import Lifeline
 
-FAILED, WRONG_USAGE, INTERRUPTED = 1, 2, 130
+FAILED = 1
+WRONG_USAGE = 2
+INTERRUPTED = 130
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
-_LAST_WORDS_S = 30.0
+_ORPHANS_GRACE_S = 30.0
 
 
 class Interrupted(BaseException):
-    """Unlike KeyboardInterrupt, click and other libraries let it pass."""
+    """Ctrl-C and SIGTERM raise this. Unlike KeyboardInterrupt, click and other libraries let it pass."""
 
 
 def interrupt_on_signals() -> None:
@@ -39,6 +42,7 @@ def interrupt_on_signals() -> None:
 
 @contextmanager
 def exit_status() -> Iterator[None]:
+    """Turn the errors that we expect into a message and an exit status."""
     try:
         yield
     except click.ClickException as error:
@@ -54,52 +58,36 @@ def exit_status() -> Iterator[None]:
         sys.exit(INTERRUPTED)
 
 
-class NoticeFormatter(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        return ("note: " if record.levelno >= logging.WARNING else "") + record.getMessage()
-
-
-def show_logs(handler: logging.Handler | None = None, level: int = logging.WARNING) -> None:
-    handler = handler or logging.StreamHandler()
-    handler.setLevel(level)
-    handler.setFormatter(NoticeFormatter())
-    logging.getLogger("guagua_py").addHandler(handler)
-
-
 @contextmanager
-def attached_master(private_dir: Path) -> Iterator[None]:
-    """An orphaned master unwinds like an interrupted one, and tidies up for its launcher."""
-    main_thread, is_orphaned = threading.get_ident(), threading.Event()
+def supervised_master(private_dir: Path) -> Iterator[Lifeline]:
+    """Interrupt this master if its supervisor dies, and then remove the supervisor's private folder."""
+    main_thread = threading.get_ident()
+    lifeline = Lifeline()
 
-    def orphaned() -> None:
-        is_orphaned.set()
+    def end_as_orphan() -> None:
         signal.pthread_kill(main_thread, signal.SIGTERM)
-        threading.Event().wait(_LAST_WORDS_S)  # a hook deep in native code cannot be interrupted
+        time.sleep(_ORPHANS_GRACE_S)  # a hook deep in native code cannot be interrupted
         shutil.rmtree(private_dir, ignore_errors=True)
         os._exit(INTERRUPTED)
 
     try:
-        when_launcher_dies(orphaned)
-        yield
+        lifeline.when_launcher_dies(end_as_orphan)
+        yield lifeline
     except Interrupted:
-        sys.exit(INTERRUPTED)  # the launcher says so
+        sys.exit(INTERRUPTED)  # the supervisor prints the message
     finally:
-        if is_orphaned.is_set():
+        if not lifeline.is_launcher_alive():
             shutil.rmtree(private_dir, ignore_errors=True)
 
 
 @contextmanager
 def worker_exit(attached: bool) -> Iterator[None]:
-    """A worker has nothing to save, and its spill files have no names, so it waits for no thread."""
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    """End a worker without waiting for its threads. It has nothing to save, and no spill file has a name."""
     faulthandler.enable()  # a crash in native code shows where it was
     if attached:
         for number in _SIGNALS:
             signal.signal(number, signal.SIG_DFL)
-        when_launcher_dies(lambda: os._exit(INTERRUPTED))
-        logging.getLogger("guagua_py").addHandler(logging.NullHandler())
-    else:
-        show_logs(level=logging.INFO)
+        Lifeline().when_launcher_dies(lambda: os._exit(INTERRUPTED))
     status = 0
     try:
         with exit_status():

@@ -1,4 +1,4 @@
-"""The options that several commands share, and the job that they spell."""
+"""Several commands share these options, and build their job from them."""
 
 from __future__ import annotations
 
@@ -18,29 +18,32 @@ definitions_option = click.option(
     "-D", "definitions", multiple=True, metavar="KEY=VALUE", help="Set a job key, such as input.label=fraud."
 )
 workers_option = click.option("--workers", metavar="N", help="How many workers; by default, by the cores.")
+_job_file_argument = click.argument("job_file", metavar="[JOB]", required=False)
+_input_option = click.option(
+    "-i", "--input", "paths", multiple=True, metavar="PATH", help="A file, folder or glob; repeatable."
+)
+_output_option = click.option(
+    "-o", "--output", metavar="DIR", help="The output folder; by default, a new guagua-out/run-N."
+)
+_resume_option = click.option(
+    "--resume",
+    is_flag=True,
+    help="Go on with the job in DIR; start it if there is none, and do nothing if it is done.",
+)
+_overwrite_option = click.option("--overwrite", is_flag=True, help="Replace another job's results in DIR.")
 
 
 def job_options(command: Command) -> Command:
-    command = definitions_option(command)
-    command = click.option(
-        "-i", "--input", "paths", multiple=True, metavar="PATH", help="A file, folder or glob; repeatable."
-    )(command)
-    return click.argument("job_file", metavar="[JOB]", required=False)(command)
+    """Add the job file, -i and -D to a command."""
+    return _job_file_argument(_input_option(definitions_option(command)))
 
 
 def output_options(command: Command) -> Command:
-    command = click.option("--overwrite", is_flag=True, help="Replace another job's results in DIR.")(command)
-    command = click.option(
-        "--resume",
-        is_flag=True,
-        help="Go on with the job in DIR; start it if there is none, and do nothing if it is done.",
-    )(command)
-    return click.option(
-        "-o", "--output", metavar="DIR", help="The output folder; by default, a new guagua-out/run-N."
-    )(command)
+    """Add -o, --resume and --overwrite to a command."""
+    return _output_option(_resume_option(_overwrite_option(command)))
 
 
-def refuse_resuming_nowhere(resume: bool, job: Job) -> None:
+def require_output_to_resume(resume: bool, job: Job) -> None:
     if resume and not job.output:
         raise ConfigError("--resume needs the job's folder: pass -o DIR, or set output")
 
@@ -54,7 +57,8 @@ def read_job(
     launcher: str | None = None,
     defaults: Mapping[str, Any] | None = None,
 ) -> Job:
-    from guagua_py.compat.keys import translated
+    """Resolve the job from its sources, the weakest first: `defaults`, the job file, -D, and the flags."""
+    from guagua_py.compat.keys import translate_keys
     from guagua_py.config.resolve import resolve
     from guagua_py.config.sources import Setting, from_definitions, from_file, from_mapping
 
@@ -64,18 +68,19 @@ def read_job(
         Setting("cluster.workers", workers, "--workers"),
         Setting("cluster.launcher", launcher, "--launcher"),
     ]
-    settings = [
-        *from_mapping(defaults or {}, "the model"),
-        *(from_file(job_file) if job_file else []),
-        *from_definitions(definitions),
-        *(flag for flag in flags if flag.value is not None),
-    ]
-    return resolve(translated(settings))
+    settings = list(from_mapping(defaults or {}, "the model"))
+    if job_file:
+        settings += from_file(job_file)
+    settings += from_definitions(definitions)
+    settings += [flag for flag in flags if flag.value is not None]
+    return resolve(translate_keys(settings))
 
 
 def read_guaguas_job(arguments: Sequence[str], on_yarn: bool) -> Job:
+    """Resolve the job that one of Guagua's command lines means."""
     from guagua_py.compat.command_line import read_command_line
-    from guagua_py.compat.keys import translated
+    from guagua_py.compat.keys import translate_keys
     from guagua_py.config.resolve import resolve
 
-    return resolve(translated(read_command_line(arguments, on_yarn), keeps_any_key=True))
+    settings = read_command_line(arguments, on_yarn)
+    return resolve(translate_keys(settings, unknown_to_params=True))

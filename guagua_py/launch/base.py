@@ -1,4 +1,4 @@
-"""What a launcher is: it starts `guagua worker` processes somewhere, and knows nothing of training."""
+"""A launcher starts `guagua worker` processes somewhere, and knows nothing of training."""
 
 import tempfile
 from abc import ABC, abstractmethod
@@ -7,47 +7,64 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from guagua_py.errors import GuaguaError
-from guagua_py.filenames import CLAIMED_LINK
-from guagua_py.runtime.output.status import recorded_status
+from guagua_py.filenames import OUTPUT_LINK
+from guagua_py.launch.processes import ChildProcesses
+from guagua_py.runtime.output.status import JobStatus, recorded_status
 
-FUTILE_DEATHS = 8
+MOST_DEATHS_WITHOUT_PROGRESS = 8
 
-Fail = Callable[[GuaguaError], None]
+FailJob = Callable[[GuaguaError], None]
 
 
 class Launcher(ABC):
     workers: int
     listen: str | None = None
-    """Where the master must listen for them; None for a Unix socket."""
+    """The master must listen at this address for the workers. None stands for a Unix socket."""
+
+    def __init__(self) -> None:
+        self.children = ChildProcesses()
+        """All of the job's processes on this host start here, a supervised master included."""
 
     @abstractmethod
-    def running(self, private_dir: Path, fail: Fail) -> AbstractContextManager[object]:
-        """Keeps the workers running for the master whose join file is, or will be, in `private_dir`."""
+    def running(self, private_dir: Path, fail: FailJob) -> AbstractContextManager[object]:
+        """Keep the workers running for the master whose join file is, or will be, in `private_dir`."""
 
-    def close(self) -> None:  # noqa: B027
-        pass
+    def close(self) -> None:
+        self.children.close()
 
 
 class RestartLimit:
-    """Any number of deaths is fine while the job gets further between them."""
+    """This limit counts deaths in a row. The count starts again whenever `progress` gives a new value."""
 
-    def __init__(self, most: int, how_far: Callable[[], object]) -> None:
-        self._most, self._how_far = most, how_far
-        self._mark, self._deaths = how_far(), 0
+    def __init__(self, most_deaths: int, progress: Callable[[], object]) -> None:
+        self._most_deaths = most_deaths
+        self._progress = progress
+        self._last_progress = progress()
+        self._deaths = 0
 
-    def bears_another(self) -> bool:
-        if (mark := self._how_far()) != self._mark:
-            self._mark, self._deaths = mark, 0
+    def allows_restart(self) -> bool:
+        """Count one death, and return whether to start again after it."""
+        progress = self._progress()
+        if progress != self._last_progress:
+            self._last_progress = progress
+            self._deaths = 0
         self._deaths += 1
-        return self._deaths < self._most
+        return self._deaths < self._most_deaths
 
 
-def how_far(private_dir: Path) -> object:
-    status = recorded_status(private_dir / CLAIMED_LINK)
+def job_status(private_dir: Path) -> JobStatus:
+    """Return the status of the job with this private folder. It is empty until the master listens."""
+    return recorded_status(private_dir / OUTPUT_LINK)
+
+
+def round_progress(private_dir: Path) -> tuple[int | None, int | None]:
+    """Return the job's open round, and the number of shards that are done in it."""
+    status = job_status(private_dir)
     return status.get("round"), status.get("shards_done")
 
 
 @contextmanager
 def private_folder() -> Iterator[Path]:
+    """Give a temporary folder that only this user can read, for a job's socket and join file."""
     with tempfile.TemporaryDirectory(prefix="guagua-", ignore_cleanup_errors=True) as folder:
         yield Path(folder)

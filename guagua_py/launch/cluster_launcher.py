@@ -1,4 +1,4 @@
-"""What Ray and Spark have in common: each worker is a child process of one of the engine's tasks."""
+"""Ray and Spark share this launcher, in which each worker is a child process of one of the engine's tasks."""
 
 import logging
 import os
@@ -10,24 +10,28 @@ import time
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from guagua_py.config.job import Job
 from guagua_py.errors import GuaguaError, JobError
-from guagua_py.filenames import CLAIMED_LINK, JOIN_FILE
-from guagua_py.launch.base import Fail, Launcher, RestartLimit, how_far
-from guagua_py.runtime.output.status import recorded_status
+from guagua_py.filenames import JOIN_FILE
+from guagua_py.launch.base import FailJob, Launcher, RestartLimit, job_status, round_progress
 from guagua_py.startup import DEFAULT_ENVIRONMENT
 
-_FUTILE_SUBMISSIONS, _POLL_S, _LEAVING_S = 2, 0.05, 5.0
-_FORWARDED = re.compile(
+_MOST_SUBMISSIONS_WITHOUT_PROGRESS = 2
+_JOIN_FILE_POLL_S = 0.05
+_POLL_S = 0.5
+_GRACE_S = 5.0
+_LONGEST_CAUSE = 300
+_FORWARDED_VARIABLES = re.compile(
     r"AWS_(ACCESS_KEY_ID|SECRET_ACCESS_KEY|SESSION_TOKEN|\w*REGION|ENDPOINT_URL\w*)|HADOOP_USER_NAME"
 )
 
 log = logging.getLogger(__name__)
 
-Task = Callable[[str], None]
-"""Takes a folder of packages, or nothing. Returns when the job ends, and raises if its worker dies."""
+WorkerTask = Callable[[str], None]
+"""A task gets a folder of packages, or "". It returns when the job ends, and raises if its worker dies."""
 
 
 class ClusterLauncher(Launcher):
@@ -35,107 +39,127 @@ class ClusterLauncher(Launcher):
     threads: int
 
     def __init__(self, job: Job) -> None:
+        super().__init__()
         self.job = job
 
     @abstractmethod
-    def submit(self, task: Task) -> None:
-        """Runs `workers` tasks with the engine's retries. Returns when all are done, or raises."""
+    def submit(self, task: WorkerTask) -> None:
+        """Run `workers` tasks, with the engine's retries. Return when all are done, or raise."""
 
     @abstractmethod
-    def cancel(self) -> None: ...
+    def cancel(self) -> None:
+        """Cancel the tasks that were submitted."""
 
     @abstractmethod
-    def slots(self) -> str:
-        """What the engine has, in words."""
+    def describe_capacity(self) -> str:
+        """Say how many cores the engine has, for an error message."""
 
     @contextmanager
-    def running(self, private_dir: Path, fail: Fail) -> Iterator[None]:
+    def running(self, private_dir: Path, fail: FailJob) -> Iterator[None]:
         ended = threading.Event()
-        threads = [
-            threading.Thread(target=work, args=(private_dir, fail, ended), name="guagua-engine", daemon=True)
-            for work in (self._keep_submitted, self._watch_the_start)
-        ]
-        for thread in threads:
-            thread.start()
+        submitter = _start_thread(partial(self._keep_submitted, private_dir, fail, ended))
+        _start_thread(partial(self._enforce_start_timeout, private_dir, fail, ended))
         try:
             yield
         finally:
             ended.set()
-            if recorded_status(private_dir / CLAIMED_LINK).get("status") == "done":
-                threads[0].join(_LEAVING_S)  # workers leave by themselves, and the engine reports no failure
-            deadline = time.monotonic() + _LEAVING_S
-            while threads[0].is_alive() and time.monotonic() < deadline:
-                with suppress(Exception):  # the engine itself may be gone
-                    self.cancel()
-                threads[0].join(0.5)
+            if job_status(private_dir).get("status") == "done":
+                submitter.join(_GRACE_S)  # the workers leave by themselves, so the engine logs no failure
+            deadline = time.monotonic() + _GRACE_S
+            while submitter.is_alive() and time.monotonic() < deadline:
+                self._try_to_cancel()
+                submitter.join(_POLL_S)
 
-    def _keep_submitted(self, private_dir: Path, fail: Fail, ended: threading.Event) -> None:
-        patience = RestartLimit(_FUTILE_SUBMISSIONS, lambda: how_far(private_dir))
-        while not ended.wait(_POLL_S):
+    def _try_to_cancel(self) -> None:
+        with suppress(Exception):  # the engine itself may be gone
+            self.cancel()
+
+    def _keep_submitted(self, private_dir: Path, fail: FailJob, ended: threading.Event) -> None:
+        """Submit the tasks once there is a join file, and again if the engine gives one of them up."""
+        restarts = RestartLimit(_MOST_SUBMISSIONS_WITHOUT_PROGRESS, partial(round_progress, private_dir))
+        while not ended.wait(_JOIN_FILE_POLL_S):
             try:
-                ticket = (private_dir / JOIN_FILE).read_bytes()
+                join_file_content = (private_dir / JOIN_FILE).read_bytes()
             except FileNotFoundError:
                 continue
             try:
-                return self.submit(_worker_task(ticket, self.threads))
+                self.submit(_worker_task(join_file_content, self.threads))
+                return
             except GuaguaError as error:
-                return fail(error)
+                fail(error)
+                return
             except Exception as error:
-                cause = (re.findall(r"\b\w+Error: (.+)", str(error)) or [str(error)[:300]])[-1]
-                if ended.wait(_LEAVING_S):  # the same signal may have hit the engine and the job
-                    return None
-                if not patience.bears_another():
-                    return fail(JobError(f"workers keep dying on {self.name}: {cause}"))
-                log.warning(f"{self.name} gave a worker up ({cause}); submitting them again")
-                with suppress(Exception):  # the engine itself may be gone
-                    self.cancel()
-        return None
+                cause = _innermost_cause(error)
+            if ended.wait(_GRACE_S):  # the same signal may have hit the engine and the job
+                return
+            if not restarts.allows_restart():
+                fail(JobError(f"workers keep dying on {self.name}: {cause}"))
+                return
+            log.warning(f"{self.name} gave a worker up ({cause}); submitting them again")
+            self._try_to_cancel()
 
-    def _watch_the_start(self, private_dir: Path, fail: Fail, ended: threading.Event) -> None:
-        """An engine queues tasks for ever, so a job without enough workers is failed here."""
-        limit_s, short_since = self.job.cluster.start_timeout, None
-        while not ended.wait(0.5):
-            status = recorded_status(private_dir / CLAIMED_LINK)
+    def _enforce_start_timeout(self, private_dir: Path, fail: FailJob, ended: threading.Event) -> None:
+        """Fail a job that lacks workers for too long, because an engine would queue its tasks for ever."""
+        timeout_s = self.job.cluster.start_timeout
+        deadline = None
+        while not ended.wait(_POLL_S):
+            status = job_status(private_dir)
             if status.get("can_work", True):
-                short_since = None
-            elif time.monotonic() - (short_since := short_since or time.monotonic()) >= limit_s:
-                joined = f"{len(status['workers'])} of {self.workers} workers joined in {limit_s:g} s"
+                deadline = None
+                continue
+            if deadline is None:
+                deadline = time.monotonic() + timeout_s
+            if time.monotonic() >= deadline:
+                joined = f"{len(status['workers'])} of {self.workers} workers joined in {timeout_s:g} s"
                 advice = "lower --workers, raise cluster.start_timeout, or check cluster.host"
-                fail(JobError(f"{joined}, and {self.slots()}; {advice}"))
+                fail(JobError(f"{joined}, and {self.describe_capacity()}; {advice}"))
                 return
 
 
-def _worker_task(ticket: bytes, threads: int) -> Task:
-    """It travels by value, by the engine's own channel, and uses the standard library alone."""
-    forwarded = DEFAULT_ENVIRONMENT | {
-        name: value for name, value in os.environ.items() if _FORWARDED.fullmatch(name)
-    }
+def _start_thread(work: Callable[[], None]) -> threading.Thread:
+    thread = threading.Thread(target=work, name="guagua-engine", daemon=True)
+    thread.start()
+    return thread
+
+
+def _innermost_cause(engine_error: Exception) -> str:
+    """Find why a task failed. An engine hands that back only as text, within pages of stack traces."""
+    stack_traces = str(engine_error)
+    causes = re.findall(r"\b\w+Error: (.+)", stack_traces)
+    return causes[-1] if causes else stack_traces[:_LONGEST_CAUSE]
+
+
+def _worker_task(join_file_content: bytes, threads: int) -> WorkerTask:
+    """Return the function that runs one worker.
+
+    It travels by value, over the engine's own channel, to a host that may lack this package. So it
+    must use the standard library alone, and call no other function of this module.
+    """
+    forwarded = {name: value for name, value in os.environ.items() if _FORWARDED_VARIABLES.fullmatch(name)}
+    defaults = DEFAULT_ENVIRONMENT | forwarded
 
     def task(packages: str) -> None:
-        with open(os.memfd_create("join"), "wb", buffering=0) as join_file:  # on no disk, in no command line
-            join_file.write(ticket)
-            command = [
-                "worker",
-                "--join",
-                f"/proc/self/fd/{join_file.fileno()}",
-                f"--threads={threads}",
-                "--attached",
-            ]
-            path = os.pathsep.join(filter(None, [packages, *sys.path]))
+        environment = defaults | dict(os.environ)
+        environment["PYTHONPATH"] = os.pathsep.join(filter(None, [packages, *sys.path]))
+        environment["OPENBLAS_NUM_THREADS"] = "1"
+        # A file in memory keeps the token off every disk and out of every command line.
+        with open(os.memfd_create("join"), "wb", buffering=0) as join_file:
+            join_file.write(join_file_content)
+            flags = ["--join", f"/proc/self/fd/{join_file.fileno()}", f"--threads={threads}", "--attached"]
             with subprocess.Popen(
-                [sys.executable, "-P", "-m", "guagua_py", *command],
-                env=forwarded | dict(os.environ) | {"PYTHONPATH": path, "OPENBLAS_NUM_THREADS": "1"},
+                [sys.executable, "-P", "-m", "guagua_py", "worker", *flags],
+                env=environment,
                 pass_fds=[join_file.fileno()],
                 stdin=subprocess.PIPE,  # the worker ends when this closes
                 stdout=subprocess.DEVNULL,  # Spark's own protocol may run over the task's
                 stderr=subprocess.PIPE,
             ) as worker:
-                last_words = b""
+                last_line = ""
                 for line in worker.stderr or ():
-                    last_words = line.strip() or last_words
-                if status := worker.wait():
-                    raise RuntimeError(
-                        f"a worker ended with status {status} {last_words.decode(errors='replace')}"
-                    )
+                    if line.strip():
+                        last_line = line.strip().decode(errors="replace")
+                status = worker.wait()
+        if status:
+            raise RuntimeError(f"a worker ended with status {status} {last_line}")
 
     return task

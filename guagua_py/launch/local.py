@@ -1,4 +1,4 @@
-"""Workers as processes on this host, replaced when they die or freeze."""
+"""The local launcher runs workers as processes on this host, and replaces those that die or freeze."""
 
 import logging
 import os
@@ -13,62 +13,72 @@ from guagua_py.config.sizes import SMALLEST_DEFAULT_SHARD_BYTES
 from guagua_py.errors import JobError
 from guagua_py.filenames import JOIN_FILE
 from guagua_py.launch import processes
-from guagua_py.launch.base import FUTILE_DEATHS, Fail, Launcher, RestartLimit, how_far
+from guagua_py.launch.base import (
+    MOST_DEATHS_WITHOUT_PROGRESS,
+    FailJob,
+    Launcher,
+    RestartLimit,
+    round_progress,
+)
 
-_MAX_DEFAULT_WORKERS = 8
-_FUTILE_DEATHS_PER_WORKER = 3
+# Beyond a few workers, more threads in each cost less memory and fewer messages.
+_MOST_DEFAULT_WORKERS = 8
+_EXTRA_DEATHS_PER_WORKER = 3
 
 log = logging.getLogger(__name__)
 
 
 def worker_count(job: Job) -> int:
-    """Beyond a few workers, more threads in each cost less memory and fewer messages."""
+    """Return `cluster.workers`, or else a number that suits this host's cores."""
     if job.cluster.workers:
         return job.cluster.workers
-    if _is_one_shard(job):
+    if _is_surely_one_shard(job):  # a second worker would only slow the start
         return 1
     cores = host.cores()
     if job.cluster.threads:
         return max(1, cores // job.cluster.threads)
-    return max((n for n in range(2, _MAX_DEFAULT_WORKERS + 1) if cores % n == 0), default=1)
+    return max(count for count in range(1, _MOST_DEFAULT_WORKERS + 1) if cores % count == 0)
 
 
-def _is_one_shard(job: Job) -> bool:
-    """As far as that shows without listing folders. A second worker would only slow the start."""
-    paths = job.input.paths
-    return (
-        not job.changed("input.shard_bytes", "input.combine_files", "update.strategy")
-        and not (job.names_users_code or job.input.test_paths or job.input.validation_paths)
-        and all(map(os.path.isfile, paths))
-        and sum(map(os.path.getsize, paths)) <= SMALLEST_DEFAULT_SHARD_BYTES
-    )
+def _is_surely_one_shard(job: Job) -> bool:
+    """Return whether it is plain, without listing any folder, that the job has one shard."""
+    if job.changed("input.shard_bytes", "input.combine_files", "update.strategy"):
+        return False
+    if job.names_users_code or job.input.test_paths or job.input.validation_paths:
+        return False
+    if not all(map(os.path.isfile, job.input.paths)):
+        return False
+    return sum(map(os.path.getsize, job.input.paths)) <= SMALLEST_DEFAULT_SHARD_BYTES
 
 
 class LocalLauncher(Launcher):
     def __init__(self, job: Job) -> None:
-        self.workers, self._timeout_s = worker_count(job), job.cluster.timeout
+        super().__init__()
+        self.workers = worker_count(job)
+        self.timeout_s = job.cluster.timeout
 
-    def running(self, private_dir: Path, fail: Fail) -> "_Processes":
-        return _Processes(self.workers, self._timeout_s, private_dir, fail)
+    def running(self, private_dir: Path, fail: FailJob) -> "_LocalWorkers":
+        return _LocalWorkers(self, private_dir, fail)
 
 
-class _Processes:
-    """Keeps `count` workers running, and calls `fail` once they only die."""
+class _LocalWorkers:
+    """This context keeps the workers running, and fails the job once they only die."""
 
-    def __init__(self, count: int, timeout_s: float, private_dir: Path, fail: Fail) -> None:
-        self._count, self._timeout_s, self._private_dir, self._fail = count, timeout_s, private_dir, fail
-        self._patience = RestartLimit(
-            FUTILE_DEATHS + count * _FUTILE_DEATHS_PER_WORKER, partial(how_far, private_dir)
-        )
+    def __init__(self, launcher: LocalLauncher, private_dir: Path, fail: FailJob) -> None:
+        self._launcher = launcher
+        self._join_file = private_dir / JOIN_FILE
+        self._fail = fail
+        most_deaths = MOST_DEATHS_WITHOUT_PROGRESS + launcher.workers * _EXTRA_DEATHS_PER_WORKER
+        self._restarts = RestartLimit(most_deaths, partial(round_progress, private_dir))
         self._processes: set[processes.Process] = set()
         self._lock = threading.Lock()
-        self._stopping = False
+        self._is_stopping = False
 
     def __enter__(self) -> Self:
         try:
             with self._lock:
-                for _ in range(self._count):
-                    self._start()
+                for _ in range(self._launcher.workers):
+                    self._start_worker()
         except BaseException:
             self.__exit__()
             raise
@@ -76,27 +86,29 @@ class _Processes:
 
     def __exit__(self, *error: object) -> None:
         with self._lock:
-            self._stopping = True
+            self._is_stopping = True
         for process in self._processes:
             process.kill()  # a worker has nothing to save
         for process in self._processes:
-            processes.reap(process)
+            process.wait()
 
-    def _start(self) -> None:
-        process = processes.start("worker", "--join", str(self._private_dir / JOIN_FILE), "--timeout=inf")
+    def _start_worker(self) -> None:
+        process = self._launcher.children.start("worker", "--join", str(self._join_file), "--timeout=inf")
         self._processes.add(process)
-        threading.Thread(target=self._watch, args=(process,), name="guagua-watch", daemon=True).start()
+        threading.Thread(
+            target=self._replace_at_exit, args=(process,), name="guagua-watch", daemon=True
+        ).start()
 
-    def _watch(self, process: processes.Process) -> None:
-        status = processes.wait_unless_frozen(process, self._timeout_s)
+    def _replace_at_exit(self, process: processes.Process) -> None:
+        status = processes.wait_unless_frozen(process, self._launcher.timeout_s)
         with self._lock:
-            if self._stopping or status == 0:
+            if self._is_stopping or status == 0:
                 return
             self._processes.remove(process)
             if status < 0:
                 log.warning(f"the worker with pid {process.pid} {processes.describe_exit(status)}")
-            if self._patience.bears_another():
-                self._start()
+            if self._restarts.allows_restart():
+                self._start_worker()
                 return
         self._fail(
             JobError(

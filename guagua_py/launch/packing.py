@@ -1,7 +1,8 @@
-"""Packs this package and the libraries that it needs, for hosts that have the same Python but not them."""
+"""This module packs guagua-py and its libraries, for hosts that have the same Python but not them."""
 
 import re
 import tarfile
+from collections.abc import Iterator
 from importlib import metadata
 from pathlib import Path
 
@@ -13,20 +14,34 @@ _NEVER_IMPORTED = re.compile(r"/(tests|include)/")
 
 
 def pack_environment(archive: Path) -> None:
+    """Write a tar archive whose content can go on `sys.path`."""
     files = {path.relative_to(_PACKAGE.parent).as_posix(): path for path in _PACKAGE.rglob("*")}
-    seen, waiting = set(), list(metadata.requires("guagua-py") or [])
-    while waiting:
-        needed = Requirement(waiting.pop())
-        if canonicalize_name(needed.name) in seen or (
-            needed.marker and not needed.marker.evaluate({"extra": "hdfs"})
-        ):
-            continue
-        seen.add(canonicalize_name(needed.name))
-        for found in list(metadata.distributions(name=needed.name))[:1]:
-            waiting += found.requires or []
-            files |= {str(file): Path(file.locate()) for file in found.files or [] if ".." not in file.parts}
-    with tarfile.open(scratch := archive.with_suffix(".partial"), "w", dereference=True) as packed:
+    for distribution in _installed_dependencies():
+        for file in distribution.files or []:
+            if ".." not in file.parts:  # scripts lie outside site-packages
+                files[str(file)] = Path(file.locate())
+    temporary = archive.with_suffix(".partial")
+    with tarfile.open(temporary, "w", dereference=True) as packed:
         for name, path in files.items():
             if path.is_file() and not _NEVER_IMPORTED.search(name):
                 packed.add(path, name)
-    scratch.replace(archive)
+    temporary.replace(archive)
+
+
+def _installed_dependencies() -> Iterator[metadata.Distribution]:
+    """Yield all that guagua-py and its `hdfs` extra need, directly or not."""
+    seen = set()
+    pending = list(metadata.requires("guagua-py") or [])
+    while pending:
+        requirement = Requirement(pending.pop())
+        name = canonicalize_name(requirement.name)
+        applies = not requirement.marker or requirement.marker.evaluate({"extra": "hdfs"})
+        if name in seen or not applies:
+            continue
+        seen.add(name)
+        try:
+            distribution = metadata.distribution(requirement.name)
+        except metadata.PackageNotFoundError:
+            continue
+        pending += distribution.requires or []
+        yield distribution

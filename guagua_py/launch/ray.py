@@ -1,4 +1,4 @@
-"""Workers as tasks on an existing Ray cluster."""
+"""The Ray launcher runs workers as tasks on an existing Ray cluster."""
 
 import logging
 import re
@@ -6,11 +6,11 @@ import socket
 from typing import Any
 
 from guagua_py.config.job import Job
-from guagua_py.errors import ConfigError
-from guagua_py.launch.cluster_launcher import ClusterLauncher, Task
-from guagua_py.storage.store import needing
+from guagua_py.errors import ConfigError, import_extra
+from guagua_py.launch.cluster_launcher import ClusterLauncher, WorkerTask
 
-_RETRIES, _ANSWER_S = 8, 8
+_TASK_RETRIES = 8
+_CONNECT_TIMEOUT_S = 8
 
 
 class RayLauncher(ClusterLauncher):
@@ -18,49 +18,61 @@ class RayLauncher(ClusterLauncher):
 
     def __init__(self, job: Job) -> None:
         super().__init__(job)
-        ray = self._ray = needing("ray", "ray", "the launcher ray")
-        self._is_ours = not ray.is_initialized()
-        if self._is_ours:
-            try:
-                if address := re.fullmatch(r"(?:\w+://)?(.+):(\d+)", job.cluster.address or ""):
-                    # Ray itself would try for many minutes.
-                    socket.create_connection((address[1].strip("[]"), int(address[2])), _ANSWER_S).close()
-                ray.init(job.cluster.address or "auto", logging_level=logging.ERROR, log_to_driver=False)
-            except (OSError, ValueError) as error:
-                raise ConfigError(
-                    f"found no Ray cluster ({str(error).partition('. ')[0]}); "
-                    "start one, or set cluster.address"
-                ) from None
+        self._ray = import_extra("ray", "ray", "the launcher ray")
+        self._owns_connection = not self._ray.is_initialized()
+        if self._owns_connection:
+            self._connect(job.cluster.address)
         self.threads = job.cluster.threads or 1
-        self.workers = job.cluster.workers or max(
-            1, int(ray.available_resources().get("CPU", 0)) // self.threads
-        )
-        self.listen = f"{job.cluster.host or ray.util.get_node_ip_address()}:0"
+        self.workers = job.cluster.workers or max(1, int(self._idle_cpus()) // self.threads)
+        self.listen = f"{job.cluster.host or self._ray.util.get_node_ip_address()}:0"
         self._tasks: list[Any] = []
 
-    def submit(self, task: Task) -> None:
-        remote = self._ray.remote(
+    def submit(self, task: WorkerTask) -> None:
+        as_remote_function = self._ray.remote(
             num_cpus=self.threads,
             memory=self.job.cluster.memory,
-            max_retries=_RETRIES,
+            max_retries=_TASK_RETRIES,
             retry_exceptions=True,
             scheduling_strategy="SPREAD",
-        )(task)
-        self._tasks = waiting = [remote.remote("") for _ in range(self.workers)]
-        while waiting:
-            done, waiting = self._ray.wait(waiting)
+        )
+        remote_task = as_remote_function(task)
+        self._tasks = [remote_task.remote("") for _ in range(self.workers)]
+        pending = self._tasks
+        while pending:
+            done, pending = self._ray.wait(pending)
             self._ray.get(done)
 
     def cancel(self) -> None:
         for task in self._tasks:
             self._ray.cancel(task, force=True)
 
-    def slots(self) -> str:
-        free, total = (
-            found().get("CPU", 0) for found in (self._ray.available_resources, self._ray.cluster_resources)
-        )
-        return f"Ray has {total:g} CPUs, {free:g} of them idle, where each takes {self.threads}"
+    def describe_capacity(self) -> str:
+        total = self._ray.cluster_resources().get("CPU", 0)
+        return f"Ray has {total:g} CPUs, {self._idle_cpus():g} of them idle, where each takes {self.threads}"
 
     def close(self) -> None:
-        if self._is_ours:
+        super().close()
+        if self._owns_connection:
             self._ray.shutdown()
+
+    def _idle_cpus(self) -> float:
+        return float(self._ray.available_resources().get("CPU", 0))
+
+    def _connect(self, address: str | None) -> None:
+        try:
+            _check_reachable(address or "")
+            self._ray.init(address or "auto", logging_level=logging.ERROR, log_to_driver=False)
+        except (OSError, ValueError) as error:
+            # Ray's message goes on with advice for its own command line.
+            first_sentence, _, _ = str(error).partition(". ")
+            raise ConfigError(
+                f"found no Ray cluster ({first_sentence}); start one, or set cluster.address"
+            ) from None
+
+
+def _check_reachable(address: str) -> None:
+    """Raise an `OSError` if nothing listens at HOST:PORT. Ray itself would try for many minutes."""
+    match = re.fullmatch(r"(?:\w+://)?(?P<host>.+):(?P<port>\d+)", address)
+    if match:
+        host = match["host"].strip("[]")
+        socket.create_connection((host, int(match["port"])), _CONNECT_TIMEOUT_S).close()

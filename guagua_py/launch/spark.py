@@ -1,34 +1,38 @@
-"""Workers as tasks in the executors of a Spark session, and so on YARN or wherever else that runs."""
+"""The Spark launcher runs workers as tasks in a session's executors, on YARN or wherever those run."""
 
 import logging
+import math
 import os
 import secrets
 import sys
+from collections.abc import Callable
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 from guagua_py.config.job import ClusterSettings, Job
-from guagua_py.errors import ConfigError, JobError
-from guagua_py.launch.cluster_launcher import ClusterLauncher, Task
+from guagua_py.errors import ConfigError, JobError, import_extra
+from guagua_py.launch.cluster_launcher import ClusterLauncher, WorkerTask
 from guagua_py.launch.packing import pack_environment
-from guagua_py.storage.store import needing
 
-_PACKAGES = "guagua-packages"
+_ARCHIVE_NAME = "guagua-packages"
 
 log = logging.getLogger(__name__)
 
 
 def session_settings(cluster: ClusterSettings) -> dict[str, str]:
-    """A worker lives beside the executor's JVM, so its memory is the container's overhead."""
+    """Return the Spark settings that the job's `cluster` keys stand for."""
     settings = {
         "spark.master": cluster.address,
         "spark.yarn.queue": cluster.queue,
         "spark.executor.instances": cluster.workers,
         "spark.executor.cores": cluster.threads,
         "spark.task.cpus": cluster.threads,
-        "spark.executor.memoryOverhead": cluster.memory and f"{-(-cluster.memory >> 20)}m",
     }
+    if cluster.memory:
+        # A worker lives beside the executor's JVM, so its memory is the container's overhead.
+        mebibytes = math.ceil(cluster.memory / (1 << 20))
+        settings["spark.executor.memoryOverhead"] = f"{mebibytes}m"
     return {name: str(value) for name, value in settings.items() if value}
 
 
@@ -37,64 +41,84 @@ class SparkLauncher(ClusterLauncher):
 
     def __init__(self, job: Job) -> None:
         super().__init__(job)
-        pyspark, wanted = needing("pyspark", "spark", "the launcher spark"), session_settings(job.cluster)
-        self._is_ours = pyspark.SparkContext._active_spark_context is None
-        try:
-            conf = pyspark.SparkConf().setAll(wanted.items()).set("spark.ui.showConsoleProgress", "false")
-            self._context = context = pyspark.SparkContext.getOrCreate(conf.setAppName("guagua"))
-        except Exception as error:
-            raise ConfigError(f"cannot start Spark: {' '.join(str(error).splitlines()[:2])}") from None
-        if self._is_ours and context.master.startswith("local") and "PYSPARK_PYTHON" not in os.environ:
-            context.pythonExec = sys.executable
-        conf = context.getConf()
-        for name, value in wanted.items():
-            if name != "spark.executor.instances" and conf.get(name, "1") != value:
-                log.warning(
-                    f"the running Spark session keeps its {name}; to have {value}, set it when Spark starts"
-                )
+        self._pyspark = import_extra("pyspark", "spark", "the launcher spark")
+        self._owns_context = self._pyspark.SparkContext._active_spark_context is None
+        wanted = session_settings(job.cluster)
+        self._context = self._get_or_create_context(wanted)
+        conf = self._context.getConf()
+        _warn_of_ignored_settings(wanted, conf)
         self.threads = int(conf.get("spark.task.cpus", "1"))
-        self.workers = job.cluster.workers or max(1, context.defaultParallelism // self.threads)
+        self.workers = job.cluster.workers or max(1, self._context.defaultParallelism // self.threads)
         self.listen = f"{job.cluster.host or conf.get('spark.driver.host')}:0"
-        self._files, self._group = pyspark.SparkFiles, f"guagua-{secrets.token_hex(4)}"
+        self._job_group = f"guagua-{secrets.token_hex(4)}"
 
-    def submit(self, task: Task) -> None:
-        context, files = self._context, self._files
-        if (
-            context.master.partition("[")[0] == "local"
-            and self.workers * self.threads > context.defaultParallelism
-        ):
-            raise JobError(f"{self.workers} workers do not fit: {self.slots()}; lower --workers")
-        context.setJobGroup(self._group, "guagua workers", interruptOnCancel=True)
-        archive = self._ship()
-        self._on_each(lambda _: task(archive and files.get(archive)))
+    def submit(self, task: WorkerTask) -> None:
+        has_fixed_cores = self._context.master.partition("[")[0] == "local"
+        if has_fixed_cores and self.workers * self.threads > self._context.defaultParallelism:
+            raise JobError(f"{self.workers} workers do not fit: {self.describe_capacity()}; lower --workers")
+        self._context.setJobGroup(self._job_group, "guagua workers", interruptOnCancel=True)
+        has_archive = self._ship_packages()
+        spark_files = self._pyspark.SparkFiles  # the function below travels, and `self` cannot
+
+        def run_worker(_: int) -> None:
+            task(spark_files.get(_ARCHIVE_NAME) if has_archive else "")
+
+        self._run_once_per_worker(run_worker)
 
     def cancel(self) -> None:
-        self._context.cancelJobGroup(self._group)
+        self._context.cancelJobGroup(self._job_group)
 
-    def slots(self) -> str:
+    def describe_capacity(self) -> str:
         return f"Spark has {self._context.defaultParallelism} cores in all, where each takes {self.threads}"
 
     def close(self) -> None:
-        if self._is_ours:
+        super().close()
+        if self._owns_context:
             self._context.stop()
 
-    def _on_each(self, function: Any) -> list[Any]:
+    def _get_or_create_context(self, settings: dict[str, str]) -> Any:
+        try:
+            conf = self._pyspark.SparkConf().setAll(settings.items())
+            conf.set("spark.ui.showConsoleProgress", "false")
+            conf.setAppName("guagua")
+            context = self._pyspark.SparkContext.getOrCreate(conf)
+        except Exception as error:
+            lines_before_java_stack = str(error).splitlines()[:2]
+            raise ConfigError(f"cannot start Spark: {' '.join(lines_before_java_stack)}") from None
+        if self._owns_context and context.master.startswith("local") and "PYSPARK_PYTHON" not in os.environ:
+            context.pythonExec = sys.executable
+        return context
+
+    def _run_once_per_worker(self, function: Callable[[int], Any]) -> list[Any]:
         return list(self._context.parallelize(range(self.workers), self.workers).map(function).collect())
 
-    def _ship(self) -> str:
-        """The name under which executors have the packages, or nothing if they need none."""
+    def _ship_packages(self) -> bool:
+        """Send our packages to the executors if they need them. Return whether they have the archive."""
+        ship = self.job.cluster.ship
+        if ship == "never":
+            return False
+        # In the session's own folder, the archive is sent once, and is still there for later executors.
+        archive = Path(self._context._temp_dir, f"{_ARCHIVE_NAME}.tar")
+        if archive.exists():
+            return True
+        if ship == "auto" and self._executors_have_our_version():
+            return False
+        log.warning("sending guagua-py and its libraries to the executors")
+        pack_environment(archive)
+        self._context.addArchive(f"{archive.as_uri()}#{_ARCHIVE_NAME}")
+        return True
 
-        def installed(_: int) -> str | None:
+    def _executors_have_our_version(self) -> bool:
+        # A nested function travels by value, so it runs where this package is absent.
+        def installed_version(_: int) -> str | None:
             return next((found.version for found in metadata.distributions(name="guagua-py")), None)
 
-        # In the session's own folder: it is sent once, and is still there for executors that come later.
-        archive, when = Path(self._context._temp_dir, f"{_PACKAGES}.tar"), self.job.cluster.ship
-        if when == "never":
-            return ""
-        if not archive.exists():
-            if when == "auto" and set(self._on_each(installed)) == {installed(0)}:
-                return ""
-            log.warning("sending guagua-py and its libraries to the executors")
-            pack_environment(archive)
-            self._context.addArchive(f"{archive.as_uri()}#{_PACKAGES}")
-        return _PACKAGES
+        return set(self._run_once_per_worker(installed_version)) == {installed_version(0)}
+
+
+def _warn_of_ignored_settings(wanted: dict[str, str], conf: Any) -> None:
+    for name, value in wanted.items():
+        if name != "spark.executor.instances" and conf.get(name, "1") != value:
+            log.warning(
+                f"the running Spark session keeps its {name}; to have {value}, set it when Spark starts"
+            )

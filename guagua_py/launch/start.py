@@ -1,58 +1,106 @@
-"""Runs a planned job for a caller in this process: on local workers, or without any where it is small."""
+"""`run_job` is the one way to start a job, for the command, the Python API, the estimators and scoring."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
+from enum import Enum, auto
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from guagua_py.config.job import CheckpointSettings, Job
 from guagua_py.data.files.splits import ShardPlan
+from guagua_py.launch.base import private_folder
 from guagua_py.launch.local import worker_count
 from guagua_py.launch.registry import open_launcher
 from guagua_py.program import Program
-from guagua_py.runtime.in_process import run_in_process
-from guagua_py.runtime.master.lifecycle import Finished, Hosting, run_master
-from guagua_py.runtime.output.folder import SUMMARY_VERSION
-from guagua_py.runtime.output.lock import claim
+from guagua_py.registry import create_program
+from guagua_py.runtime.master.cluster_session import WorkerPool
+from guagua_py.runtime.master.lifecycle import FinishedJob, MasterOptions, plan_job, run_master
 
-_SMALL_INPUT_BYTES = 16 << 20
+__all__ = ["FinishedJob", "MasterOptions", "Workers", "run_job"]
+
+_LARGEST_INPUT_IN_PROCESS_BYTES = 16 << 20
 
 
-def run_on_workers(program: Program, shards: Sequence[ShardPlan], private_dir: Path, **how: Any) -> Finished:
-    """`how` holds further fields of `Hosting`."""
-    program.job = _with_output(program.job, private_dir)
+class Workers(Enum):
+    """This says where a job's workers are. The results are the same for all."""
+
+    LAUNCHED = auto()
+    """The launcher in `cluster.launcher` starts them for this job."""
+    JOINING = auto()
+    """Someone else starts them, as for `guagua master`, and they may outlive the master."""
+    SUPERVISED = auto()
+    """They join as well, but the supervisor that started this master starts and ends them."""
+    IN_PROCESS = auto()
+    """The calling thread does their work, so breakpoints work. There are no checkpoints or logs."""
+    BY_INPUT_SIZE = auto()
+    """They are launched if the input is large or `cluster.workers` is set, and else in this process."""
+
+
+def run_job(
+    job: Job,
+    workers: Workers,
+    options: MasterOptions | None = None,
+    *,
+    program: Program | None = None,
+    private_dir: Path | None = None,
+) -> FinishedJob:
+    """Run a job to its end, with the master in this process.
+
+    Without a `program`, it creates the one that the job names. Without a `private_dir`, it uses a temporary
+    one. If the job has no `output`, a master whose workers join writes to a new guagua-out/run-N. Any other
+    writes into the private folder, so a caller that wants to read the model must own that folder.
+    """
+    if program is None:
+        program = create_program(job)
+    shards = plan_job(program, job)
+    with nullcontext(private_dir) if private_dir else private_folder() as folder:
+        return _run_planned(program, shards, workers, options or MasterOptions(), folder)
+
+
+def _run_planned(
+    program: Program, shards: Sequence[ShardPlan], workers: Workers, options: MasterOptions, private_dir: Path
+) -> FinishedJob:
+    if workers in (Workers.JOINING, Workers.SUPERVISED):
+        pool = WorkerPool(worker_count(program.job), private_dir, outlives_master=workers is Workers.JOINING)
+        return run_master(program, shards, options, pool)
+
+    if not program.job.output:
+        program.job = _with_temporary_output(program.job, private_dir)
+    if workers is Workers.BY_INPUT_SIZE:
+        count = _workers_worth_starting(program.job, shards)
+        if count:
+            program.job = replace(program.job, cluster=replace(program.job.cluster, workers=count))
+        workers = Workers.LAUNCHED if count else Workers.IN_PROCESS
+    if workers is Workers.IN_PROCESS:
+        return run_master(program, shards, options, pool=None)
+
     with open_launcher(program.job) as launcher:
-        launch = partial(launcher.running, private_dir)
-        return run_master(
-            program, shards, Hosting(private_dir, launcher.workers, launcher.listen, launch=launch, **how)
-        )
+        pool = WorkerPool(launcher.workers, private_dir, launch=partial(launcher.running, private_dir))
+        return run_master(program, shards, replace(options, listen=launcher.listen), pool)
 
 
-def run_anywhere(program: Program, shards: Sequence[ShardPlan], private_dir: Path) -> Finished:
-    job = program.job
-    if job.cluster.workers or (len(shards) > 1 and sum(shard.size for shard in shards) > _SMALL_INPUT_BYTES):
-        workers = job.cluster.workers or min(len(shards), worker_count(job))
-        program.job = replace(job, cluster=replace(job.cluster, workers=workers))
-        return run_on_workers(program, shards, private_dir)
-    return run_here(program, shards, private_dir)
+def _workers_worth_starting(job: Job, shards: Sequence[ShardPlan]) -> int:
+    if job.cluster.workers:
+        return job.cluster.workers
+    input_bytes = sum(shard.size for shard in shards)
+    if len(shards) <= 1 or input_bytes <= _LARGEST_INPUT_IN_PROCESS_BYTES:
+        return 0
+    return min(len(shards), worker_count(job))
+
+
+def _with_temporary_output(job: Job, private_dir: Path) -> Job:
+    """Send the output into the private folder. Nobody could resume from there, so drop the checkpoints."""
+    return replace(job, output=str(private_dir / "output"), checkpoint=CheckpointSettings(every=0))
+
+
+def run_anywhere(program: Program, shards: Sequence[ShardPlan], private_dir: Path) -> FinishedJob:
+    """Run a planned job. `run_job` with `Workers.BY_INPUT_SIZE` replaces this."""
+    return _run_planned(program, shards, Workers.BY_INPUT_SIZE, MasterOptions(), private_dir)
 
 
 def run_here(
     program: Program, shards: Sequence[ShardPlan], private_dir: Path, overwrite: bool = False
-) -> Finished:
-    with claim(job := _with_output(program.job, private_dir)) as output:
-        output.begin(job, overwrite)
-        outcome = run_in_process(program, shards, output)
-        summary = {"version": SUMMARY_VERSION, "status": "done", **outcome.summary, "shards": len(shards)}
-        output.finish(summary, None)
-        return Finished(outcome.state, summary, output.metrics(), output.address)
-
-
-def _with_output(job: Job, private_dir: Path) -> Job:
-    """Without an output folder, the job writes into the private one, where no checkpoint would be of use."""
-    return (
-        job
-        if job.output
-        else replace(job, output=str(private_dir / "output"), checkpoint=CheckpointSettings(every=0))
-    )
+) -> FinishedJob:
+    """Run a planned job. `run_job` with `Workers.IN_PROCESS` replaces this."""
+    return _run_planned(program, shards, Workers.IN_PROCESS, MasterOptions(overwrite=overwrite), private_dir)

@@ -1,70 +1,95 @@
-"""What decides a job's results: its settings and its files. A resume must find both unchanged."""
+"""A job's settings and files decide its results, so a resume must find both unchanged."""
 
 import datetime
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypedDict
 
 from guagua_py.config.job import DEFAULTS, Job
 from guagua_py.config.keys import KEYS
 from guagua_py.data.files.splits import ShardPlan
 from guagua_py.errors import listing
 
-Record: TypeAlias = dict[str, Any]
+DURATION_KEYS = ("iterations", "stop.seconds")
+"""These keys only say how long a job runs, so a resume may change them."""
 
-_BESIDE_THE_RESULTS = ("version", "output", "memory.", "cache.", "cluster.", "checkpoint.")
-HOW_LONG = ("iterations", "stop.seconds")
+_PREFIXES_WITHOUT_EFFECT_ON_RESULTS = ("version", "output", "memory.", "cache.", "cluster.", "checkpoint.")
+_MOST_CHANGES_SHOWN = 5
+
+
+class JobRecord(TypedDict, total=False):
+    """Each checkpoint stores this record of its job."""
+
+    settings: dict[str, Any]
+    """These are the values of the dotted keys, as JSON has them."""
+    files: dict[str, list[int]]
+    """For each input file, this has its size and its modification time in nanoseconds."""
+
+
+Record = JobRecord
 
 
 def settings_of(job: Job) -> dict[str, Any]:
-    settings = {
-        key: job.value(key) for key in KEYS if not key.startswith(_BESIDE_THE_RESULTS) and key != "params"
-    }
+    """Return the settings that decide the job's results, as they are after a trip through JSON."""
+    keys = [key for key in KEYS if not key.startswith(_PREFIXES_WITHOUT_EFFECT_ON_RESULTS)]
+    settings = {key: job.value(key) for key in keys if key != "params"}
     settings |= {f"params.{name}": value for name, value in job.params.items()}
     return dict(json.loads(json.dumps(settings, default=str)))
 
 
-def record_of(job: Job, shards: Sequence[ShardPlan]) -> Record:
-    files = {
-        split.file.uri: [split.file.size, split.file.modified_ns]
-        for shard in shards
-        for split in shard.splits
+def record_of(job: Job, shards: Sequence[ShardPlan]) -> JobRecord:
+    files = [split.file for shard in shards for split in shard.splits]
+    return {
+        "settings": settings_of(job),
+        "files": {file.uri: [file.size, file.modified_ns] for file in files},
     }
-    return {"settings": settings_of(job), "files": files}
 
 
-def digest_of(record: Record) -> str:
-    """Equal where a worker's loaded shards are still right, so it covers a program's own file too."""
-    settings = {key: value for key, value in record["settings"].items() if key not in HOW_LONG}
+def digest_of(record: JobRecord) -> str:
+    """Return a digest that stays the same as long as the shards that a worker has loaded are right.
+
+    It therefore covers the source file of a user's program too.
+    """
+    settings = {key: value for key, value in record["settings"].items() if key not in DURATION_KEYS}
     digest = hashlib.sha256(json.dumps([settings, record["files"]]).encode())
     if ".py:" in settings["program"]:
+        source_file, _, _ = settings["program"].rpartition(":")
         with suppress(OSError):
-            digest.update(Path(settings["program"].rpartition(":")[0]).read_bytes())
+            digest.update(Path(source_file).read_bytes())
     return digest.hexdigest()
 
 
-def changes(before: Record, now: Record) -> str:
-    """In words; empty where a resume is sound."""
+def describe_changes(before: JobRecord, now: JobRecord) -> str:
+    """Say what stands in the way of a resume. The text is empty if nothing does."""
+    changes = list(_changed_settings(before["settings"], now["settings"]))
+    if not changes:
+        changes = list(_changed_files(before["files"], now["files"]))
+    return listing(changes, _MOST_CHANGES_SHOWN)
+
+
+def _changed_settings(before: dict[str, Any], now: dict[str, Any]) -> Iterator[str]:
     # A key that a later release added was at its default.
-    old, new = settings_of(DEFAULTS) | before["settings"], now["settings"]
-    found = [
-        f"{key} was {json.dumps(old.get(key))} and is now {json.dumps(new.get(key))}"
-        for key in dict.fromkeys([*new, *before["settings"]])
-        if key not in HOW_LONG
-        and json.dumps(old.get(key), sort_keys=True) != json.dumps(new.get(key), sort_keys=True)
-    ]
-    for uri in sorted(before["files"].keys() | now["files"].keys()) if not found else ():
-        match before["files"].get(uri), now["files"].get(uri):
+    completed_before = settings_of(DEFAULTS) | before
+    for key in now | before:
+        old_value = completed_before.get(key)
+        new_value = now.get(key)
+        is_same = json.dumps(old_value, sort_keys=True) == json.dumps(new_value, sort_keys=True)
+        if not is_same and key not in DURATION_KEYS:
+            yield f"{key} was {json.dumps(old_value)} and is now {json.dumps(new_value)}"
+
+
+def _changed_files(before: dict[str, list[int]], now: dict[str, list[int]]) -> Iterator[str]:
+    for uri in sorted(before.keys() | now.keys()):
+        match before.get(uri), now.get(uri):
             case None, _:
-                found.append(f"{uri} is new")
+                yield f"{uri} is new"
             case _, None:
-                found.append(f"{uri} is gone")
+                yield f"{uri} is gone"
             case [size, _], [size_now, _] if size != size_now:
-                found.append(f"{uri} had {size:,} bytes and has {size_now:,}")
-            case [_, modified], [_, modified_now] if modified != modified_now:
-                when = datetime.datetime.fromtimestamp(modified_now / 1e9)
-                found.append(f"{uri} was written again at {when:%Y-%m-%d %H:%M:%S}")
-    return listing(found, 5)
+                yield f"{uri} had {size:,} bytes and has {size_now:,}"
+            case [_, modified_ns], [_, modified_now_ns] if modified_ns != modified_now_ns:
+                when = datetime.datetime.fromtimestamp(modified_now_ns / 1e9)
+                yield f"{uri} was written again at {when:%Y-%m-%d %H:%M:%S}"

@@ -1,4 +1,4 @@
-"""Sends the package's log into an output folder's logs/master.log."""
+"""This module sends the package's log into an output folder's logs/master.log."""
 
 import logging
 from collections.abc import Iterator
@@ -6,18 +6,20 @@ from contextlib import contextmanager
 
 from guagua_py.runtime.output.folder import OutputFolder
 
+_package_log = logging.getLogger("guagua_py")
+
 
 @contextmanager
 def logging_to(output: OutputFolder) -> Iterator[None]:
-    ours, handler = logging.getLogger("guagua_py"), _FolderHandler(output)
-    level = ours.level
-    ours.setLevel(logging.INFO)
-    ours.addHandler(handler)
+    handler = _FolderHandler(output)
+    earlier_level = _package_log.level
+    _package_log.setLevel(logging.INFO)
+    _package_log.addHandler(handler)
     try:
         yield
     finally:
-        ours.removeHandler(handler)
-        ours.setLevel(level)
+        _package_log.removeHandler(handler)
+        _package_log.setLevel(earlier_level)
 
 
 class _FolderHandler(logging.Handler):
@@ -27,9 +29,10 @@ class _FolderHandler(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         self._output.log("master", record.getMessage())
-        if record.levelno >= logging.WARNING and logging.lastResort and self._is_alone():
+        # Python prints warnings by itself only while there is no handler at all. A script that has set up
+        # no logging must still see them.
+        if record.levelno >= logging.WARNING and logging.lastResort and self._is_only_handler():
             logging.lastResort.handle(record)
 
-    def _is_alone(self) -> bool:
-        """Being a handler at all must not hide warnings from a script that set up no logging."""
-        return logging.getLogger("guagua_py").handlers == [self] and not logging.getLogger().handlers
+    def _is_only_handler(self) -> bool:
+        return _package_log.handlers == [self] and not logging.getLogger().handlers

@@ -1,4 +1,4 @@
-"""What a master makes of its output folder: a new start, a job to go on with, or one that is done."""
+"""This module decides whether a master starts afresh, resumes its job, or finds it already done."""
 
 import logging
 from typing import NamedTuple
@@ -6,50 +6,68 @@ from typing import NamedTuple
 from guagua_py.config.job import Job
 from guagua_py.errors import ConfigError
 from guagua_py.runtime.output import checkpoints
-from guagua_py.runtime.output.checkpoints import Checkpoint
+from guagua_py.runtime.output.checkpoints import Checkpoint, JobProgress
 from guagua_py.runtime.output.folder import OutputFolder
-from guagua_py.runtime.output.job_digest import HOW_LONG, Record, changes
+from guagua_py.runtime.output.job_digest import DURATION_KEYS, JobRecord, describe_changes
 
 log = logging.getLogger(__name__)
 
 
-class Standing(NamedTuple):
+class StartingPoint(NamedTuple):
+    """A starting point is what a master found in its output folder."""
+
     checkpoint: Checkpoint | None = None
     is_done: bool = False
     is_same_job: bool = False
-    """Then the master stays the one that the workers know."""
+    """If so, the master keeps the token and the address that the workers know."""
+
+    @property
+    def progress(self) -> JobProgress | None:
+        return self.checkpoint.progress if self.checkpoint else None
 
 
-def take_up(output: OutputFolder, job: Job, record: Record, resume: bool, overwrite: bool) -> Standing:
-    """Leaves the folder ready for what it found."""
-    checkpoint = checkpoints.latest(output.path) if resume else None
-    if checkpoint and (changed := changes(checkpoint.record, record)):
-        if not overwrite:
-            raise ConfigError(
-                f"cannot resume the job in {output.address}: {changed}; "
-                "undo that, or start afresh with --overwrite"
-            )
-        checkpoint = None
-    elif resume and not checkpoint and output.holds(job):
-        if not output.has_succeeded:
-            log.warning("there is no usable checkpoint, so the job starts from the beginning")
-            output.rewind(job, 0)
-        return Standing(None, output.has_succeeded, True)
-    if not checkpoint:
-        output.begin(job, overwrite)
-        return Standing()
+def prepare_output(
+    output: OutputFolder, job: Job, record: JobRecord, resume: bool, overwrite: bool
+) -> StartingPoint:
+    """Find where the job starts, and clear or rewind the folder to that point."""
+    if resume:
+        checkpoint = checkpoints.latest(output.path)
+        if checkpoint:
+            changes = describe_changes(checkpoint.record, record)
+            if not changes:
+                return _resume_from(checkpoint, output, job, record)
+            if not overwrite:
+                raise ConfigError(
+                    f"cannot resume the job in {output.address}: {changes}; "
+                    "undo that, or start afresh with --overwrite"
+                )
+        elif output.holds(job):
+            return _resume_without_checkpoint(output, job)
+    output.start_afresh(job, overwrite)
+    return StartingPoint()
 
-    progress, earlier = checkpoint.progress, checkpoint.record["settings"]
+
+def _resume_from(checkpoint: Checkpoint, output: OutputFolder, job: Job, record: JobRecord) -> StartingPoint:
+    progress = checkpoint.progress
     if progress.iteration > job.iterations:
         raise ConfigError(
             f"cannot resume the job in {output.address}: iterations is {job.iterations}, "
             f"and it has run {progress.iteration}; set at least that"
         )
-    if progress.stopped == "stop.seconds" and any(
-        earlier[key] != record["settings"][key] for key in HOW_LONG
-    ):
+    earlier_settings = checkpoint.record["settings"]
+    has_new_duration = any(earlier_settings[key] != record["settings"][key] for key in DURATION_KEYS)
+    if progress.stopped == "stop.seconds" and has_new_duration:
         progress.stopped = None
-    if output.has_succeeded and (progress.stopped or progress.iteration == job.iterations):
-        return Standing(checkpoint, True, True)
+    has_ended = bool(progress.stopped) or progress.iteration == job.iterations
+    if has_ended and output.has_succeeded:
+        return StartingPoint(checkpoint, is_done=True, is_same_job=True)
     output.rewind(job, progress.iteration)
-    return Standing(checkpoint, False, True)
+    return StartingPoint(checkpoint, is_same_job=True)
+
+
+def _resume_without_checkpoint(output: OutputFolder, job: Job) -> StartingPoint:
+    if output.has_succeeded:
+        return StartingPoint(is_done=True, is_same_job=True)
+    log.warning("there is no usable checkpoint, so the job starts from the beginning")
+    output.rewind(job, 0)
+    return StartingPoint(is_same_job=True)

@@ -1,43 +1,58 @@
-"""What `guagua status` finds in an output folder, local or remote."""
+"""This module reads a job's status from its output folder, local or remote, for `guagua status`."""
 
 import fcntl
-import json
 import posixpath
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 from guagua_py import filenames as names
 from guagua_py.errors import ConfigError
 from guagua_py.runtime.output.remote_mirror import local_copy
-from guagua_py.runtime.output.status import recorded_status
-from guagua_py.storage import remote
+from guagua_py.runtime.output.status import JobStatus, parse_status, recorded_status
+from guagua_py.storage import store_for
 
+# A remote folder's status is renewed only with each heartbeat, so a longer silence is normal there.
 _REMOTE_QUIET_S = 30
 
 
-def read_status(address: str) -> dict[str, Any]:
-    """`status` is running, done, failed, interrupted, or dead for a master that left no word."""
-    folder = local_copy(address) if remote.is_remote(address) else Path(address)
-    is_running, status = _is_locked(folder), recorded_status(folder)
-    checkpoints = [iteration for iteration, _ in names.checkpoint_files(folder)]
-    if remote.is_remote(address) and not status:  # its master is, or was, on another host
-        is_running = True
-        try:
-            status = json.loads(remote.read_small(f"{address}/{names.STATUS_FILE}") or b"") | {
-                "quiet_s": _REMOTE_QUIET_S
-            }
-        except (ValueError, TypeError):
-            status = {}
-        listed = (
-            posixpath.basename(entry.path)
-            for entry in remote.children(f"{address}/{names.CHECKPOINTS_FOLDER}")
-        )
-        checkpoints = [found for name in listed if (found := names.checkpoint_iteration(name)) is not None]
+def read_status(address: str) -> JobStatus:
+    """Return the recorded status with the last checkpoint, and correct it if the master is gone."""
+    if store_for(address).is_local:
+        status = _local_status(Path(address))
+    else:
+        # Without a local copy, the master is or was on another host.
+        status = _local_status(local_copy(address)) or _remote_status(address)
     if not status:
         raise ConfigError(f"{address} is not a job's output folder: it has no {names.STATUS_FILE}")
+    return status
+
+
+def _local_status(folder: Path) -> JobStatus:
+    # The lock is looked at first, so that a master which ends meanwhile does not pass for dead.
+    is_running = _is_locked(folder)
+    status = recorded_status(folder)
+    if not status:
+        return {}
     if status["status"] == "running" and not is_running:
         status["status"] = "done" if (folder / names.SUCCESS_FILE).exists() else "dead"
-    return status | {"checkpoint": max(checkpoints, default=None)}
+    status["checkpoint"] = _last_checkpoint(path.name for _, path in names.checkpoint_files(folder))
+    return status
+
+
+def _remote_status(address: str) -> JobStatus:
+    store = store_for(address)
+    status = parse_status(store.read_small(f"{address}/{names.STATUS_FILE}") or b"")
+    if not status:
+        return {}
+    entries = store.children(f"{address}/{names.CHECKPOINTS_FOLDER}")
+    status["quiet_s"] = _REMOTE_QUIET_S
+    status["checkpoint"] = _last_checkpoint(posixpath.basename(entry.path) for entry in entries)
+    return status
+
+
+def _last_checkpoint(file_names: Iterable[str]) -> int | None:
+    iterations = map(names.checkpoint_iteration, file_names)
+    return max((iteration for iteration in iterations if iteration is not None), default=None)
 
 
 def _is_locked(folder: Path) -> bool:
