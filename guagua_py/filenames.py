@@ -1,4 +1,4 @@
-"""These are the files of an output folder, for all who write, read or clear them. See docs/output.md."""
+"""These are the files of an output folder. See docs/reference/output.md."""
 
 import re
 from pathlib import Path

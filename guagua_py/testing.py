@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from guagua_py.api import Call, Result, read_call
 from guagua_py.data.files.splits import ShardPlan
 from guagua_py.errors import GuaguaError, explain
-from guagua_py.launch.start import run_here
+from guagua_py.launch.start import MasterOptions, Workers
 from guagua_py.program import Program
 from guagua_py.runtime.in_process import InProcessRounds
 from guagua_py.runtime.master.driver import Driver
@@ -35,10 +35,7 @@ _WANTED_SHARDS = 4
 def run(job: Any = None, /, *, data: Any = None, overwrite: bool = False, **settings: Any) -> Result:
     """Run a job with the same results as `guagua_py.run`, but on this thread, where breakpoints work."""
     with read_call(job, data, settings) as call:
-        program = call.program()
-        shards = plan_job(program, call.job)
-        finished = run_here(program, shards, call.private_dir, overwrite)
-        return call.result(finished, program)
+        return call.run(Workers.IN_PROCESS, MasterOptions(overwrite=overwrite))
 
 
 def check_program(program: Any, job: Any = None, /, *, data: Any = None, **settings: Any) -> None:

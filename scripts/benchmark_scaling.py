@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 import guagua_py as gg
-from guagua_py.runtime.protocol.merge_tree import MergeTree, Span
+from guagua_py.runtime.protocol.merge_tree import MergeTree, ShardRange
 from guagua_py.runtime.scheduler import events as ev
 from guagua_py.runtime.scheduler.coordinator import Coordinator, Policy
 
@@ -19,10 +19,10 @@ ROUND_S = 1.0
 TICK_S = 0.03
 
 
-def subtrees(shards: tuple[int, ...], count: int) -> tuple[Span, ...]:
+def subtrees(shards: tuple[int, ...], count: int) -> tuple[ShardRange, ...]:
     tree = MergeTree(count, lambda left, right: left)
     for shard in shards:
-        tree.add(Span(shard, shard + 1), None)
+        tree.add(ShardRange(shard, shard + 1), None)
     return tuple(tree.subtrees())
 
 

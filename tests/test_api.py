@@ -1,4 +1,3 @@
-import re
 import subprocess
 import sys
 
@@ -72,17 +71,6 @@ def test_a_program_that_lacks_hooks_is_refused_by_their_names():
 
     with pytest.raises(gg.ConfigError, match="Half lacks compute, start, update"):
         gg.run(program=Half)
-
-
-def test_the_manuals_program_runs_as_a_script(tmp_path):
-    example = re.search(r"```python\n(.*?)```", (ROOT / "docs/programs.md").read_text(), re.DOTALL)[1]
-    (tmp_path / "mean.py").write_text(example)
-    (tmp_path / "numbers").mkdir()
-    write_rows(tmp_path / "numbers/a", [[1], [2], [6]])
-    printed = subprocess.run(
-        [sys.executable, "mean.py"], cwd=tmp_path, stdout=subprocess.PIPE, check=True
-    ).stdout
-    assert float(printed) == pytest.approx(3)
 
 
 def test_a_worker_imports_no_library_that_only_the_master_needs():

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from guagua_py.cli import exits
+from guagua_py.cli.notices import show_logs
 from guagua_py.cli.options import job_options, read_job, workers_option
 
 
@@ -20,6 +20,6 @@ def check(all_keys: bool, **options: Any) -> None:
     from guagua_py.check import forecast
     from guagua_py.cli.check_text import forecast_text
 
-    exits.show_logs()
+    show_logs()
     job = read_job(**options)
     click.echo(forecast_text(job, forecast(job), all_keys))

@@ -14,7 +14,6 @@ from typing import NoReturn
 
 import click
 
-from guagua_py.cli.notices import show_logs as show_logs
 from guagua_py.errors import ConfigError, GuaguaError
 from guagua_py.launch.processes import Lifeline
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from guagua_py.cli.exits import show_logs
+from guagua_py.cli.notices import show_logs
 from guagua_py.cli.options import Command, definitions_option, read_job, workers_option
 from guagua_py.errors import ConfigError
 from guagua_py.filenames import MODEL_FILE
@@ -69,7 +69,7 @@ def predict(model: str, output: str, ids: tuple[str, ...], **options: Any) -> No
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def evaluate(model: str, as_json: bool, **options: Any) -> None:
     """Measure MODEL on labelled rows."""
-    from guagua_py.cli.reports import evaluation_text
+    from guagua_py.cli.text.evaluation import evaluation_text
     from guagua_py.scoring import commands
 
     predictor, job = _read_model_and_job(model, **options)

@@ -92,15 +92,3 @@ def _workers_worth_starting(job: Job, shards: Sequence[ShardPlan]) -> int:
 def _with_temporary_output(job: Job, private_dir: Path) -> Job:
     """Send the output into the private folder. Nobody could resume from there, so drop the checkpoints."""
     return replace(job, output=str(private_dir / "output"), checkpoint=CheckpointSettings(every=0))
-
-
-def run_anywhere(program: Program, shards: Sequence[ShardPlan], private_dir: Path) -> FinishedJob:
-    """Run a planned job. `run_job` with `Workers.BY_INPUT_SIZE` replaces this."""
-    return _run_planned(program, shards, Workers.BY_INPUT_SIZE, MasterOptions(), private_dir)
-
-
-def run_here(
-    program: Program, shards: Sequence[ShardPlan], private_dir: Path, overwrite: bool = False
-) -> FinishedJob:
-    """Run a planned job. `run_job` with `Workers.IN_PROCESS` replaces this."""
-    return _run_planned(program, shards, Workers.IN_PROCESS, MasterOptions(overwrite=overwrite), private_dir)

@@ -6,7 +6,7 @@ from typing import TypedDict
 import numpy as np
 
 from guagua_py.arrays import Array
-from guagua_py.learn import score_histogram
+from guagua_py.learn import histogram, score_histogram
 
 METRIC_NAMES = {
     "auc": "AUC",
@@ -29,7 +29,7 @@ class ScoreSummary(TypedDict):
     sums: dict[str, float]
     """Each of these is a weighted sum over the rows."""
     confusion: Array | None
-    rankings: list[score_histogram.ScoreHistogram]
+    rankings: list[histogram.Histogram]
     """Two classes have one histogram of scores, and more have one each."""
 
 
@@ -85,7 +85,7 @@ def merge(left: ScoreSummary | None, right: ScoreSummary | None) -> ScoreSummary
     return {
         "sums": {name: value + right["sums"][name] for name, value in left["sums"].items()},
         "confusion": None if left["confusion"] is None else left["confusion"] + right["confusion"],
-        "rankings": [score_histogram.merge(*pair) for pair in pairs],
+        "rankings": [histogram.merge(*pair) for pair in pairs],
     }
 
 

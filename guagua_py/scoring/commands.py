@@ -7,11 +7,9 @@ from typing import Any
 
 from guagua_py.config.job import ColumnName, Job, StopSettings
 from guagua_py.errors import ConfigError
-from guagua_py.launch.base import private_folder
-from guagua_py.launch.start import run_anywhere
+from guagua_py.launch.start import Workers, run_job
 from guagua_py.models.predictor import Predictor, SupervisedPredictor
 from guagua_py.program import Program
-from guagua_py.runtime.master.lifecycle import plan_job
 from guagua_py.scoring.destination import part_files_for
 from guagua_py.scoring.evaluate_program import Evaluate, Evaluation
 from guagua_py.scoring.predict_program import PredictLines, PredictRows
@@ -51,6 +49,5 @@ def _run(program: Program, job: Job) -> Any:
     if job.cluster.launcher != "local":
         raise ConfigError("predict and evaluate run on this host; leave cluster.launcher out")
     cluster = replace(job.cluster, min_ratio=1.0)
-    shards = plan_job(program, replace(job, iterations=1, output=None, stop=StopSettings(), cluster=cluster))
-    with private_folder() as private_dir:
-        return run_anywhere(program, shards, private_dir).summary
+    job = replace(job, iterations=1, output=None, stop=StopSettings(), cluster=cluster)
+    return run_job(job, Workers.BY_INPUT_SIZE, program=program).summary

@@ -26,13 +26,6 @@ def whole_file(target: Path) -> Iterator[BinaryIO]:
             temporary.unlink(missing_ok=True)
 
 
-def write_anywhere(address: str, content: bytes | Path) -> None:
-    """Write a whole file to any store."""
-    from guagua_py.storage import store_for
-
-    store_for(address).write(address, content)
-
-
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
     """Turn an `OSError` in the block into a message that names `path`."""

@@ -13,8 +13,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 from guagua_py.errors import DataError, GuaguaError, JobError
 from guagua_py.storage.client import COPY_BYTES, ReadRange, RemoteClient
 from guagua_py.storage.retries import RetryingCaller, RetryPolicy
-from guagua_py.storage.store import BlockLocation, Entry, FileVersion, Store
-from guagua_py.storage.store import is_remote as is_remote
+from guagua_py.storage.store import BlockLocation, Entry, FileVersion, Store, is_remote
 from guagua_py.storage.uris import Uri, parse_uri
 
 if TYPE_CHECKING:
@@ -201,13 +200,3 @@ def _opened(content: bytes | Path) -> BinaryIO:
 
 
 REMOTE_STORE = RemoteStore(RetryingCaller(connect, RetryPolicy()))
-
-# These names serve the callers that do not use `store_for` yet.
-canonical = REMOTE_STORE.canonical
-info = REMOTE_STORE.info
-children = REMOTE_STORE.children
-read_small = REMOTE_STORE.read_small
-download = REMOTE_STORE.download
-write = REMOTE_STORE.write
-rename = REMOTE_STORE.rename
-delete = REMOTE_STORE.delete

@@ -6,12 +6,8 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
-from guagua_py.errors import import_extra
-
 if TYPE_CHECKING:
     import pyarrow as pa
-
-needing = import_extra
 
 
 class Entry(NamedTuple):

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 from guagua_py.arrays import Array
 from guagua_py.data.table.schema import Schema
-from guagua_py.learn import metrics, score_histogram
+from guagua_py.learn import histogram, metrics, score_histogram
+from guagua_py.learn.histogram import Histogram
 from guagua_py.learn.losses import Loss
 from guagua_py.learn.metrics import ScoreSummary
-from guagua_py.learn.score_histogram import ScoreHistogram
 from guagua_py.program import MasterContext, Program, WorkerContext
 
 
@@ -46,9 +46,7 @@ class MetricRounds(Program):
     def _metrics_of(self, summary: ScoreSummary | None) -> metrics.Metrics:
         return metrics.metrics(summary, self._score_meaning.schema.target_scale)
 
-    def _without_crowded_bins(
-        self, ranking: ScoreHistogram, request: Any, context: MasterContext
-    ) -> ScoreHistogram:
+    def _without_crowded_bins(self, ranking: Histogram, request: Any, context: MasterContext) -> Histogram:
         while bins := score_histogram.crowded_bins(ranking):
             finer = context.round(
                 self._rank_within_bins, {"request": request, "bins": bins}, self._merge_rankings
@@ -75,13 +73,13 @@ class MetricRounds(Program):
 
     def _rank_within_bins(
         self, data: Any, message: dict[str, Any], context: WorkerContext
-    ) -> ScoreHistogram | None:
+    ) -> Histogram | None:
         ranking = None
         for (scores,), targets, weights in self._scored(data, message["request"], context):
             within = score_histogram.falls_within(scores, message["bins"])
             own = score_histogram.rank(scores[within], targets[within] == 1, weights[within].astype(float))
-            ranking = score_histogram.merge(ranking, own)
+            ranking = histogram.merge(ranking, own)
         return ranking
 
-    def _merge_rankings(self, left: ScoreHistogram, right: ScoreHistogram) -> ScoreHistogram:
-        return score_histogram.merge(left, right)
+    def _merge_rankings(self, left: Histogram, right: Histogram) -> Histogram:
+        return histogram.merge(left, right)

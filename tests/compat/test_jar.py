@@ -14,7 +14,7 @@ from guagua_py.config.resolve import job_yaml, resolve
 from guagua_py.config.sources import from_file
 from guagua_py.learn.network.architecture import Activation, Head, Network
 from guagua_py.models.exports.encog import to_encog
-from guagua_py.storage import remote
+from guagua_py.storage.remote import REMOTE_STORE
 from tests.learn.golden import reorder
 from tests.support import ROOT, guagua, needs_services, run_here, write_rows
 
@@ -338,9 +338,9 @@ def test_what_cannot_be_translated_is_named(more, said):
 @pytest.mark.xdist_group("stores")
 def test_bare_paths_are_on_hadoops_default_file_system(monkeypatch):
     monkeypatch.setenv("HADOOP_CONF_DIR", f"{os.environ['GUAGUA_SERVICES']}/conf")
-    remote.write("hdfs:///user/root/old-job/a.txt", b"1\n2\n")
+    REMOTE_STORE.write("hdfs:///user/root/old-job/a.txt", b"1\n2\n")
     run(line("sum", "old-job", "-c", 1, "-Dguagua.sum.output=/old-sum"))
-    assert remote.read_small("hdfs:///old-sum") == b"3\n"
+    assert REMOTE_STORE.read_small("hdfs:///old-sum") == b"3\n"
 
 
 def test_the_porting_guides_program_is_the_example(shared, tmp_path):

@@ -14,7 +14,7 @@ import pytest
 import guagua_py as gg
 from guagua_py.launch.spark import session_settings
 from guagua_py.runtime.output.status import recorded_status
-from guagua_py.storage import remote
+from guagua_py.storage.remote import REMOTE_STORE
 from tests.support import PROGRAMS, guagua_process, is_gone, make_job, needs_services, run_here, wait_until
 
 JOB = {"input.shard_bytes": "100KB", "iterations": 8}
@@ -126,12 +126,12 @@ class TestSpark:
             check_survives(table, tmp_path, "executor", launcher="spark", start_timeout=200)
             assert "sending guagua-py and its libraries" in caplog.text
 
-            remote.write(uri := "hdfs:///spark/rows.csv", table)
+            REMOTE_STORE.write(uri := "hdfs:///spark/rows.csv", table)
             frame = spark.read.csv(uri, header=True, inferSchema=True)
             found = gg.run(frame, iterations=3, cluster={"workers": 2, "start_timeout": 200})
             assert found.model.to_bytes() == gg.testing.run(pd.read_csv(table), iterations=3).model.to_bytes()
             assert "guagua-input" not in str(
-                remote.children(f"hdfs:///user/{spark.sparkContext.sparkUser()}")
+                REMOTE_STORE.children(f"hdfs:///user/{spark.sparkContext.sparkUser()}")
             )
 
             with pytest.raises(gg.JobError, match=r"\d of 3 workers joined in 2 s, and Spark has 2 cores"):

@@ -65,7 +65,7 @@ def test_outputs_gradient_and_error_agree_with_guagua(shared, file, name, dtype,
     rows = len(golden["inputs"])
     loss, gradient, logits = evaluate(Kernel(name), network, weights, tiles)
     np.testing.assert_allclose(
-        network.outputs(from_tiles(logits))[:, :rows].T, golden["outputs"], atol=tolerance
+        network.loss.outputs(from_tiles(logits))[:, :rows].T, golden["outputs"], atol=tolerance
     )
     np.testing.assert_allclose(-gradient, reorder(golden["gradient"], network), atol=tolerance)
     assert network.error(loss / rows) == pytest.approx(golden["error"], abs=tolerance)

@@ -6,7 +6,7 @@ from scipy.special import expit, softmax
 from scipy.stats import ks_2samp
 from sklearn import metrics as oracle
 
-from guagua_py.learn import metrics, score_histogram
+from guagua_py.learn import histogram, metrics, score_histogram
 
 
 def sharded(task, logits, outputs, targets, weights, shards):
@@ -60,7 +60,7 @@ def test_score_histograms_do_not_depend_on_the_sharding():
         for at in np.array_split(np.arange(150_000), 9)
     ]
     np.testing.assert_equal(
-        reduce(score_histogram.merge, parts), score_histogram.rank(scores, positive, np.ones(150_000))
+        reduce(histogram.merge, parts), score_histogram.rank(scores, positive, np.ones(150_000))
     )
 
 

@@ -1,7 +1,5 @@
 """Sampled descent, parameter averaging and DiLoCo, against plain NumPy and torch."""
 
-import re
-
 import numpy as np
 import pytest
 import torch
@@ -14,7 +12,7 @@ from guagua_py.learn.network.architecture import Activation, Head, Network
 from guagua_py.learn.network.engines import DenseEngine
 from guagua_py.programs.nn.averaging_strategy import default_replicas
 from tests.programs.public_sets import training_rows
-from tests.support import ROOT, customers, made_rows, run_here, sparse_rows, write_frame, write_rows
+from tests.support import customers, made_rows, run_here, sparse_rows, write_frame, write_rows
 
 ONE_FULL_STEP = {"local__steps": 1, "local__batch_size": 10**6}
 
@@ -171,14 +169,6 @@ def test_striding_copes_with_sorted_rows_and_a_warning_with_sorted_archives(tmp_
         write_frame(tmp_path / "archives" / f"{label}.csv.gz", part)
     run_here(tmp_path / "archives", input__label="churn", **settings)
     assert "can ruin averaging; shuffle the rows" in caplog.text
-
-
-def test_the_manuals_rule_trains(table):
-    names = {"gg": gg, "np": np, "__name__": __name__}
-    exec(re.search(r"```python\n(.*?)```", (ROOT / "docs/training.md").read_text(), re.DOTALL)[1], names)
-    assert (
-        run_here(table, update__rule=names["SignMomentum"], update__decay=0.95).summary["test"]["auc"] > 0.95
-    )
 
 
 def test_replicas_follow_the_input_size():

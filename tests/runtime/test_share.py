@@ -142,7 +142,6 @@ def test_a_value_travels_once_to_each_worker_and_is_stored_once(numbers, monkeyp
 
 
 @pytest.mark.slow
-@pytest.mark.xfail(strict=True, reason="run_master does not return JobProgress.final_state() yet")
 def test_a_finished_job_gives_the_values_under_resume(numbers):
     run_on_workers(numbers)
     assert steps_of(run_on_workers(numbers, resume=True).state) == expected_steps(4)

@@ -1,7 +1,5 @@
 """This module reads tables in memory: Arrow tables, DataFrames, dicts of columns, and 2-D arrays."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any, cast
@@ -54,11 +52,6 @@ def write_parquet(table: pa.Table, folder: Path) -> Path:
             table, file, group_rows, compression="none", use_dictionary=False, write_statistics=False
         )
     return path
-
-
-@contextmanager
-def naming_the_table(folder: Path) -> Iterator[None]:  # former name: it does nothing now
-    yield
 
 
 def features_of(table: Any, schema: Schema, dtype: DTypeLike) -> Features:

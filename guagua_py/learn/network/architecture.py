@@ -94,9 +94,6 @@ class Network:
     def loss(self) -> losses.Loss:
         return _LOSSES[self.head]
 
-    def outputs(self, logits: Array) -> Array:
-        return self.loss.outputs(logits)
-
     def block_rows(self) -> int:
         row_bytes = 4 * (self.sizes[0] + 2)  # the inputs, the target and the weight
         return max(1, _BLOCK_BYTES // (row_bytes * GROUP_ROWS)) * GROUP_ROWS

@@ -63,7 +63,7 @@ class Cluster:
         policy: Policy,
         server: Server,
         registry: WorkerRegistry,
-        on_status: Callable[[Any], None],
+        on_status: Callable[[ClusterStatus], None],
     ) -> None:
         self.shard_count = len(shards)
         self._program = program

@@ -19,7 +19,7 @@ from guagua_py.errors import JobError
 from guagua_py.filenames import CHECKPOINTS_FOLDER, checkpoint_file, checkpoint_files
 from guagua_py.runtime.master.early_stopping import EarlyStoppingState
 from guagua_py.runtime.output.folder import OutputFolder
-from guagua_py.runtime.output.job_digest import Record
+from guagua_py.runtime.output.job_digest import JobRecord
 from guagua_py.runtime.protocol.shared_values import SharedValue, SharedValues
 from guagua_py.serialization.tensor_file import DamagedFile, FileKind, TensorFile
 from guagua_py.serialization.values import plain
@@ -67,7 +67,7 @@ class JobProgress:
 
 class Checkpoint(NamedTuple):
     progress: JobProgress
-    record: Record
+    record: JobRecord
     fingerprints: list[str]
 
 
@@ -116,7 +116,7 @@ class Checkpoints:
     """
 
     def __init__(
-        self, output: OutputFolder, every: int | None, record: Record, fingerprints: dict[str, str]
+        self, output: OutputFolder, every: int | None, record: JobRecord, fingerprints: dict[str, str]
     ) -> None:
         self._output = output
         self._every = every

@@ -1,4 +1,4 @@
-"""Everything that a job stores goes through its `OutputFolder`. See docs/output.md."""
+"""Everything that a job stores goes through its `OutputFolder`. See docs/reference/output.md."""
 
 import json
 import logging

@@ -29,9 +29,6 @@ class JobRecord(TypedDict, total=False):
     """For each input file, this has its size and its modification time in nanoseconds."""
 
 
-Record = JobRecord
-
-
 def settings_of(job: Job) -> dict[str, Any]:
     """Return the settings that decide the job's results, as they are after a trip through JSON."""
     keys = [key for key in KEYS if not key.startswith(_PREFIXES_WITHOUT_EFFECT_ON_RESULTS)]

@@ -1,6 +1,6 @@
 """These records describe the entries of summary.json that belong to the run and not to its program.
 
-A summary also holds whatever the program returned, so as a whole it is an open mapping. See docs/output.md.
+A summary also holds whatever the program returned, so as a whole it is an open mapping.
 """
 
 from collections.abc import Mapping

@@ -33,10 +33,6 @@ class ShardRange(NamedTuple):
         return first < stop and first % width == 0 and stop == min(first + width, shard_count)
 
 
-Span = ShardRange
-"""scripts/benchmark_scaling.py still uses this name."""
-
-
 class MergeTree:
     """The tree merges two siblings as soon as both are in, so it holds few results. None adds nothing."""
 
