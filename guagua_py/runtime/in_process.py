@@ -1,18 +1,12 @@
 """A job can run without workers, with the same results. That suits small input, unit tests and debuggers."""
 
-import time
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 from guagua_py.data.files.splits import ShardPlan
 from guagua_py.data.table.blocks import BlockStorage
 from guagua_py.program import Program
-from guagua_py.runtime.master.driver import Driver, Outcome
-from guagua_py.runtime.master.progress_listener import ProgressListener
-from guagua_py.runtime.output.folder import OutputFolder
 from guagua_py.runtime.protocol.merge_tree import combine_function
-from guagua_py.runtime.protocol.pickling import copy_for_workers
 from guagua_py.runtime.protocol.rounds import Effects, Request
 from guagua_py.runtime.protocol.shared_values import SharedValue, SharedValues
 from guagua_py.runtime.worker.results import ResultBuffer, SubtreeResults
@@ -45,10 +39,3 @@ class InProcessRounds:
         results.flush()
         (whole_tree,) = sent.values()
         return whole_tree
-
-
-def run_in_process(program: Program, shards: Sequence[ShardPlan], output: OutputFolder) -> Outcome:
-    """Run a whole job on this thread."""
-    program.job = replace(program.job, output=output.address)
-    rounds = InProcessRounds(copy_for_workers(program), shards)
-    return Driver(program, rounds, output, ProgressListener(), time.time()).run()

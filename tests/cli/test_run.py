@@ -111,7 +111,7 @@ def test_check_shows_the_job_columns_shards_and_memory_without_training(tmp_path
     settings = defined(input__ignore="x3", input__shard_bytes="100KiB", memory__limit="50KiB")
     printed = guagua("check", "-i", table, "--workers", 2, *settings, cwd=tmp_path).stdout
     for expected in (
-        r"Rule: rprop",
+        r"Optimizer: rprop",
         r"0 +label +label",
         r"4 +x3 +ignored",
         r"1 +x0 +feature +number +0.0% +-3\.\d+ to 3\.",

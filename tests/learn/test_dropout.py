@@ -33,7 +33,7 @@ def test_the_gradient_is_that_of_inverted_dropout_in_torch(torch):
     random = np.random.default_rng(0)
     rows = np.column_stack([random.normal(size=(1500, 3)), random.integers(0, 2, 1500), np.ones(1500)])
     weights = random.normal(0, 0.3, NETWORK.weight_count)
-    loss, gradient = DenseEngine(None, NETWORK, "float64").gradient(
+    loss, gradient = DenseEngine(NETWORK, "float64").gradient(
         weights, [(rows,)], 0.25, np.random.default_rng(1)
     )
 

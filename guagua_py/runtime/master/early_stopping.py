@@ -2,21 +2,14 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any, TypedDict
+from typing import Any
 
 from guagua_py.config.job import StopSettings
 from guagua_py.errors import ConfigError, listing
+from guagua_py.runtime.output.summary import BestIteration
 
 _HIGHER_IS_BETTER = {"auc", "accuracy", "ks", "r2", "score", "likelihood"}
 _DEFAULT_PATIENCE = 10
-
-
-class BestIteration(TypedDict):
-    """`summary.json` says this about the iteration whose metric was best."""
-
-    metric: str
-    value: float
-    iteration: int
 
 
 class EarlyStoppingState(BestIteration):

@@ -28,6 +28,8 @@ class ClusterSummary(ClusterCounts):
 
 
 class BestIteration(TypedDict):
+    """This is the iteration at which the watched metric was best."""
+
     metric: str
     value: float
     iteration: int
