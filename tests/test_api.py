@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -12,7 +13,8 @@ from tests.sample_programs import Mean
 from tests.support import ROOT, customers, train, write_rows
 
 
-def test_a_program_class_runs_on_two_workers_with_its_own_settings(tmp_path):
+def test_a_program_class_runs_on_two_workers_with_its_own_settings(tmp_path, caplog):
+    caplog.set_level("INFO", "guagua_py")
     write_rows(tmp_path / "numbers", [[n] for n in range(101)])
     result = gg.run(
         program=Mean,
@@ -23,7 +25,9 @@ def test_a_program_class_runs_on_two_workers_with_its_own_settings(tmp_path):
     )
     assert result.state["guess"] == result.summary["mean"] == 50 * (1 - 0.75**2)
     assert (result.model.state, result.output) == (result.state, None)
-    assert not [child for child in psutil.Process().children() if "guagua_py" in child.cmdline()]
+    worker_pids = re.findall(r"worker \d+ \(pid (\d+) on .*\) joined", caplog.text)
+    assert worker_pids
+    assert not any(psutil.pid_exists(int(pid)) for pid in worker_pids)
 
 
 def test_a_job_file_gives_a_model():

@@ -87,11 +87,6 @@ class Server:
         else:
             self._listen_with_tls(address or "127.0.0.1:0", earlier, credentials)
 
-    @property
-    def ticket(self) -> JoinFile:
-        """lifecycle.py still uses this name for `join_file`."""
-        return self.join_file
-
     def start(self, first_worker: int) -> None:
         """Start to admit workers, and number them from `first_worker`."""
         self._worker_numbers = itertools.count(first_worker)
