@@ -106,6 +106,7 @@ def _read_model_and_job(path: str, program: str | None = None, **options: Any) -
         "input.missing": model.schema.missing_words,
         "input.label_map": model.schema.label_map,
         "input.gaps": model.schema.gaps,
+        "input.reading_version": model.schema.reading_version,
     }
     return model, read_job(**options, defaults=from_training)
 

@@ -21,6 +21,7 @@ _KEYS_FOR_LINES = (
     "multiline",
     "shard_bytes",
     "combine_files",
+    "reading_version",
 )
 _KEYS_FOR_TABLES = [f"input.{key.name}" for key in fields(InputSettings) if key.name not in _KEYS_FOR_LINES]
 

@@ -3,7 +3,7 @@
 These are plain dataclasses, so that a worker needs no validation library.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from operator import attrgetter
 from typing import Annotated, Any, Literal
@@ -12,6 +12,9 @@ from annotated_types import Ge, Gt, Le, Lt, MaxLen
 
 JOB_FILE_VERSION = 1
 """This is the format version of job files alone. Models and checkpoints have their own."""
+
+READING_VERSION = 2
+"""The rules by which cells become values have a version, which models and checkpoints keep."""
 
 
 class Syntax(Enum):
@@ -62,6 +65,8 @@ class InputSettings:
     multiline: bool = False
     date_order: Literal["auto", "dmy", "mdy", "ymd"] = "auto"
     separator: Annotated[str, Syntax.SEPARATOR] = "auto"
+    quote: str = "auto"
+    escape: str = "auto"
     decimal: Literal["auto", ".", ","] = "auto"
     header: Annotated[bool | str, Syntax.HEADER] = "auto"
     width: Annotated[int, Ge(1), Le(100_000)] | None = None
@@ -80,12 +85,14 @@ class InputSettings:
     missing: tuple[str, ...] = MISSING_WORDS
     gaps: Literal["fill", "zero", "refuse"] = "fill"
     bad_rows: Literal["fail", "skip"] = "fail"
+    max_bad_share: Annotated[float, Ge(0), Le(1)] = 1.0
     test_fraction: Fraction = 0.2
     validation_fraction: Fraction | None = None
     standardize: bool = True
     shard_bytes: Annotated[Count | None, Syntax.SIZE] = None
     combine_files: bool = True
     record_scale: Annotated[int, Ge(1), Le(1_000_000)] = 1
+    reading_version: Annotated[int, Ge(1), Le(READING_VERSION)] = READING_VERSION
 
 
 @dataclass(frozen=True)
@@ -141,12 +148,13 @@ class StopSettings:
     patience: Count | None = None
     tolerance: Amount | None = None
     metric: str | None = None
+    mode: Literal["auto", "min", "max"] = "auto"
     seconds: Positive | None = None
 
     @property
     def is_early(self) -> bool:
         """Early stopping is on where any of its keys is set."""
-        return (self.patience, self.tolerance, self.metric) != (None, None, None)
+        return (self.patience, self.tolerance, self.metric, self.mode) != (None, None, None, "auto")
 
 
 @dataclass(frozen=True)
@@ -241,6 +249,9 @@ class Job:
         if self.update.processors or self.interceptors.master or self.interceptors.worker:
             return True
         return ":" in self.program or ":" in self.update.rule
+
+    def with_reading_version(self, version: int) -> "Job":
+        return replace(self, input=replace(self.input, reading_version=version))
 
     def value(self, key: str) -> Any:
         """Return the value of a dotted key."""

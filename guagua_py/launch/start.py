@@ -16,6 +16,7 @@ from guagua_py.program import Program
 from guagua_py.registry import create_program
 from guagua_py.runtime.master.cluster_session import WorkerPool
 from guagua_py.runtime.master.lifecycle import FinishedJob, MasterOptions, plan_job, run_master
+from guagua_py.runtime.output.resume import with_stored_reading_version
 
 __all__ = ["FinishedJob", "MasterOptions", "Workers", "run_job"]
 
@@ -51,11 +52,14 @@ def run_job(
     one. If the job has no `output`, a master whose workers join writes to a new guagua-out/run-N. Any other
     writes into the private folder, so a caller that wants to read the model must own that folder.
     """
+    options = options or MasterOptions()
+    if options.resume:
+        job = with_stored_reading_version(job)
     if program is None:
         program = create_program(job)
     shards = plan_job(program, job)
     with nullcontext(private_dir) if private_dir else private_folder() as folder:
-        return _run_planned(program, shards, workers, options or MasterOptions(), folder)
+        return _run_planned(program, shards, workers, options, folder)
 
 
 def _run_planned(

@@ -17,7 +17,7 @@ from guagua_py.serialization.tensor_file import FileKind, TensorFile
 class Model(SupervisedPredictor):
     """The programs `nn`, `logistic` and `linear` save this kind of model."""
 
-    kind = FileKind("network", 1)
+    kind = FileKind("network", 2)
     standardizes_label = True
 
     def __init__(self, schema: Schema, network: Network, weights: Array) -> None:

@@ -6,7 +6,7 @@ from typing import Any, TypedDict
 from guagua_py.program import Program
 from guagua_py.serialization.tensor_file import FileKind
 
-PROGRAM_STATE = FileKind("program", 1)
+PROGRAM_STATE = FileKind("program", 2)
 
 
 class ProgramState(TypedDict):

@@ -285,6 +285,7 @@ class TableSurvey(Program):
             classes=task.classes,
             label_map=settings.label_map,
             gaps=settings.gaps,
+            reading_version=settings.reading_version,
             target_mean=float(mean) if scales_target else 0.0,
             target_scale=scale_for(float(deviation)) if scales_target else 1.0,
         )

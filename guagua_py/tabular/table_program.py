@@ -57,10 +57,15 @@ class TableProgram(TableSurvey):
         return self.layout.rows_in(input_bytes)
 
     def inherit_encoding(self, model: Predictor) -> None:
-        """Take an earlier model's encoding and labels, in place of new ones. Call it in `configure`."""
+        """Take an earlier model's encoding and labels, in place of new ones.
+
+        Call it in `configure`, before the base class's `configure`.
+        """
         if not model.reads_tables:
             raise ConfigError(f"{model.description} reads plain lines, so it has no encoding to start from")
         self._inherited = model.schema
+        # The encoding fits only cells that are read as they were then.
+        self.job = self.job.with_reading_version(model.schema.reading_version)
 
     def fingerprint(self) -> str:
         return Kernel("numpy").fingerprint

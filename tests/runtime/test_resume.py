@@ -158,8 +158,8 @@ def test_any_plain_value_is_stored_whole_and_a_newer_format_is_refused(tmp_path)
     file = tmp_path / "stored"
     file.write_bytes(TensorFile.of_value(CHECKPOINT, value).to_bytes())
     assert repr(TensorFile.read(file, [CHECKPOINT], "checkpoint").value()) == repr(value)
-    file.write_bytes(TensorFile(CHECKPOINT._replace(version=2), {}, {}).to_bytes())
-    with pytest.raises(gg.DataError, match="format version 2; upgrade"):
+    file.write_bytes(TensorFile(CHECKPOINT._replace(version=99), {}, {}).to_bytes())
+    with pytest.raises(gg.DataError, match="format version 99; upgrade"):
         TensorFile.read(file, [CHECKPOINT], "checkpoint")
 
 

@@ -66,7 +66,8 @@ def features_of(table: Any, schema: Schema, dtype: DTypeLike) -> Features:
     columns = [_with_date_order(column, arrays[column.name]) for column in columns]
     notation = Notation(".", tuple(schema.missing_words))
     layout = Layout(tuple(columns), notation, ParquetFormat())  # its columns are typed as Parquet's are
-    converter = RowConverter(layout, InputSettings(gaps=cast(Any, schema.gaps)), dtype)
+    settings = InputSettings(gaps=cast(Any, schema.gaps), reading_version=schema.reading_version)
+    converter = RowConverter(layout, settings, dtype)
     cells = Cells(arrays, arrow.num_rows, partial(Place, _TABLE, None))
     return converter.convert(cells).features
 

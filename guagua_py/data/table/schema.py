@@ -37,6 +37,8 @@ class Schema:
     gaps: str = "fill"
     sparse_scale: Array | None = field(default=None, compare=False)
     """Each index of a sparse column has a divisor."""
+    reading_version: int = 1
+    """New rows are read by the rules of this `input.reading_version`. The first release did not store it."""
 
     def as_value(self) -> dict[str, Any]:
         return asdict(self)

@@ -60,12 +60,12 @@ class NeuralNetwork(gg.SupervisedProgram):
                 f"stop.metric is {self.job.stop.metric!r}; use error, {listing(METRIC_NAMES)}, "
                 "which are measured on the validation rows"
             )
+        if self.job.model.init:
+            self.inherit_encoding(self._initial_model())
         super().configure(files)
         if self.input_is_sparse:
             self.usual_shards = _SPARSE_SHARDS
         kernels.choose()  # a wrong GUAGUA_KERNEL is refused before any worker loads
-        if self.job.model.init:
-            self.inherit_encoding(self._initial_model())
 
     def replicas(self, input_bytes: int) -> int | None:
         if self.job.update.strategy == "gradient":

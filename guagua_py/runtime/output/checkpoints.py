@@ -6,28 +6,29 @@ and each of those names the one before it. A file is named after its content, so
 
 import hashlib
 import logging
+import posixpath
 import shutil
 import time
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from guagua_py.config.sizes import format_size
 from guagua_py.errors import JobError
-from guagua_py.filenames import CHECKPOINTS_FOLDER, checkpoint_file, checkpoint_files
+from guagua_py.filenames import CHECKPOINTS_FOLDER, checkpoint_file, checkpoint_files, checkpoint_iteration
 from guagua_py.runtime.master.early_stopping import EarlyStoppingState
 from guagua_py.runtime.output.folder import OutputFolder
 from guagua_py.runtime.output.job_digest import JobRecord
 from guagua_py.runtime.protocol.shared_values import SharedValue, SharedValues
 from guagua_py.serialization.tensor_file import DamagedFile, FileKind, TensorFile
 from guagua_py.serialization.values import plain
+from guagua_py.storage import store_for
 from guagua_py.storage.atomic import whole_file, writing
 
-CHECKPOINT = FileKind("checkpoint", 1)
-CHECKPOINT_WITH_SHARED_VALUES = FileKind("checkpoint", 2)
-"""Only a job that shares values needs version 2, so earlier releases can still read the others."""
+CHECKPOINT = FileKind("checkpoint", 2)
 SHARED_VALUES = FileKind("shared values", 1)
 
 _KEPT_CHECKPOINTS = 2
@@ -82,10 +83,27 @@ def latest(folder: Path) -> Checkpoint | None:
 
 
 def _read(file: Path) -> Checkpoint:
-    content = TensorFile.read(file, [CHECKPOINT_WITH_SHARED_VALUES], "checkpoint").value()
+    content = TensorFile.read(file, [CHECKPOINT], "checkpoint").value()
     progress = JobProgress(**content["progress"])
     progress.shared, progress.shared_files = _read_shared_values(file.parent, content.get("shared_file"))
-    return Checkpoint(progress, content["record"], content["fingerprints"])
+    return Checkpoint(progress, _record_in(content), content["fingerprints"])
+
+
+def stored_record(output: str) -> JobRecord | None:
+    """Return the record in an output folder's newest intact checkpoint. The folder may be in any store."""
+    store = store_for(output)
+    entries = store.children(f"{output}/{CHECKPOINTS_FOLDER}")
+    for address in sorted((entry.path for entry in entries), reverse=True):
+        if checkpoint_iteration(posixpath.basename(address)) is not None:
+            with suppress(DamagedFile), store.local_path(address) as file:
+                return _record_in(TensorFile.read(file, [CHECKPOINT], "checkpoint", address).value())
+    return None
+
+
+def _record_in(content: dict[str, Any]) -> JobRecord:
+    record: JobRecord = content["record"]
+    record["settings"].setdefault("input.reading_version", 1)  # version 1 did not store it
+    return record
 
 
 def _read_shared_values(folder: Path, name: str | None) -> tuple[tuple[SharedValue, ...], tuple[str, ...]]:
@@ -208,11 +226,9 @@ class Checkpoints:
             "record": checkpoint.record,
             "fingerprints": checkpoint.fingerprints,
         }
-        kind = CHECKPOINT
         if self._newest_shared_file:
-            kind = CHECKPOINT_WITH_SHARED_VALUES
             content["shared_file"] = self._newest_shared_file
-        return TensorFile.of_value(kind, content).to_bytes()
+        return TensorFile.of_value(CHECKPOINT, content).to_bytes()
 
     def _prune(self, newest: int) -> None:
         """Delete the old checkpoints, and any later ones that an earlier master left."""

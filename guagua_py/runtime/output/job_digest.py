@@ -67,6 +67,10 @@ def describe_changes(before: JobRecord, now: JobRecord) -> str:
     return listing(changes, _MOST_CHANGES_SHOWN)
 
 
+def has_same_settings(record: JobRecord, job: Job) -> bool:
+    return not any(_changed_settings(record["settings"], settings_of(job)))
+
+
 def _changed_settings(before: dict[str, Any], now: dict[str, Any]) -> Iterator[str]:
     # A key that a later release added was at its default.
     completed_before = settings_of(DEFAULTS) | before

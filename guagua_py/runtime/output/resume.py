@@ -1,6 +1,7 @@
 """This module decides whether a master starts afresh, resumes its job, or finds it already done."""
 
 import logging
+from contextlib import suppress
 from typing import NamedTuple
 
 from guagua_py.config.job import Job
@@ -8,7 +9,7 @@ from guagua_py.errors import ConfigError
 from guagua_py.runtime.output import checkpoints
 from guagua_py.runtime.output.checkpoints import Checkpoint, JobProgress
 from guagua_py.runtime.output.folder import OutputFolder
-from guagua_py.runtime.output.job_digest import DURATION_KEYS, JobRecord, describe_changes
+from guagua_py.runtime.output.job_digest import DURATION_KEYS, JobRecord, describe_changes, has_same_settings
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +25,25 @@ class StartingPoint(NamedTuple):
     @property
     def progress(self) -> JobProgress | None:
         return self.checkpoint.progress if self.checkpoint else None
+
+
+def with_stored_reading_version(job: Job) -> Job:
+    """Return a job that resumes with the reading rules of its checkpoint, so its parser never changes."""
+    record = None
+    if job.output:
+        with suppress(OSError):  # locking the folder will say what is wrong with it
+            record = checkpoints.stored_record(job.output)
+    if not record:
+        return job
+    version = record["settings"]["input.reading_version"]
+    as_stored = job.with_reading_version(version)
+    if version >= job.input.reading_version or not has_same_settings(record, as_stored):
+        return job
+    log.warning(
+        f"the job goes on with input.reading_version={version}, as it began; "
+        "start it afresh with --overwrite to read its files by today's rules"
+    )
+    return as_stored
 
 
 def prepare_output(
