@@ -13,11 +13,18 @@ SUBSET, SAMPLE = range(2)
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 
 
-def draws(seed: int, numbers: Array, purpose: int = SUBSET) -> Array:
-    """Return a random number in [0, 1) for each row's number. The two purposes get independent ones."""
-    start = _mix(np.array([seed + (purpose << 63)], np.uint64))
-    states = (numbers.astype(np.uint64) + np.uint64(1)) * _GOLDEN_RATIO + start
-    top_53_bits = _mix(states) >> np.uint64(11)
+def hashes(seed: int, keys: Array, purpose: int = SUBSET) -> Array:
+    """Return a uniform uint64 for each row's number or key. Each purpose below 2**64 has its own."""
+    # The lowest bit is kept apart, so that SUBSET and SAMPLE choose the rows that stored jobs have.
+    upper_bits, lowest_bit = divmod(purpose, 2)
+    of_seed, of_purpose = _mix(np.array([seed ^ (lowest_bit << 63), upper_bits], np.uint64))
+    start = of_seed ^ _mix(np.array([of_purpose], np.uint64))
+    return _mix((keys.astype(np.uint64) + np.uint64(1)) * _GOLDEN_RATIO + start)
+
+
+def draws(seed: int, keys: Array, purpose: int = SUBSET) -> Array:
+    """Return a random number in [0, 1) for each row's number or key, from the top bits of its hash."""
+    top_53_bits = hashes(seed, keys, purpose) >> np.uint64(11)
     return top_53_bits / 2**53
 
 
