@@ -245,6 +245,13 @@ def test_with_a_ratio_below_one_an_iteration_goes_on_without_late_shards(scenari
     assert second["dropped_shards"] == len(dropped)
 
 
+def test_an_iteration_waits_for_late_shards_if_the_others_have_no_rows(scenario):
+    (scenario.folder / "numbers").write_text("\n" * 80 + "0001.00\n" * 10)
+    settings = {"cluster__min_ratio": 0.5, "cluster__round_timeout": 0.01, "cluster__threads": 1}
+    guagua("run", scenario.plan(iterations=1, seconds=0.4, **settings), "--workers", 2)
+    assert [line["rows"] for line in scenario.metrics()] == [10]
+
+
 def test_a_worker_does_not_follow_its_folder_to_another_job(scenario, spawn):
     master = spawn("master", scenario.plan(**ENDLESS, clocks=["FrequentStatus"]), "--workers", 1)
     worker = spawn(*scenario.join)

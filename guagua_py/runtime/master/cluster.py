@@ -92,14 +92,19 @@ class Cluster:
             self._send_schema(worker)
 
     def round(self, request: Request) -> tuple[Any, Effects]:
+        total, effects = self._run_round(request, may_drop=request.method == ITERATE)
+        if total is None and "dropped" in effects:
+            # Only shards without rows were in time. The others may always be late, so wait for them.
+            return self._run_round(request, may_drop=False)
+        return total, effects
+
+    def _run_round(self, request: Request, may_drop: bool) -> tuple[Any, Effects]:
         tree = MergeTree(self.shard_count, combine_function(self._program, request.combine))
         current = _OpenRound(request, values.encode(request.message), tree)
         self._round_number += 1
-        self._handle(ev.RoundOpened(self._round_number, may_drop=request.method == ITERATE), current)
+        self._handle(ev.RoundOpened(self._round_number, may_drop), current)
         while not current.is_committed:
             self._step(current)
-        if tree.total() is None and "dropped" in current.effects:
-            return self.round(request)  # only shards without rows were in time
         return tree.total(), current.effects
 
     def counts(self) -> ClusterCounts:
