@@ -1,4 +1,4 @@
-"""These helpers make arrays that start on a cache line, where vector loads are fastest."""
+"""These helpers bound the size of arrays, and start them on a cache line, where vector loads are fastest."""
 
 import ctypes
 import math
@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 Array: TypeAlias = NDArray[Any]
 
 ALIGNMENT = 64
+_NUMBERS_AT_ONCE = 1 << 21
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
@@ -24,3 +25,8 @@ def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
 def raw_bytes(array: Array) -> memoryview:
     """Return a contiguous array's memory, without a copy."""
     return array.reshape(-1).view(np.uint8).data
+
+
+def rows_at_once(width: int) -> int:
+    """Return how many rows of this many numbers are worked on together, so that memory stays bounded."""
+    return max(1, _NUMBERS_AT_ONCE // width)

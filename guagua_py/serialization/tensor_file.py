@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import safetensors
-import safetensors.numpy
 
 from guagua_py.arrays import Array, raw_bytes
 from guagua_py.errors import DataError
@@ -16,6 +15,21 @@ from guagua_py.serialization import values
 
 # One key holds all metadata, because safetensors writes several in a random order.
 _METADATA_KEY = "guagua"
+# Tensors are stored in this order of their types, which keeps each one aligned.
+_DTYPES = {
+    "uint64": "U64",
+    "int64": "I64",
+    "float64": "F64",
+    "float32": "F32",
+    "uint32": "U32",
+    "int32": "I32",
+    "float16": "F16",
+    "uint16": "U16",
+    "int16": "I16",
+    "int8": "I8",
+    "uint8": "U8",
+    "bool": "BOOL",
+}
 
 
 class FileKind(NamedTuple):
@@ -63,11 +77,29 @@ class TensorFile(NamedTuple):
         return values.rebuild(self.description["value"], fetch)
 
     def to_bytes(self) -> bytes:
-        # safetensors saves a strided array with wrong values and no error.
+        return b"".join(self.pieces())
+
+    def pieces(self) -> list[memoryview]:
+        """Return the file as its header and the tensors' own memory. The library would copy them twice."""
         tensors = {name: np.ascontiguousarray(tensor) for name, tensor in self.tensors.items()}
         metadata = {"version": self.kind.version, "kind": self.kind.name, **self.description}
         metadata["sha256"] = _checksum(metadata, tensors)
-        return safetensors.numpy.save(tensors, {_METADATA_KEY: json.dumps(metadata)})
+        names = sorted(tensors, key=lambda name: (list(_DTYPES).index(tensors[name].dtype.name), name))
+        header: dict[str, Any] = {"__metadata__": {_METADATA_KEY: json.dumps(metadata)}}
+        start = 0
+        for name in names:
+            tensor = tensors[name]
+            offsets = [start, start + tensor.nbytes]
+            header[name] = {
+                "dtype": _DTYPES[tensor.dtype.name],
+                "shape": tensor.shape,
+                "data_offsets": offsets,
+            }
+            start += tensor.nbytes
+        text = json.dumps(header, separators=(",", ":")).encode()
+        text += b" " * (-len(text) % 8)
+        length = len(text).to_bytes(8, "little")
+        return [memoryview(length + text), *(raw_bytes(tensors[name]) for name in names)]
 
     @classmethod
     def read(cls, file: Path, kinds: Iterable[FileKind], noun: str, address: str | None = None) -> Self:

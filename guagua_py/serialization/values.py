@@ -59,6 +59,15 @@ def _plain(value: Any, copy: bool, path: _Path) -> Any:
     )
 
 
+def array_bytes(value: Any) -> int:
+    """Return the size of all the arrays in a plain value."""
+    if isinstance(value, dict):
+        return sum(map(array_bytes, value.values()))
+    if isinstance(value, list):
+        return sum(map(array_bytes, value))
+    return value.nbytes if isinstance(value, np.ndarray) else 0
+
+
 def _format_path(path: _Path) -> str:
     name, *steps = path
     return f"{name}" + "".join(f"[{step!r}]" for step in steps)

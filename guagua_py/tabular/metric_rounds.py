@@ -1,7 +1,7 @@
 """These rounds turn scored rows into metrics, both in training and in `guagua evaluate`."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from guagua_py.arrays import Array
@@ -55,9 +55,12 @@ class MetricRounds(Program):
         return ranking
 
     def _sum_up_scores(self, data: Any, request: Any, context: WorkerContext) -> ScoreSummary | None:
+        return self._summary_of(self._scored(data, request, context))
+
+    def _summary_of(self, blocks: Iterable[ScoredBlock]) -> ScoreSummary | None:
         schema, loss, standardizes_label = self._score_meaning
         summary = None
-        for raw_scores, targets, weights in self._scored(data, request, context):
+        for raw_scores, targets, weights in blocks:
             outputs = loss.outputs(raw_scores)
             if not standardizes_label:
                 # Far from zero, the sums of squares behind R² would lose their digits.

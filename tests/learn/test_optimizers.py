@@ -211,3 +211,17 @@ class TestEveryRule:
         except Converged:
             step = weights
         assert not step.any()
+
+
+@pytest.mark.parametrize("name", [name for name in RULES if name != "lbfgs"])
+def test_a_rule_gives_the_same_bytes_in_slices(name):
+    def run(rule):
+        random = np.random.default_rng(0)
+        weights = random.normal(size=50).astype("f")
+        state = rule.init(weights)
+        for gradient in random.normal(size=(5, 50)).astype("f"):
+            step, state = rule.update(gradient, state, weights, RuleContext(0.1, 10, None))
+            weights = weights + step
+        return b"".join(values.encode([weights, state]))
+
+    assert run(chain.InSlices(RULES[name].build(), 16)) == run(RULES[name].build())

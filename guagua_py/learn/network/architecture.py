@@ -73,7 +73,9 @@ class Network:
         for layer in self.layers(weights):
             units, inputs = layer[:, :-1].shape
             if initializer == "glorot":
-                layer[:, :-1] = (random.random((units, inputs)) * 2 - 1) * np.sqrt(6 / (inputs + units))
+                bound = np.sqrt(6 / (inputs + units))
+                for unit in layer:  # a whole layer in float64 would take several times the model's memory
+                    unit[:-1] = (random.random(inputs) * 2 - 1) * bound
             elif initializer == "uniform":
                 layer[:] = random.random(layer.shape)
             elif initializer == "nguyen-widrow":  # as Encog 3.0 has it: every unit alike, with its bias

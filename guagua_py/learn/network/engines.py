@@ -7,10 +7,10 @@ from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
-from guagua_py.arrays import Array
+from guagua_py.arrays import Array, rows_at_once
 from guagua_py.learn import kernels
 from guagua_py.learn.network import sparse
-from guagua_py.learn.network.architecture import Network, from_tiles, to_tiles
+from guagua_py.learn.network.architecture import TILE_ROWS, Network, from_tiles, to_tiles
 from guagua_py.learn.network.dropout import Dropout
 from guagua_py.program import Blocks
 
@@ -51,6 +51,14 @@ class Engine(ABC):
 
     @abstractmethod
     def score(self, weights: Array, block: Block) -> BlockScores: ...
+
+    def scores(self, weights: Array, block: Block) -> Iterator[BlockScores]:
+        """Score a block in pieces. With many classes, all its scores would be far larger than it is."""
+        for piece in self._pieces(block, rows_at_once(self._network.sizes[-1])):
+            yield self.score(weights, piece)
+
+    @abstractmethod
+    def _pieces(self, block: Block, rows: int) -> Iterator[Block]: ...
 
     def gradient(
         self,
@@ -141,6 +149,11 @@ class DenseEngine(Engine):
         targets, row_weights = from_tiles(tiles[:, -2:])
         return _weighted_rows(logits, targets, row_weights)
 
+    def _pieces(self, block: Block, rows: int) -> Iterator[Block]:
+        tiles = self.tiles(block)
+        step = max(1, rows // TILE_ROWS)
+        return ((tiles[start : start + step],) for start in range(0, len(tiles), step))
+
     def _gradient(
         self, weights: Array, blocks: Iterable[tuple[Block, Dropout | None]]
     ) -> tuple[float, Array]:
@@ -210,6 +223,14 @@ class SparseEngine(Engine):
         rows = sparse.SparseRows(*block)
         _, logits, _ = sparse.run(self._network, weights, rows, False)
         return _weighted_rows(logits, rows.targets[0], rows.row_weights)
+
+    def _pieces(self, block: Block, rows: int) -> Iterator[Block]:
+        count = self.row_count(block)
+        if count <= rows:
+            yield block
+            return
+        for start in range(0, count, rows):
+            yield self.take(block, np.arange(start, min(count, start + rows)))
 
     def _gradient(
         self, weights: Array, blocks: Iterable[tuple[Block, Dropout | None]]

@@ -14,6 +14,8 @@ from guagua_py.arrays import Array
 State: TypeAlias = dict[str, Any]
 """A rule chooses its state's keys. They are stored in checkpoints, so they must never be renamed."""
 
+_SLICE_WEIGHTS = 1 << 17
+
 
 class RuleContext(NamedTuple):
     """A rule gets this beside the gradient."""
@@ -63,6 +65,45 @@ class Chain(Rule):
         for key, rule in self._rules.items():
             gradient, next_state[key] = rule.update(gradient, state[key], weights, context)
         return gradient, next_state
+
+
+class InSlices(Rule):
+    """This wrapper updates a large model a slice at a time, which keeps a rule's temporary arrays small.
+
+    The rule must treat each weight by itself. The results are then the same.
+    """
+
+    def __init__(self, rule: Rule, slice_weights: int = _SLICE_WEIGHTS) -> None:
+        self._rule = rule
+        self._slice_weights = slice_weights
+
+    def init(self, weights: Array) -> State:
+        return self._rule.init(weights)
+
+    def update(
+        self, gradient: Array, state: State, weights: Array, context: RuleContext
+    ) -> tuple[Array, State]:
+        if len(weights) <= self._slice_weights:
+            return self._rule.update(gradient, state, weights, context)
+        arrays = {key: value for key, value in state.items() if isinstance(value, np.ndarray)}
+        next_arrays: dict[str | None, Array] = {}  # the step is under None
+        for start in range(0, len(weights), self._slice_weights):
+            span = slice(start, start + self._slice_weights)
+            own_state = state | {key: array[span] for key, array in arrays.items()}
+            step, own_state = self._rule.update(gradient[span], own_state, weights[span], context)
+            parts: dict[str | None, Array] = {key: own_state[key] for key in arrays}
+            parts[None] = step
+            if not start:
+                next_arrays = _empty_arrays_for(parts, len(weights))
+            for key, part in parts.items():
+                next_arrays[key][span] = part
+        return next_arrays[None], own_state | {key: next_arrays[key] for key in arrays}
+
+
+def _empty_arrays_for(parts: dict[str | None, Array], length: int) -> dict[str | None, Array]:
+    """A rule that keeps its step in its state gets one array for both."""
+    by_identity = {id(part): np.empty(length, part.dtype) for part in parts.values()}
+    return {key: by_identity[id(part)] for key, part in parts.items()}
 
 
 class Processor(Rule):

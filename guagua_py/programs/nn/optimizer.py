@@ -84,7 +84,10 @@ def build(job: Job, name: str, code: Mapping[str, Any], l1: Penalty, l2: Penalty
         rule: Rule = Lbfgs(l1 if l1.strength else None)
     else:
         momentum = {} if settings.momentum is None else {"momentum": settings.momentum}
-        rule = RULES[name].build(**momentum) if name in RULES else _users_rule(name, code, "update.rule")
+        if name in RULES:
+            rule = chain.InSlices(RULES[name].build(**momentum))
+        else:
+            rule = _users_rule(name, code, "update.rule")
         if l1.strength:
             rule = chain.WithL1(rule, l1)
     if l2.strength:

@@ -200,8 +200,8 @@ class NeuralNetwork(gg.SupervisedProgram):
         self, data: gg.Dataset, subset: str, state: Array, context: gg.WorkerContext
     ) -> Iterator[tuple[Array, Array, Array]]:
         for block in data.stored[subset]:
-            logits, targets, weights = self.engine.score(state, block)
-            yield logits.T, targets, weights
+            for logits, targets, weights in self.engine.scores(state, block):
+                yield logits.T, targets, weights
 
     def measure_errors(self, state: Any, context: gg.MasterContext) -> dict[str, float | None]:
         return self._reported_errors(context.round(self.sum_losses, state["weights"]), state, context)

@@ -24,7 +24,7 @@ from guagua_py.runtime.output.folder import OutputFolder
 from guagua_py.runtime.output.job_digest import JobRecord
 from guagua_py.runtime.protocol.shared_values import SharedValue, SharedValues
 from guagua_py.serialization.tensor_file import DamagedFile, FileKind, TensorFile
-from guagua_py.serialization.values import plain
+from guagua_py.serialization.values import array_bytes, plain
 from guagua_py.storage import store_for
 from guagua_py.storage.atomic import whole_file, writing
 
@@ -34,6 +34,7 @@ SHARED_VALUES = FileKind("shared values", 1)
 _KEPT_CHECKPOINTS = 2
 _MIN_INTERVAL_S = 2.0
 _INTERVAL_PER_WRITE_TIME = 50
+_LARGEST_COPY_BYTES = 64 << 20
 
 _STORED_FIELDS = ("schema", "counters", "has_started", "state", "iteration", "best", "stopped", "dropped")
 
@@ -170,16 +171,19 @@ class Checkpoints:
             self.save(progress)
 
     def save(self, progress: JobProgress) -> None:
-        """Copy the progress, and start to write it in the background."""
+        """Start to write a copy of the progress in the background. A large one is written at once instead."""
         position = (progress.has_started, progress.iteration)
         if self._every == 0 or position == self._last_saved:
             return
         self.wait()
         fields = {name: getattr(progress, name) for name in _STORED_FIELDS}
-        snapshot = JobProgress(**plain(fields, "the state", copy=True), shared=progress.shared)
+        is_small = array_bytes(fields) <= _LARGEST_COPY_BYTES
+        snapshot = JobProgress(**plain(fields, "the state", copy=is_small), shared=progress.shared)
         checkpoint = Checkpoint(snapshot, self._record, list(self._fingerprints))
         self._writing = self._writer.submit(self._write, checkpoint)
         self._last_saved = position
+        if not is_small:
+            self.wait()
 
     def wait(self) -> None:
         """Wait until the last checkpoint is written, and raise any error that the writing met."""
@@ -195,12 +199,12 @@ class Checkpoints:
         began_s = time.monotonic()
         progress = checkpoint.progress
         self._write_new_shared_values(progress.shared)
-        stored = self._to_bytes(checkpoint)
+        stored = self._as_file(checkpoint).pieces()
         if progress.has_started and progress.iteration == 0:
-            _check_free_space(self._output.path, (_KEPT_CHECKPOINTS + 2) * len(stored))
+            _check_free_space(self._output.path, (_KEPT_CHECKPOINTS + 2) * sum(map(len, stored)))
         self._output.sync_metrics()
         with whole_file(checkpoint_file(self._output.path, progress.iteration)) as file:
-            file.write(stored)
+            file.writelines(stored)
         self._prune(progress.iteration)
         self._output.push()
         if progress.has_started:
@@ -220,7 +224,7 @@ class Checkpoints:
         self._stored_shared_count = len(shared)
         self._newest_shared_file = name
 
-    def _to_bytes(self, checkpoint: Checkpoint) -> bytes:
+    def _as_file(self, checkpoint: Checkpoint) -> TensorFile:
         content = {
             "progress": {name: getattr(checkpoint.progress, name) for name in _STORED_FIELDS},
             "record": checkpoint.record,
@@ -228,7 +232,7 @@ class Checkpoints:
         }
         if self._newest_shared_file:
             content["shared_file"] = self._newest_shared_file
-        return TensorFile.of_value(CHECKPOINT, content).to_bytes()
+        return TensorFile.of_value(CHECKPOINT, content)
 
     def _prune(self, newest: int) -> None:
         """Delete the old checkpoints, and any later ones that an earlier master left."""
