@@ -46,6 +46,7 @@ def inherited_schema(earlier: Schema, layout: Layout, surveyed: Sequence[Column]
         missing_words=list(job.input.missing),
         label_map=job.input.label_map,
         gaps=job.input.gaps,
+        text_encoding=job.input.encoding,
     )
 
 

@@ -15,6 +15,12 @@ _ROLES_THAT_MAY_BE_ABSENT = ((), ("label",), ("label", "weight"), ("label", "wei
 """A table without names is tried as lacking the columns of each of these groups, in turn."""
 
 
+class AbsentColumns(DataError):
+    """A table lacks the trained columns with these names."""
+
+    names: list[str]
+
+
 @dataclass(frozen=True)
 class Column:
     """A column has a role in training and a kind of value. Model files store these fields by name."""
@@ -67,10 +73,14 @@ def match_columns(
         for position, column in enumerate(present):
             positions[column.name.lower()] = position
     wanted = [column for column in trained if column.role in roles]
-    absent = [quoted(column.name) for column in wanted if column.name.lower() not in positions]
+    absent = [column.name for column in wanted if column.name.lower() not in positions]
     if absent:
         found_names = listing(quoted(column.name) for column in found)
-        raise DataError(f"{source} lacks the column {listing(absent)}; it has {found_names}")
+        error = AbsentColumns(
+            f"{source} lacks the column {listing(map(quoted, absent))}; it has {found_names}"
+        )
+        error.names = absent
+        raise error
     return [replace(column, position=positions[column.name.lower()]) for column in wanted]
 
 

@@ -8,6 +8,8 @@ from guagua_py.data.cells.text import normalize_text
 from guagua_py.data.columns.column import Column, Role, match_columns, without_partitions
 from guagua_py.data.columns.layout import Layout, build_layout
 from guagua_py.data.files.input_files import InputFile
+from guagua_py.data.formats.libsvm import LibsvmFormat
+from guagua_py.data.formats.registry import find_format
 from guagua_py.data.formats.sample import Sample, take_sample
 from guagua_py.errors import DataError
 
@@ -26,8 +28,10 @@ def matching_layout(
     `named` says whether the training files named their columns.
     """
     known_names = [column.name for column in without_partitions(trained)] if named else []
-    sample = take_sample(files, settings, known_names)
     was_sparse = any(column.kind == "sparse" for column in trained)
+    if was_sparse and settings.format == "auto" and _has_only_pairs(files[0]):
+        settings = replace(settings, format="libsvm")
+    sample = take_sample(files, settings, known_names)
     if sample.first_rows.format.is_sparse != was_sparse:
         raise DataError(
             f"{sample.file_name}: either both the training files and these are LIBSVM, or neither"
@@ -38,6 +42,11 @@ def matching_layout(
         sample.first_rows.notices.extend(_doubts_about_positions(trained, sample, classes))
     columns, cells = _with_other_columns(matched, trained, sample)
     return build_layout(replace(sample, cells=cells), columns, settings, passthrough)
+
+
+def _has_only_pairs(file: InputFile) -> bool:
+    """Tell LIBSVM lines that lack their labels, which alone would be taken for delimited text."""
+    return find_format("auto", file).name == "delimited" and LibsvmFormat.has_pairs(file)
 
 
 def _with_other_columns(

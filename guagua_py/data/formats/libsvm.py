@@ -31,6 +31,7 @@ MAX_INDEX = (1 << 26) - 1
 _PAIR = r"[0-9]{1,18}:[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 _LINE = rf"^[^\s:]+(?:[ \t]+{_PAIR})*$"
 _LINE_START = rf"[-+]?[\w.]+[ \t]+{_PAIR}(?:[ \t]+[0-9]+:|$)"
+_PAIRS_AFTER_ANYTHING = rf"(?:[^\s:]+[ \t]+)?{_PAIR}(?:[ \t]+{_PAIR})*"
 _COMMENT_OR_QUERY_ID = r"#.*|[ \t]qid:\S*"
 _LINES_TO_RECOGNISE = 20
 _SAMPLE_LINES = 200
@@ -45,11 +46,14 @@ class LibsvmFormat(Format):
 
     @classmethod
     def recognises_text(cls, file: InputFile) -> bool:
-        lines = islice(first_lines(file), _LINES_TO_RECOGNISE)
-        texts = [re.sub(_COMMENT_OR_QUERY_ID, "", line.text.decode()).strip() for line in lines]
-        rows = [text for text in texts if text]
+        rows = _first_texts(file)
         matching_rows = [row for row in rows if re.match(_LINE_START, row)]
         return len(matching_rows) * 2 > len(rows)
+
+    @classmethod
+    def has_pairs(cls, file: InputFile) -> bool:
+        """Tell whether some first line is index and value pairs, after any label or id, or none."""
+        return any(re.fullmatch(_PAIRS_AFTER_ANYTHING, row) for row in _first_texts(file))
 
     @classmethod
     def read_first_rows(
@@ -63,7 +67,8 @@ class LibsvmFormat(Format):
         return FirstRows(cls(), files[0], notation, [LABEL, FEATURES], [labels, []], row_bytes)
 
     def read_split(self, split: Split, shard: FileShard, layout: "Layout", dtype: str) -> SplitContent:
-        return SplitContent(map(_parse, shard.chunks(split)))
+        needs_label = layout.with_role("label") is not None
+        return SplitContent(_parse(chunk, needs_label) for chunk in shard.chunks(split))
 
 
 def sparse_column(starts: Array, indices: Array, values: Array) -> pa.Array:
@@ -81,8 +86,16 @@ def sparse_parts(column: pa.Array) -> tuple[Array, Array, Array]:
     return starts - starts[0], pairs.field("index").to_numpy(), pairs.field("value").to_numpy()
 
 
-def _parse(chunk: Chunk) -> Cells:
+def _first_texts(file: InputFile) -> list[str]:
+    lines = islice(first_lines(file), _LINES_TO_RECOGNISE)
+    texts = [re.sub(_COMMENT_OR_QUERY_ID, "", line.text.decode()).strip() for line in lines]
+    return [text for text in texts if text]
+
+
+def _parse(chunk: Chunk, needs_label: bool) -> Cells:
     lines = _trimmed_lines(chunk.utf8())
+    if not needs_label:
+        lines = pc.replace_substring_regex(lines, r"^([0-9]+:)", r"? \1")
     is_well_formed = np.asarray(pc.match_substring_regex(lines, _LINE))
     is_blank = np.asarray(pc.equal(lines, ""))
     malformed_lines = np.flatnonzero(~is_well_formed & ~is_blank)
@@ -123,7 +136,7 @@ def _parse_rows(lines: pa.Array) -> tuple[pa.Array, pa.Array, Array]:
 def _problem(place: Place, line: str) -> Problem:
     label, *pairs = line.split() or [line]
     if ":" in label:
-        return Problem(place, "the line has no label; put one first (any will do for predict)")
+        return Problem(place, "the line has no label; put one first")
     for pair in pairs:
         if not re.fullmatch(_PAIR, pair):
             return Problem(

@@ -39,6 +39,10 @@ class Schema:
     """Each index of a sparse column has a divisor."""
     reading_version: int = 1
     """New rows are read by the rules of this `input.reading_version`. The first release did not store it."""
+    minimum: list[float] = field(default_factory=list)
+    """Each number and date has a range, from the training rows. The first release did not store it."""
+    maximum: list[float] = field(default_factory=list)
+    text_encoding: str = "utf-8"
 
     def as_value(self) -> dict[str, Any]:
         return asdict(self)

@@ -21,6 +21,8 @@ class FittedEncoding:
     """The useless features among the layout's columns are now ignored, with a note that says why."""
     mean: list[float] = field(default_factory=list)
     scale: list[float] = field(default_factory=list)
+    minimum: list[float] = field(default_factory=list)
+    maximum: list[float] = field(default_factory=list)
     categories: dict[str, list[one_hot.Category]] = field(default_factory=dict)
     sparse_scale: Array | None = None
 
@@ -45,6 +47,8 @@ def fit_encoding(stats: Mapping[str, ColumnStats], layout: Layout, max_categorie
         else:
             fitted.mean.append(own.mean)
             fitted.scale.append(zscore.scale_for(own.std))
+            fitted.minimum.append(own.minimum)
+            fitted.maximum.append(own.maximum)
     for column in layout.other_features:
         own = stats[column.name]
         if own.index_maxima:
