@@ -1,6 +1,5 @@
 """`run` starts a job from Python, with the master in this process and the workers in their own."""
 
-import json
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -22,7 +21,9 @@ from guagua_py.models.loading import load_model
 from guagua_py.models.report.page import write_report
 from guagua_py.program import Program
 from guagua_py.registry import create_program, name_of
+from guagua_py.serialization.metrics_file import parse_metrics
 from guagua_py.storage import store_for
+from guagua_py.storage.system_errors import system_errors_as_ours
 
 _ORIGIN = "run()"
 
@@ -51,7 +52,7 @@ def run(
     A table (Arrow, pandas or Spark), as `data` or in the job file's place, stands for `input.paths`.
     A key that names code also takes the class or function itself. Without `output`, nothing stays on disk.
     """
-    with read_call(job, data, settings) as call:
+    with system_errors_as_ours(), read_call(job, data, settings) as call:
         if resume and not call.job.output:
             raise ConfigError("resume needs the output folder of the job")
         options = MasterOptions(
@@ -78,7 +79,7 @@ class Call:
         return self.result(finished, program)
 
     def result(self, finished: FinishedJob, program: Program) -> Result:
-        metrics = [json.loads(line) for line in finished.metrics.splitlines()]
+        metrics = parse_metrics(finished.metrics)
         program_code = self.code.get(self.job.program, type(program))
         model = load_model(finished.output, program_code)
         return Result(finished.state, finished.summary, metrics, model, self._lasting_output(finished.output))

@@ -22,6 +22,7 @@ GUAGUA = [sys.executable, "-P", "-m", "guagua_py"]
 
 _PRELOADED = (
     "guagua_py.api",
+    "guagua_py.cli.commands",
     "guagua_py.cli.main",
     "guagua_py.runtime.worker.connection",
     "jinja2",

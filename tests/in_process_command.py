@@ -64,7 +64,8 @@ def _redirected(name, descriptor, file):
 @contextmanager
 def _restoring_handlers_and_gc():
     logger = logging.getLogger("guagua_py")
-    signal_handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    signal_handlers = {number: signal.getsignal(number) for number in numbers}
     try:
         with mock.patch.object(logger, "handlers", list(logger.handlers)):
             yield

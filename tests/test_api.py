@@ -78,7 +78,7 @@ def test_a_program_that_lacks_hooks_is_refused_by_their_names():
 
 
 def test_a_worker_imports_no_library_that_only_the_master_needs():
-    modules = "guagua_py.cli.main, guagua_py.runtime.worker.connection, guagua_py.programs.nn.program"
+    modules = "guagua_py.cli.commands, guagua_py.runtime.worker.connection, guagua_py.programs.nn.program"
     code = f"import sys, {modules}; print(*sys.modules)"
     loaded = subprocess.run(
         [sys.executable, "-c", code], stdout=subprocess.PIPE, text=True, check=True

@@ -13,7 +13,7 @@ import click
 import pytest
 
 import guagua_py as gg
-from guagua_py.cli.main import guagua as command_group
+from guagua_py.cli.commands import guagua as command_group
 from guagua_py.config.keys import KEYS
 from guagua_py.learn import kernels
 from tests.support import ROOT, guagua, run_here, write_rows

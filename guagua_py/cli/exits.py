@@ -1,4 +1,4 @@
-"""This module ends the command's processes: on errors, on signals, and when their launcher dies."""
+"""This module ends the command's processes: on errors, and when their launcher dies."""
 
 import faulthandler
 import os
@@ -8,42 +8,28 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
-from typing import NoReturn
 
 import click
 
+from guagua_py.cli.interrupts import INTERRUPTED, Interrupted, ending_signals
 from guagua_py.errors import ConfigError, GuaguaError
 from guagua_py.launch.processes import Lifeline
+from guagua_py.storage.system_errors import system_errors_as_ours
 
 FAILED = 1
 WRONG_USAGE = 2
-INTERRUPTED = 130
 
-_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _ORPHANS_GRACE_S = 30.0
-
-
-class Interrupted(BaseException):
-    """Ctrl-C and SIGTERM raise this. Unlike KeyboardInterrupt, click and other libraries let it pass."""
-
-
-def interrupt_on_signals() -> None:
-    def interrupt(*_: object) -> NoReturn:
-        for number in _SIGNALS:  # a second Ctrl-C must not cut the clean-up short
-            signal.signal(number, lambda *_: None)
-        raise Interrupted
-
-    for number in _SIGNALS:
-        signal.signal(number, interrupt)
 
 
 @contextmanager
 def exit_status() -> Iterator[None]:
     """Turn the errors that we expect into a message and an exit status."""
     try:
-        yield
+        with system_errors_as_ours():
+            yield
     except click.ClickException as error:
         error.show()
         if "extra argument" in error.message:
@@ -52,9 +38,6 @@ def exit_status() -> Iterator[None]:
     except GuaguaError as error:
         click.echo(f"error: {error}", err=True)
         sys.exit(WRONG_USAGE if isinstance(error, ConfigError) else FAILED)
-    except Interrupted:
-        click.echo("interrupted", err=True)
-        sys.exit(INTERRUPTED)
 
 
 @contextmanager
@@ -84,7 +67,7 @@ def worker_exit(attached: bool) -> Iterator[None]:
     """End a worker without waiting for its threads. It has nothing to save, and no spill file has a name."""
     faulthandler.enable()  # a crash in native code shows where it was
     if attached:
-        for number in _SIGNALS:
+        for number in ending_signals():
             signal.signal(number, signal.SIG_DFL)
         Lifeline().when_launcher_dies(lambda: os._exit(INTERRUPTED))
     status = 0
@@ -93,6 +76,8 @@ def worker_exit(attached: bool) -> Iterator[None]:
             yield
     except SystemExit as ended:
         status = ended.code if isinstance(ended.code, int) else FAILED
-    with suppress(OSError):
-        sys.stdout.flush()
+    except Interrupted:
+        click.echo("interrupted", err=True)
+        status = INTERRUPTED
+    sys.stdout.flush()
     os._exit(status)

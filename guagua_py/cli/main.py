@@ -1,36 +1,35 @@
-"""This is the entry point of the `guagua` command.
-
-Each subcommand imports what it needs when it runs, because every job pays for the start-up.
-"""
+"""This is the entry point of the `guagua` command. It imports little until it can answer Ctrl-C."""
 
 import os
 import sys
 
-import click
-
-from guagua_py.cli import exits
-from guagua_py.cli.check_command import check
-from guagua_py.cli.output_commands import report, status
-from guagua_py.cli.scoring_commands import evaluate, export, predict
-from guagua_py.cli.training_commands import jar, master, run, worker
-from guagua_py.compat.command_aliases import expand_aliases
-
-
-@click.group(
-    commands=[run, master, worker, jar, check, status, report, predict, evaluate, export],
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-@click.version_option(package_name="guagua-py", prog_name="guagua")
-def guagua() -> None:
-    """Train models on files too big for one process, with a master and workers."""
+from guagua_py.cli import interrupts, streams
 
 
 def main() -> None:
+    streams.open_standard_streams()
+    with interrupts.exit_on_signals():
+        _run_command()
+
+
+def _run_command() -> None:
+    from guagua_py.cli import exits
+    from guagua_py.cli.commands import guagua
+    from guagua_py.compat.command_aliases import expand_aliases
+
     # gRPC logs each refused handshake by itself; we say what matters in our own words.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
-    if not sys.flags.safe_path:
-        sys.path.append(os.getcwd())  # for a program named as module:Class
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    exits.interrupt_on_signals()
     with exits.exit_status():
+        if not sys.flags.safe_path:
+            sys.path.append(_working_folder())  # for a program named as module:Class
         guagua(expand_aliases(sys.argv[1:]), prog_name="guagua", standalone_mode=False)
+        sys.stdout.flush()
+
+
+def _working_folder() -> str:
+    from guagua_py.errors import ConfigError
+
+    try:
+        return os.getcwd()
+    except FileNotFoundError:
+        raise ConfigError("the working folder has been deleted; change to another") from None

@@ -1,9 +1,15 @@
 """The commands `status` and `report` read a job's output folder."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import click
+
+from guagua_py.cli.notices import show_logs
+from guagua_py.errors import DataError
+from guagua_py.filenames import DETAILS_FILE, STATUS_FILE, SUMMARY_FILE
 
 
 @click.command()
@@ -15,13 +21,28 @@ def status(folder: str, as_json: bool) -> None:
     from guagua_py.runtime.output.status_reader import read_status
 
     job_status = read_status(folder)
-    click.echo(json.dumps(job_status, indent=2) if as_json else status_text(job_status, folder))
+    with _reporting_damage(STATUS_FILE, folder):
+        click.echo(json.dumps(job_status, indent=2) if as_json else status_text(job_status, folder))
 
 
 @click.command()
 @click.argument("folder", metavar="DIR", type=Path)
 def report(folder: Path) -> None:
     """Draw DIR/report.html again, also while its job runs."""
+    from jinja2 import TemplateError
+
     from guagua_py.models.report.page import write_report
 
-    click.echo(write_report(folder))
+    show_logs()
+    with _reporting_damage(f"{SUMMARY_FILE} or {DETAILS_FILE}", folder, TemplateError):
+        click.echo(write_report(folder))
+
+
+@contextmanager
+def _reporting_damage(files: str, folder: Path | str, *other_errors: type[Exception]) -> Iterator[None]:
+    """Report JSON that parses, but lacks an entry or has one of another type than a master writes."""
+    errors: tuple[type[Exception], ...] = (LookupError, TypeError, ValueError, AttributeError, *other_errors)
+    try:
+        yield
+    except errors as error:
+        raise DataError(f"{files} in {folder} is damaged: it is not as a master writes it") from error

@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from guagua_py import startup
-from guagua_py.cli import exits
+from guagua_py.cli import exits, streams
+from guagua_py.cli.interrupts import INTERRUPTED
 from guagua_py.cli.notices import hide_logs, show_logs
 from guagua_py.cli.options import (
     job_options,
@@ -78,6 +79,7 @@ def master(
 ) -> None:
     """Run the master alone. It writes DIR/join.json, and starts once N workers have joined."""
     startup.run_as_batch()
+    streams.go_on_without_stdout()
     with ExitStack() as stack:
         lifeline = None
         if attached and private_dir:
@@ -135,6 +137,7 @@ def _own_credentials(
 def worker(join_file: Path, threads: int | None, timeout: float, attached: bool) -> None:
     """Run one worker, until its master's job ends. SIGTERM makes it hand its shards over and leave."""
     startup.run_as_batch()
+    streams.go_on_without_stdout()
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if attached:
         hide_logs()  # the master prints them
@@ -149,7 +152,7 @@ def worker(join_file: Path, threads: int | None, timeout: float, attached: bool)
 
         stop = run_worker(join_file, threads, timeout)
         if stop.drained and attached:
-            sys.exit(exits.INTERRUPTED)  # its launcher keeps the number of workers up
+            sys.exit(INTERRUPTED)  # its launcher keeps the number of workers up
         if stop.error and not attached:
             raise JobError(f"the master ended this worker: {stop.error}")
 

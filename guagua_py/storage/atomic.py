@@ -13,7 +13,8 @@ from guagua_py.errors import JobError
 @contextmanager
 def whole_file(target: Path) -> Iterator[BinaryIO]:
     """Give a temporary file to write, and move it to `target` if the block ends without an error."""
-    temporary = target.with_name(f".{target.name}.{os.getpid()}.partial")
+    # The target's own name may be as long as a name can be.
+    temporary = target.parent / f".{os.urandom(8).hex()}.partial"
     with writing(target):
         target.parent.mkdir(parents=True, exist_ok=True)
         try:

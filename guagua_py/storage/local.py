@@ -71,7 +71,7 @@ class LocalStore(Store):
     def open_for_arrow(self, address: str) -> "pa.NativeFile":
         import pyarrow as pa
 
-        return pa.OSFile(address)
+        return pa.OSFile(os.fsencode(address))  # a name need not be UTF-8
 
     def read_small(self, address: str) -> bytes | None:
         try:

@@ -18,6 +18,7 @@ from tests.support import PROGRAMS, defined, guagua, is_gone, wait_until
     [
         ("launcher", signal.SIGINT, 130, "interrupted"),
         ("launcher", signal.SIGTERM, 130, "interrupted"),
+        ("launcher", signal.SIGHUP, 130, "interrupted"),
         ("launcher", signal.SIGKILL, -9, ""),
         ("master", signal.SIGTERM, 130, ""),
     ],

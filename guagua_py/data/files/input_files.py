@@ -11,6 +11,7 @@ from guagua_py.data.files.partitions import partition_values
 from guagua_py.data.table.train_test_split import TRAIN
 from guagua_py.errors import DataError
 from guagua_py.storage import store_for
+from guagua_py.storage.system_errors import describe_system_error, printable
 
 DEFAULT_OUTPUT = "guagua-out"
 
@@ -46,7 +47,7 @@ class InputFile:
         """Messages call the file this. A caller who passed a table knows nothing of its file."""
         if posixpath.basename(self.uri) == CALLERS_TABLE_FILE:
             return "the table"
-        return self.uri
+        return printable(self.uri)
 
     @property
     def extension(self) -> str:
@@ -75,7 +76,7 @@ class InputFile:
             with self.open() as stream:
                 return bytes(stream.read(4))
         except OSError as error:
-            raise DataError(f"cannot read {self.name}: {error}") from None
+            raise DataError(f"cannot read {describe_system_error(error, self.name)}") from None
 
     def open(self) -> pa.NativeFile:
         """Open the stored bytes for random access, unless the file's size has changed."""

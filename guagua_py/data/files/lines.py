@@ -13,6 +13,7 @@ from guagua_py.data.files.input_files import InputFile, InputFileRecord
 from guagua_py.data.files.multiline import JoinedRows
 from guagua_py.data.files.splits import Split, whole
 from guagua_py.errors import DataError
+from guagua_py.storage.system_errors import describe_system_error
 
 CHUNK_BYTES = 4 << 20
 MAX_LINE_BYTES = 16 << 20
@@ -245,4 +246,4 @@ def _reporting_errors(file: InputFile) -> Iterator[None]:
     except OSError as error:
         is_from_codec = file.compression is not None and not error.errno
         advice = f"; is it a complete {file.compression} file?" if is_from_codec else ""
-        raise DataError(f"cannot read {file.name}: {error}{advice}") from None
+        raise DataError(f"cannot read {describe_system_error(error, file.name)}{advice}") from None

@@ -8,6 +8,7 @@ from guagua_py.data.files import compression
 from guagua_py.data.files.input_files import InputFile, is_hidden
 from guagua_py.errors import ConfigError, DataError
 from guagua_py.storage import Entry, Store, store_for
+from guagua_py.storage.system_errors import describe_system_error
 
 _WILDCARDS = frozenset("*?[")
 _TABLE_EXTENSIONS = (".orc", ".avro", ".xlsx", ".xls", ".ods")
@@ -55,7 +56,7 @@ def _expand(pattern: str) -> list[Entry]:
         matches = _glob(store, store.canonical(pattern))
         return [file for match in matches for file in _files_under(store, match)]
     except OSError as error:
-        raise DataError(f"cannot list {pattern}: {error}") from None
+        raise DataError(f"cannot list {describe_system_error(error, pattern)}") from None
 
 
 def _glob(store: Store, pattern: str) -> list[Entry]:

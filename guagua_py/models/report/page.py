@@ -9,6 +9,7 @@ from guagua_py.errors import ConfigError, DataError
 from guagua_py.filenames import DETAILS_FILE, METRICS_FILE, REPORT_FILE, SUMMARY_FILE
 from guagua_py.learn.metrics import METRIC_NAMES
 from guagua_py.models.report import charts
+from guagua_py.serialization.metrics_file import parse_metrics
 from guagua_py.storage.atomic import whole_file
 
 _MAX_PROGRESS_LINES = 4
@@ -20,9 +21,7 @@ def write_report(folder: Path) -> Path:
     if not (folder / METRICS_FILE).is_file():
         raise ConfigError(f"{folder} is not a job's output folder: it has no {METRICS_FILE}")
     try:
-        # A running job may be in the middle of the last line.
-        whole_lines = (folder / METRICS_FILE).read_bytes().split(b"\n")[:-1]
-        iterations = [json.loads(line) for line in whole_lines]
+        iterations = parse_metrics((folder / METRICS_FILE).read_bytes())
         summary = _read_json(folder / SUMMARY_FILE)
         details = _read_json(folder / DETAILS_FILE)
     except (OSError, ValueError) as error:

@@ -1,4 +1,4 @@
-"""The master defers Ctrl-C and SIGTERM while the state is half changed, so that its checkpoint is whole."""
+"""The master defers the signals that end it while the state is half changed, so its checkpoint is whole."""
 
 import signal
 import threading
@@ -22,7 +22,7 @@ class Interrupts:
 
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):
+            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
                 if signal.getsignal(number) not in (signal.SIG_IGN, None):
                     self._earlier_handlers[number] = signal.signal(number, self._handle)
         return self

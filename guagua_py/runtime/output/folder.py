@@ -21,11 +21,13 @@ from guagua_py.runtime.output.job_digest import settings_of
 from guagua_py.runtime.output.remote_mirror import RemoteMirror
 from guagua_py.runtime.output.status import JobStatus, recorded_status
 from guagua_py.runtime.output.summary import JobSummary, RunSummary, failure_summary
+from guagua_py.serialization.metrics_file import parse_metrics_line
 from guagua_py.storage.atomic import whole_file, writing
 
 RUN_ENTRIES = frozenset(RunSummary.__annotations__)
 
 _COMPLETION_FILES = (names.SUCCESS_FILE, names.SUMMARY_FILE)
+_ENTRIES_OF_EVERY_RUN = {"status", "iterations", "stopped", "counters", "dropped", "shards"}
 _WORKER_LOGS = f"{names.LOGS_FOLDER}/worker-*.log"
 _JOB_FILE_HEADER = "# The job as guagua resolved it. To run it again: guagua run job.yaml\n"
 
@@ -46,7 +48,7 @@ class OutputFolder:
 
     @property
     def has_succeeded(self) -> bool:
-        return self._has_any(names.SUCCESS_FILE) and bool(self.summary())
+        return self._has_any(names.SUCCESS_FILE) and self.summary().keys() >= _ENTRIES_OF_EVERY_RUN
 
     def summary(self) -> JobSummary:
         """Return the stored summary. It is empty if there is no readable one."""
@@ -56,7 +58,10 @@ class OutputFolder:
             return {}
 
     def metrics(self) -> bytes:
-        return (self.path / names.METRICS_FILE).read_bytes()
+        try:
+            return (self.path / names.METRICS_FILE).read_bytes()
+        except FileNotFoundError:
+            return b""
 
     def holds(self, job: Job) -> bool:
         """Return whether the folder's job has the same settings as this one."""
@@ -206,13 +211,11 @@ class OutputFolder:
         """Keep the whole and readable lines up to that iteration."""
         path = self.path / names.METRICS_FILE
         kept_bytes = 0
-        with open(path, "a+b") as file, suppress(ValueError, KeyError, TypeError):
+        with open(path, "a+b") as file:
             file.seek(0)
             for line in file:
-                if not line.endswith(b"\n"):
-                    break
-                metrics = json.loads(line)
-                if metrics["iteration"] > last_iteration:
+                metrics = parse_metrics_line(line) if line.endswith(b"\n") else None
+                if metrics is None or metrics["iteration"] > last_iteration:
                     break
                 self._last_metrics = metrics
                 kept_bytes += len(line)

@@ -91,5 +91,5 @@ def parse_status(content: bytes) -> JobStatus:
     """Return the status in a file's content. It is empty if the content is something else."""
     try:
         return cast(JobStatus, dict(json.loads(content)))
-    except (ValueError, TypeError):
+    except (ValueError, TypeError, RecursionError):
         return {}

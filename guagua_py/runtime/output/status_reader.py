@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from guagua_py import filenames as names
-from guagua_py.errors import ConfigError
+from guagua_py.errors import ConfigError, DataError
 from guagua_py.runtime.output.remote_mirror import local_copy
-from guagua_py.runtime.output.status import JobStatus, parse_status, recorded_status
+from guagua_py.runtime.output.status import JobStatus, parse_status
 from guagua_py.storage import store_for
 
 # A remote folder's status is renewed only with each heartbeat, so a longer silence is normal there.
@@ -30,7 +30,7 @@ def read_status(address: str) -> JobStatus:
 def _local_status(folder: Path) -> JobStatus:
     # The lock is looked at first, so that a master which ends meanwhile does not pass for dead.
     is_running = _is_locked(folder)
-    status = recorded_status(folder)
+    status = _stored_status(str(folder))
     if not status:
         return {}
     if status["status"] == "running" and not is_running:
@@ -40,13 +40,24 @@ def _local_status(folder: Path) -> JobStatus:
 
 
 def _remote_status(address: str) -> JobStatus:
-    store = store_for(address)
-    status = parse_status(store.read_small(f"{address}/{names.STATUS_FILE}") or b"")
+    status = _stored_status(address)
     if not status:
         return {}
-    entries = store.children(f"{address}/{names.CHECKPOINTS_FOLDER}")
+    entries = store_for(address).children(f"{address}/{names.CHECKPOINTS_FOLDER}")
     status["quiet_s"] = _REMOTE_QUIET_S
     status["checkpoint"] = _last_checkpoint(posixpath.basename(entry.path) for entry in entries)
+    return status
+
+
+def _stored_status(folder: str) -> JobStatus:
+    """Return a folder's status, which is empty only if the file is absent."""
+    address = posixpath.join(folder, names.STATUS_FILE)
+    content = store_for(address).read_small(address)
+    if content is None:
+        return {}
+    status = parse_status(content)
+    if "status" not in status:
+        raise DataError(f"{address} is damaged; a master writes it anew when it runs or resumes the job")
     return status
 
 

@@ -1,0 +1,17 @@
+"""This module lists the commands. Each imports what it needs when it runs, to keep the start-up short."""
+
+import click
+
+from guagua_py.cli.check_command import check
+from guagua_py.cli.output_commands import report, status
+from guagua_py.cli.scoring_commands import evaluate, export, predict
+from guagua_py.cli.training_commands import jar, master, run, worker
+
+
+@click.group(
+    commands=[run, master, worker, jar, check, status, report, predict, evaluate, export],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@click.version_option(package_name="guagua-py", prog_name="guagua")
+def guagua() -> None:
+    """Train models on files too big for one process, with a master and workers."""
