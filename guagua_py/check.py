@@ -1,11 +1,12 @@
 """`guagua check` forecasts what a job would do, from its settings and a sample of its input."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 import numpy as np
 
+from guagua_py import host
 from guagua_py.config.job import Job
 from guagua_py.data.columns.layout import Layout
 from guagua_py.data.files.shard import FileShard
@@ -16,10 +17,11 @@ from guagua_py.data.stats import table_stats
 from guagua_py.data.stats.column_stats import stats_by_column
 from guagua_py.data.table.blocks import BlockStorage
 from guagua_py.data.table.descriptions import ColumnDescription, describe_columns
-from guagua_py.data.table.encoders.fitting import fit_encoding
+from guagua_py.data.table.encoders.fitting import FittedEncoding, fit_encoding
 from guagua_py.data.table.label_counts import (
     LabelCounts,
     ShardLabels,
+    all_labels,
     describe_labels,
     empty_label_counts,
     merge_label_counts,
@@ -48,6 +50,17 @@ class TableForecast:
     row_memory_bytes: int
     kernel: str
     notices: list[str]
+    inputs: int
+    labels: LabelCounts
+
+
+@dataclass(frozen=True)
+class ModelForecast:
+    weights: int
+    memory_bytes: int
+    """The master and all the workers need this together, beside the rows."""
+    host_bytes: int | None
+    """It is None if the workers run elsewhere."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +71,9 @@ class Forecast:
     """The budget is that of all workers together."""
     table: TableForecast | None
     optimizer: str | None
+    model: ModelForecast | None
+    error: DataError | None
+    """The job would stop with this. The rest of the forecast goes by the rows that can be read."""
 
 
 @dataclass
@@ -66,6 +82,7 @@ class _SampledRows:
     labels: LabelCounts
     kept: int = 0
     read: int = 0
+    skipped: int = 0
 
 
 def forecast(job: Job) -> Forecast:
@@ -73,13 +90,45 @@ def forecast(job: Job) -> Forecast:
     shards = plan_job(program, job)
     workers = worker_count(job)
     splits = sorted((split for shard in shards for split in shard.splits), key=lambda split: split.number)
-    table = _table_forecast(program.layout, splits, job) if isinstance(program, TableProgram) else None
-    optimizer = program.optimizer_name if isinstance(program, NeuralNetwork) else None
-    return Forecast(shards, workers, budget_bytes(job, workers) * workers, table, optimizer)
+    table = error = optimizer = model = None
+    if isinstance(program, TableProgram):
+        try:
+            table = _table_forecast(program.layout, splits, job)
+        except DataError as found:
+            error = found
+            table = _forecast_without_bad_rows(program.layout, splits, job)
+    if table and isinstance(program, NeuralNetwork):
+        optimizer = program.optimizer_name
+        model = _model_forecast(program, table, min(len(shards), workers * (job.cluster.threads or 1)))
+    return Forecast(shards, workers, budget_bytes(job, workers) * workers, table, optimizer, model, error)
+
+
+def _forecast_without_bad_rows(layout: Layout, splits: Sequence[Split], job: Job) -> TableForecast:
+    """If that fails too, the columns' names and roles are all that is known."""
+    skipping = replace(job, input=replace(job.input, bad_rows="skip"))
+    try:
+        return _table_forecast(layout, splits, skipping)
+    except DataError:
+        columns = describe_columns({}, FittedEncoding(list(layout.columns)))
+        for description, column in zip(columns, layout.columns, strict=True):
+            description["kind"] = column.kind if column.role == "feature" else ""
+        return TableForecast(layout, columns, 0, 0, 0, "", list(layout.notices), 0, empty_label_counts())
+
+
+def _model_forecast(program: NeuralNetwork, table: TableForecast, threads: int) -> ModelForecast:
+    job = program.job
+    label_count = len(all_labels(table.labels))
+    are_classes = bool(table.labels["words"]) or program.needs_classes or job.model.task == "multiclass"
+    outputs = label_count if are_classes and label_count > 2 else 1
+    weights, memory_bytes = program.forecast_memory(table.inputs, outputs, threads)
+    host_bytes = host.memory_bytes() if job.cluster.launcher == "local" else None
+    return ModelForecast(weights, memory_bytes, host_bytes)
 
 
 def _table_forecast(layout: Layout, splits: Sequence[Split], job: Job) -> TableForecast:
     sample = _sample_rows(layout, splits, job)
+    if sample.stats is None and sample.skipped:
+        raise DataError("every row of the sample is bad; set input.bad_rows=fail to see why")
     if sample.stats is None:
         raise DataError("the sample has no rows; check input.where, and that there are rows below the header")
     stats = stats_by_column(sample.stats, layout)
@@ -94,11 +143,16 @@ def _table_forecast(layout: Layout, splits: Sequence[Split], job: Job) -> TableF
     row_bytes = (encoding.input_count + 2) * np.dtype(job.model.dtype).itemsize  # with target and weight
     memory_bytes = text_bytes if layout.is_sparse else rows * row_bytes
     notices = list(layout.notices)
+    if sample.skipped:
+        notices.append(
+            f"{sample.skipped:,} of the sample's {sample.read:,} rows are bad, and not counted here"
+        )
     if slow_kernel := kernels.why_only_numpy():
         notices.append(slow_kernel)
     kernel = "numpy" if layout.is_sparse else kernels.choose(job.model.dtype).name
+    memory_bytes *= job.input.record_scale
     return TableForecast(
-        layout, columns, sample.kept, rows, memory_bytes * job.input.record_scale, kernel, notices
+        layout, columns, sample.kept, rows, memory_bytes, kernel, notices, encoding.input_count, sample.labels
     )
 
 
@@ -120,5 +174,6 @@ def _sample_rows(layout: Layout, splits: Sequence[Split], job: Job) -> _SampledR
         if shard_labels:
             sample.labels = merge_label_counts(sample.labels, shard_labels.counts)
         sample.kept += reader.read_counts["kept"]
+        sample.skipped += reader.read_counts["skipped"]
         sample.read += rows_read(reader.read_counts)
     return sample

@@ -41,3 +41,8 @@ def checkpoint_files(output: Path) -> list[tuple[int, Path]]:
         if iteration is not None:
             checkpoints.append((iteration, path))
     return sorted(checkpoints)
+
+
+def part_name(shard: int, last_shard: int, digits: int) -> str:
+    """Name a shard's part file, with more than `digits` digits if it takes that for all to sort by name."""
+    return f"part-{shard:0{max(digits, len(str(last_shard)))}}"

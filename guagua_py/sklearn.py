@@ -58,7 +58,9 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         return tags
 
     def _validate_features(self, X: Any, reset: bool) -> Any:
-        """Return a DataFrame with text or dates as it is, and anything else as an array of numbers."""
+        """Return a table with text or dates as it is, and anything else as an array of numbers."""
+        if hasattr(X, "__arrow_c_stream__") and not hasattr(X, "items"):  # pandas has `items`
+            X = pa.table(X)
         is_numeric = not _has_other_than_numbers(X)
         if reset:
             self._is_numeric = is_numeric
@@ -155,7 +157,9 @@ class GuaguaRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
 
 
 def _has_other_than_numbers(X: Any) -> bool:
-    """Return whether `X` is a DataFrame with a column of text, dates or the like."""
+    """Return whether `X` is a table with a column of text, dates or the like."""
+    if isinstance(X, pa.Table):
+        return not all(pa.types.is_integer(each) or pa.types.is_floating(each) for each in X.schema.types)
     if not hasattr(X, "columns"):
         return False
     return any(getattr(dtype, "kind", "f") not in _NUMERIC_DTYPE_KINDS for dtype in X.dtypes)

@@ -1,4 +1,6 @@
 import json
+import shutil
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
@@ -7,9 +9,12 @@ import pytest
 from sklearn import metrics as oracle
 
 import guagua_py as gg
+from guagua_py import arrays
 from guagua_py.learn import score_histogram
 from guagua_py.scoring import commands
-from tests.support import customers, guagua, make_job, train, write_frame
+from guagua_py.scoring.destination import part_files_for
+from guagua_py.scoring.writers import writer_for
+from tests.support import customers, defined, guagua, make_job, train, write_frame, write_rows
 
 NEW = customers(3000, seed=1)
 
@@ -88,3 +93,171 @@ def test_an_emptied_or_recoded_column_is_pointed_out(saved, tmp_path, caplog):
     commands.evaluate(gg.load_model(saved), make_job(input__paths=path, input__shard_bytes="20KB"))
     assert "missing values were filled in: 3,000 (100%) in 'spend'" in caplog.text
     assert "values are rare or new: 3,000 (100%) in 'region'" in caplog.text
+
+
+def saved_model(path, **settings):
+    model = train(path, **settings)[1]
+    (path.parent / "model.safetensors").write_bytes(model.to_bytes())
+    return path.parent / "model.safetensors"
+
+
+def peak_bytes(work):
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.slow
+def test_the_memory_for_scores_does_not_grow_with_rows_times_classes(tmp_path, monkeypatch):
+    monkeypatch.setattr(arrays, "_NUMBERS_AT_ONCE", 1 << 15)
+    rows = pd.DataFrame({"y": [f"c{n % 250}" for n in range(20_000)], "x": np.arange(20_000) % 250})
+    path = write_frame(tmp_path / "rows.csv", rows)
+    settings = {"iterations": 1, "model__hidden": [], "input__test_fraction": 0.9}
+    model = train(path, **settings)[1]
+    job = make_job(input__paths=path)
+    all_scores_bytes = 20_000 * 250 * 4
+    assert peak_bytes(lambda: commands.predict(model, job, str(tmp_path / "out.csv"))) < all_scores_bytes / 2
+    assert peak_bytes(lambda: commands.evaluate(model, job)) < all_scores_bytes / 2
+    assert peak_bytes(lambda: model.predict(rows)) < all_scores_bytes / 2
+    assert peak_bytes(lambda: train(path, **settings)) < all_scores_bytes / 2
+    expected = model.classes[model.predict_proba(rows).argmax(axis=1)]
+    assert pd.read_csv(tmp_path / "out.csv").prediction.tolist() == expected.tolist()
+    assert commands.evaluate(model, job)["accuracy"] == pytest.approx((expected == rows.y).mean())
+
+
+def test_predictions_far_from_zero_keep_their_digits(tmp_path):
+    rows = pd.DataFrame({"y": 1.7e9 + np.arange(200) / 100, "x": np.arange(200)})
+    model = saved_model(write_frame(tmp_path / "rows.csv", rows), program="linear", iterations=20)
+    written = guagua("predict", model, "-i", tmp_path / "rows.csv").stdout.split()[1:]
+    assert np.array(written, float) == pytest.approx(rows.y, abs=1e-3)
+
+
+def test_scores_next_to_one_keep_their_order(tmp_path):
+    model = train(write_rows(tmp_path / "rows.csv", [[n % 2, n] for n in range(9)]), program="logistic")[1]
+    identity = gg.Model(replace(model.schema, standardized=False), model.network, np.float32([1, 0]))
+    job = make_job(input__paths=write_rows(tmp_path / "new.csv", [[0, 25], [0, 26]]))
+    commands.predict(identity, job, str(tmp_path / "out.csv"))
+    scores = pd.read_csv(tmp_path / "out.csv").score
+    assert scores[0] < scores[1] < 1
+
+
+@pytest.mark.parametrize("name", ["out.parquet", "out.parquet/", "out.csv.gz"])
+def test_the_outputs_name_chooses_its_format(saved, tmp_path, name):
+    arguments = ("predict", saved, "-i", saved / "new.csv", "--id", "account", "-Dinput.shard_bytes=30KB")
+    told = guagua(*arguments, "-o", f"{tmp_path}/{name}").stderr
+    found = pd.read_parquet(tmp_path / name) if "parquet" in name else pd.read_csv(tmp_path / name)
+    model = gg.load_model(saved)
+    expected = NEW[["account"]].assign(prediction=model.predict(NEW), score=model.predict_proba(NEW)[:, 1])
+    pd.testing.assert_frame_equal(found, expected, rtol=1e-8, check_dtype=False)
+    assert "score is the probability of 'yes'" in told
+
+
+def test_parquet_has_labels_that_are_numbers_as_numbers_and_text_as_it_is(tmp_path):
+    rows = pd.DataFrame({"y": np.arange(40) % 2, "x": np.arange(40) % 2, "score": "=1+1"})
+    model = saved_model(write_frame(tmp_path / "rows.csv", rows), input__ignore="score", iterations=20)
+    guagua("predict", model, "-i", tmp_path / "rows.csv", "--id", "score", "-o", tmp_path / "out.parquet")
+    found = pd.read_parquet(tmp_path / "out.parquet")
+    assert (found.prediction.tolist(), set(found.score_)) == (rows.y.tolist(), {"=1+1"})
+
+
+def test_part_files_sort_by_name_for_any_number_of_shards(tmp_path):
+    shards = [2, 99_999, 100_000, 999_999, 1_000_000]
+    with part_files_for(f"{tmp_path}/out/", writer_for("out", False), make_job()) as parts:
+        for shard in shards:
+            parts.write(shard, iter([[("shard", np.array([shard]))]]))
+    assert [int(part.read_text().split()[1]) for part in sorted(tmp_path.glob("out/part-*"))] == shards
+
+
+def test_the_hidden_parts_of_a_killed_run_are_removed_and_those_of_a_live_one_are_not(saved, tmp_path):
+    arguments = ("predict", saved, "-i", saved / "new.csv", "-o", f"{tmp_path}/out/")
+    with part_files_for(f"{tmp_path}/out/", writer_for("out", False), make_job()) as parts:
+        assert "not an empty folder" in guagua(*arguments, status=2).stderr
+        shutil.copytree(parts.folder, tmp_path / "left")
+    (tmp_path / "out/_SUCCESS").unlink()
+    (tmp_path / "left").rename(parts.folder)
+    guagua(*arguments)
+    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["_SUCCESS", "part-000000.csv"]
+
+
+def test_an_allowed_column_may_be_absent_and_scores_as_an_empty_one(saved, tmp_path):
+    emptied = write_frame(tmp_path / "a.csv", NEW[:50].assign(spend=None, plan=None))
+    lacking = (
+        "predict",
+        saved,
+        "-i",
+        write_frame(tmp_path / "b.csv", NEW[:50].drop(columns=["spend", "plan"])),
+    )
+    allowed = ["--allow-missing=Spend", "--allow-missing=region", "--allow-missing=plan"]
+    assert "pass --allow-missing 'plan'" in guagua(*lacking, *allowed[:2], status=1).stderr
+    assert "did you mean spend?" in guagua(*lacking, "--allow-missing=spent", status=2).stderr
+    found = guagua(*lacking, *allowed)
+    assert found.stdout == guagua("predict", saved, "-i", emptied).stdout
+    assert "50 (100%) in 'spend'" in found.stderr
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_new_files_may_have_the_models_encoding_or_utf8(tmp_path, encoding):
+    rows = pd.DataFrame({"y": [0, 1] * 30, "town": ["Köln", "Zürich"] * 30})
+    model = saved_model(
+        write_frame(tmp_path / "a.csv", rows, encoding=encoding), input__encoding=encoding, iterations=20
+    )
+    for path in (tmp_path / "a.csv", write_frame(tmp_path / "b.csv", rows)):
+        found = guagua("evaluate", model, "-i", path, "--json")
+        assert (json.loads(found.stdout)["accuracy"], found.stderr) == (1, "")
+
+
+@pytest.mark.slow
+def test_evaluate_reads_the_jobs_own_file_as_the_job_did(tmp_path):
+    rows = [["y", "x"], *([n % 3, n] for n in range(60)), [1, "oops"]]
+    path = write_rows(tmp_path / "rows.txt", rows, "::")
+    settings = defined(input__separator="::", input__where="y < 2", input__bad_rows="skip", iterations=1)
+    guagua("run", "-i", path, "-o", tmp_path / "model", "--workers", 1, *settings)
+    found = json.loads(guagua("evaluate", tmp_path / "model", "-i", path, "--json").stdout)
+    assert found["rows"] == {"scored": 40, "skipped": 1, "filtered": 20}
+    assert f"{path}:62" in guagua("predict", tmp_path / "model", "-i", path, status=1).stderr
+
+
+def test_values_far_outside_training_are_pointed_out_in_a_file_and_once_in_python(tmp_path, caplog):
+    rates = np.linspace(0.05, 0.25, 5).round(2).tolist() * 20
+    rows = pd.DataFrame({"y": [0, 1] * 50, "rate": rates, "plan": ["a", "b"] * 50})
+    model = train(write_frame(tmp_path / "rows.csv", rows))[1]
+    model.predict(rows.assign(rate=rows.rate * 2))
+    assert not caplog.messages
+    for rate in (15, 16):
+        model.predict({"rate": rate, "plan": "z"})
+    path = write_frame(tmp_path / "new.csv", rows[:1].assign(rate=15, plan="z"))
+    commands.predict(model, make_job(input__paths=path), str(tmp_path / "out.csv"))
+    assert caplog.messages == 2 * [
+        "values are rare or new: 1 (100%) in 'plan'",
+        "values lie far outside those of training: 1 (100%) in 'rate' (trained on 0.05 to 0.25)",
+    ]
+    gg.Model(replace(model.schema, minimum=[], maximum=[]), model.network, model.weights).predict(
+        pd.read_csv(path)
+    )
+    assert "in 'rate' (trained around 0.1" in caplog.messages[-1]
+
+
+def test_rows_may_come_as_dicts_or_as_a_series(saved):
+    model = gg.load_model(saved)
+    rows = NEW[:40]
+    expected = model.predict_proba(rows)
+    one_by_one = [model.predict_proba(row.to_dict())[0] for _, row in rows.iterrows()]
+    np.testing.assert_array_equal(one_by_one, expected)
+    np.testing.assert_array_equal(model.predict_proba(rows.iloc[0]), expected[:1])
+    np.testing.assert_array_equal(model.predict_proba(rows.to_dict("records")), expected)
+    np.testing.assert_array_equal(model.predict_proba(rows.to_dict()), expected)
+    with pytest.raises(gg.DataError, match="'plan' is one value"):
+        model.predict(rows.to_dict("list") | {"plan": "basic"})
+
+
+@pytest.mark.parametrize("name", ["nolabel.svm", "id.svm"])
+def test_libsvm_lines_need_no_label(shared, tmp_path, name):
+    case = shared / "cases/libsvm-without-label"
+    model = train(case / "t.svm", program="logistic")[1]
+    commands.predict(model, make_job(input__paths=case / name), str(tmp_path / "out.csv"))
+    second = 4 if name == "nolabel.svm" else 0
+    expected = model.predict_proba([[0, 1.5, second], [0, -1, second]])[:, 1]
+    np.testing.assert_allclose(pd.read_csv(tmp_path / "out.csv").score, expected, rtol=1e-8)

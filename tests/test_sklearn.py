@@ -1,4 +1,5 @@
 import numpy as np
+import pyarrow as pa
 import pytest
 from sklearn.model_selection import cross_val_score
 from sklearn.utils.estimator_checks import (
@@ -46,3 +47,16 @@ def test_workers_fit_the_same_weights():
         GuaguaRegressor(hidden=(4,), workers=workers).fit(inputs, inputs.sum(axis=1)) for workers in (None, 2)
     ]
     assert fitted[0].model_.to_bytes() == fitted[1].model_.to_bytes()
+
+
+@pytest.mark.parametrize("columns", [["spend"], ["plan", "spend", "joined"]])
+def test_an_arrow_table_fits_and_predicts_as_a_frame_does(columns):
+    frame = customers(200)
+    table = pa.Table.from_pandas(frame)
+    by_frame = GuaguaClassifier(iterations=3).fit(frame[columns], frame.churn)
+    by_table = GuaguaClassifier(iterations=3).fit(table.select(columns), table["churn"])
+    assert by_table.feature_names_in_.tolist() == columns
+    for estimator in (by_table, by_frame):
+        np.testing.assert_array_equal(
+            estimator.predict_proba(table.select(columns)), by_frame.predict_proba(frame[columns])
+        )

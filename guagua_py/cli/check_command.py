@@ -22,4 +22,7 @@ def check(all_keys: bool, **options: Any) -> None:
 
     show_logs()
     job = read_job(**options)
-    click.echo(forecast_text(job, forecast(job), all_keys))
+    found = forecast(job)
+    click.echo(forecast_text(job, found, all_keys))
+    if found.error:
+        raise found.error

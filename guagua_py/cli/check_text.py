@@ -1,6 +1,6 @@
 """`guagua check` prints the columns first, and then the settings, the shards and the memory."""
 
-from guagua_py.check import Forecast, TableForecast
+from guagua_py.check import Forecast, ModelForecast, TableForecast
 from guagua_py.cli.text import aligned, counted
 from guagua_py.config.job import Job
 from guagua_py.config.resolve import brief_yaml, job_yaml
@@ -10,10 +10,13 @@ from guagua_py.data.table.descriptions import ColumnDescription
 
 _MAX_SHARDS = 10
 _MAX_COLUMNS = 2000
+_NOTABLE_MODEL_BYTES = 1 << 28
 
 
 def forecast_text(job: Job, forecast: Forecast, all_keys: bool) -> str:
     table = forecast.table
+    if table and not table.sampled_rows:
+        return "\n".join(_column_lines(table))
     sections = [_column_lines(table)] if table else []
     sections += [_job_lines(job, all_keys), _shard_lines(forecast.shards), _memory_lines(forecast)]
     if table and forecast.optimizer:
@@ -61,7 +64,19 @@ def _memory_lines(forecast: Forecast) -> list[str]:
         beyond = table.row_memory_bytes - forecast.budget_bytes
         fate = f"about {format_size(beyond)} will go to disk" if beyond > 0 else "they fit"
         lines.append(f"  about {table.rows:,} rows need {format_size(table.row_memory_bytes)}; {fate}")
+    if table and forecast.model:
+        lines += _model_lines(forecast.model, table)
     return lines
+
+
+def _model_lines(model: ModelForecast, table: TableForecast) -> list[str]:
+    line = f"  beside them, training {model.weights:,} weights needs about {format_size(model.memory_bytes)}"
+    if model.host_bytes and model.memory_bytes > model.host_bytes:
+        line += f"; that does not fit in this host's {format_size(model.host_bytes)}"
+    if not (table.layout.is_sparse and model.memory_bytes > _NOTABLE_MODEL_BYTES):
+        return [line]
+    advice = "number them without gaps, or use fewer hidden units"
+    return [line, f"  every index up to {table.inputs - 1:,} has weights, used or not; {advice}"]
 
 
 def _shortened(lines: list[str], most: int) -> list[str]:

@@ -10,7 +10,7 @@ import click
 
 from guagua_py.cli.notices import show_logs
 from guagua_py.cli.options import Command, definitions_option, read_job, workers_option
-from guagua_py.errors import ConfigError
+from guagua_py.errors import ConfigError, quoted
 from guagua_py.filenames import MODEL_FILE
 from guagua_py.models.exports.registry import EXPORTERS
 
@@ -49,18 +49,27 @@ def scoring_options(command: Command) -> Command:
     "--output",
     default="-",
     metavar="FILE",
-    help="A CSV file, or DIR/ for part files; by default, stdout.",
+    help="A CSV or .parquet file, or DIR/ for part files; by default, stdout.",
 )
 @click.option("--id", "ids", multiple=True, metavar="COLUMN", help="A column to carry through; repeatable.")
-def predict(model: str, output: str, ids: tuple[str, ...], **options: Any) -> None:
+@click.option(
+    "--allow-missing",
+    "may_lack",
+    multiple=True,
+    metavar="COLUMN",
+    help="A feature that the files may lack, and that then counts as missing; repeatable.",
+)
+def predict(model: str, output: str, ids: tuple[str, ...], may_lack: tuple[str, ...], **options: Any) -> None:
     """Score files with MODEL, an output folder or its model file: one line per row, in order."""
     from guagua_py.scoring import commands
 
     _refuse_overwriting(model, output)
     passthrough = [int(name) if name.removeprefix("-").isdecimal() else name for name in ids]
     predictor, job = _read_model_and_job(model, **options)
-    rows = commands.predict(predictor, job, output, passthrough)
+    rows = commands.predict(predictor, job, output, passthrough, may_lack)
     told = [f"{kind} {count:,} rows" for kind, count in rows.items() if count or kind == "scored"]
+    if predictor.reads_tables and predictor.schema.task == "binary":
+        click.echo(f"score is the probability of {quoted(predictor.schema.classes[1])}", err=True)
     click.echo(", ".join(told), err=True)
 
 
@@ -72,7 +81,7 @@ def evaluate(model: str, as_json: bool, **options: Any) -> None:
     from guagua_py.cli.text.evaluation import evaluation_text
     from guagua_py.scoring import commands
 
-    predictor, job = _read_model_and_job(model, **options)
+    predictor, job = _read_model_and_job(model, selects_rows=True, **options)
     evaluation = commands.evaluate(predictor, job)
     click.echo(json.dumps(evaluation, indent=2) if as_json else evaluation_text(evaluation))
 
@@ -91,9 +100,12 @@ def export(model: str, form: str, output: str) -> None:
     store_for(output).write(output, load_model(model).export(form))
 
 
-def _read_model_and_job(path: str, program: str | None = None, **options: Any) -> tuple[Predictor, Job]:
+def _read_model_and_job(
+    path: str, program: str | None = None, selects_rows: bool = False, **options: Any
+) -> tuple[Predictor, Job]:
     """The model's way of reading cells is the default for the new files."""
     from guagua_py.models.loading import load_model
+    from guagua_py.scoring.reading_defaults import reading_defaults
 
     show_logs()
     job = read_job(**options)
@@ -102,12 +114,7 @@ def _read_model_and_job(path: str, program: str | None = None, **options: Any) -
     model = load_model(path, program)
     if not model.reads_tables:
         return model, job
-    from_training = {
-        "input.missing": model.schema.missing_words,
-        "input.label_map": model.schema.label_map,
-        "input.gaps": model.schema.gaps,
-        "input.reading_version": model.schema.reading_version,
-    }
+    from_training = reading_defaults(path, model.schema, job.input, selects_rows)
     return model, read_job(**options, defaults=from_training)
 
 

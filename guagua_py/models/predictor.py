@@ -1,11 +1,14 @@
 """A `Predictor` is a saved model of any kind. Scoring, evaluation and the exports know only this."""
 
+import logging
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from guagua_py.arrays import Array
+from guagua_py.arrays import Array, rows_at_once
 from guagua_py.data.rows.dataframes import features_of
 from guagua_py.data.table.feature_rows import FeatureRows
 from guagua_py.data.table.schema import Schema
@@ -13,7 +16,12 @@ from guagua_py.errors import ConfigError
 from guagua_py.learn.losses import Loss, SigmoidSquaredLoss
 from guagua_py.learn.metrics import probabilities
 from guagua_py.models.exports.registry import find_exporter
+from guagua_py.models.input_notices import InputChecker
 from guagua_py.serialization.tensor_file import FileKind, TensorFile
+
+_FAR_FROM_ZERO_DEVIATIONS = 100
+
+log = logging.getLogger(__name__)
 
 
 class Predictor(ABC):
@@ -43,6 +51,27 @@ class Predictor(ABC):
     def prediction_columns(self, rows: Any) -> dict[str, Array]:
         """Return the columns that `guagua predict` writes for some `FeatureRows`, or a list of lines."""
 
+    @property
+    def needs_all_digits(self) -> bool:
+        """It is false where nine significant digits hold all that a prediction says."""
+        return True
+
+    def with_typed_labels(self, columns: dict[str, Array]) -> dict[str, Array]:
+        """Return prediction columns whose labels are numbers or truth values where `predict`'s are."""
+        return columns
+
+    def pieces(self, rows: FeatureRows) -> Iterator[tuple[slice, FeatureRows]]:
+        """Yield the rows in spans whose inputs and scores take little memory, however wide they are."""
+        dense_inputs = 1 if self.schema.is_sparse else self.schema.input_count
+        length = rows_at_once(max(dense_inputs, len(self.schema.classes)))
+        for start in range(0, len(rows), length):
+            stop = min(len(rows), start + length)
+            yield slice(start, stop), rows.take(np.arange(start, stop))
+
+    @cached_property
+    def input_checker(self) -> InputChecker:
+        return InputChecker(self.schema)
+
     def load_code(self) -> None:  # noqa: B027
         """Find any code that scoring needs, so that it travels to the workers with the model."""
 
@@ -60,7 +89,17 @@ class Predictor(ABC):
         """Read what `to_bytes` wrote, in any version so far. `program` is as in `load_model`."""
 
     def _rows_of(self, table: Any) -> FeatureRows:
-        return FeatureRows(self.schema, features_of(table, self.schema, self.dtype))
+        """Read a table, and point out what is unlike training. A loop over rows hears each finding once."""
+        features = features_of(table, self.schema, self.dtype)
+        for notice in self.input_checker.notices(self.input_checker.count(features), features.rows):
+            if not notice.subjects <= self._subjects_told:
+                self._subjects_told.update(notice.subjects)
+                log.warning(notice.text)
+        return FeatureRows(self.schema, features)
+
+    @cached_property
+    def _subjects_told(self) -> set[tuple[str, str, bool]]:
+        return set()
 
 
 class SupervisedPredictor(Predictor):
@@ -92,17 +131,46 @@ class SupervisedPredictor(Predictor):
         return _typed_labels(self.schema.classes)
 
     def predict(self, table: Any) -> Array:
+        rows = self._rows_of(table)
         if self.task == "regression":
-            return np.asarray(self.outputs(self._rows_of(table))[0])
-        return np.asarray(self.classes[self.predict_proba(table).argmax(axis=1)])
+            values = np.empty(len(rows))
+            for span, piece in self.pieces(rows):
+                values[span] = self.outputs(piece)[0]
+            return values
+        chosen = np.empty(len(rows), np.intp)
+        for span, piece in self.pieces(rows):
+            chosen[span] = probabilities(self.outputs(piece)).argmax(axis=0)
+        return np.asarray(self.classes[chosen])
 
     def predict_proba(self, table: Any) -> Array:
         if self.task == "regression":
             raise ConfigError("a regression model has no probabilities; use predict")
-        return probabilities(self.outputs(self._rows_of(table))).T
+        rows = self._rows_of(table)
+        shares = np.empty((len(rows), len(self.schema.classes)))
+        for span, piece in self.pieces(rows):
+            shares[span] = probabilities(self.outputs(piece)).T
+        return shares
 
     def prediction_columns(self, rows: Any) -> dict[str, Array]:
         return output_columns(self.outputs(rows), self.schema, self.loss)
+
+    @property
+    def needs_all_digits(self) -> bool:
+        if self.task != "regression":
+            return False
+        return self.dtype == "float64" or not self.schema.standardized or self.label_is_far_from_zero
+
+    @property
+    def label_is_far_from_zero(self) -> bool:
+        """The predictions then differ from each other only in their later digits, as times in seconds do."""
+        return abs(self.schema.target_mean) > _FAR_FROM_ZERO_DEVIATIONS * self.schema.target_scale
+
+    def with_typed_labels(self, columns: dict[str, Array]) -> dict[str, Array]:
+        number_of = {name: number for number, name in enumerate(self.schema.classes)}
+        names = columns.get("prediction", np.empty(0)).tolist()
+        if not names or not number_of.keys() >= set(names):  # a program may predict what it likes
+            return columns
+        return columns | {"prediction": self.classes[[number_of[name] for name in names]]}
 
     def outputs(self, rows: FeatureRows) -> Array:
         """Return probabilities, or values in the label's units, in the shape (outputs, rows)."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from guagua_py.config.job import ColumnName, Job, StopSettings
@@ -13,6 +12,7 @@ from guagua_py.program import Program
 from guagua_py.scoring.destination import part_files_for
 from guagua_py.scoring.evaluate_program import Evaluate, Evaluation
 from guagua_py.scoring.predict_program import PredictLines, PredictRows
+from guagua_py.scoring.writers import writer_for
 
 
 def evaluate(model: Predictor, job: Job) -> Evaluation:
@@ -27,21 +27,25 @@ def evaluate(model: Predictor, job: Job) -> Evaluation:
 
 
 def predict(
-    model: Predictor, job: Job, output: str, passthrough: Sequence[ColumnName] = ()
+    model: Predictor,
+    job: Job,
+    output: str,
+    passthrough: Sequence[ColumnName] = (),
+    may_lack: Sequence[str] = (),
 ) -> dict[str, int]:
-    """Write CSV to a file, to part files in a folder, or for `-` to stdout. Return the counts of rows."""
-    with part_files_for(output, job) as folder:
-        rows: dict[str, int] = _run(_predict_program(model, passthrough, folder), job)["rows"]
-    return rows
-
-
-def _predict_program(model: Predictor, passthrough: Sequence[ColumnName], folder: Path) -> Program:
+    """Write to a file, to part files in a folder, or for `-` to stdout. Return the counts of rows."""
     model.load_code()
-    if model.reads_tables:
-        return PredictRows(model, passthrough, folder)
-    if passthrough:
+    if not model.reads_tables and passthrough:
         raise ConfigError(f"--id needs columns, and {model.description} reads lines; return ids from predict")
-    return PredictLines(model, folder)
+    if not model.reads_tables and may_lack:
+        raise ConfigError(f"--allow-missing needs columns, and {model.description} reads lines")
+    with part_files_for(output, writer_for(output, model.needs_all_digits), job) as parts:
+        if model.reads_tables:
+            program: Program = PredictRows(model, parts, passthrough, may_lack)
+        else:
+            program = PredictLines(model, parts)
+        rows: dict[str, int] = _run(program, job)["rows"]
+    return rows
 
 
 def _run(program: Program, job: Job) -> Any:

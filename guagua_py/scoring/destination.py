@@ -1,47 +1,71 @@
 """Predictions go to stdout, one file or a folder of parts, and appear only once all are written."""
 
+import fcntl
 import os
 import posixpath
 import shutil
 import sys
 import tempfile
+import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
 
 from guagua_py.config.job import Job
 from guagua_py.data.files.job_files import input_files
 from guagua_py.errors import ConfigError
-from guagua_py.filenames import SUCCESS_FILE
+from guagua_py.filenames import SUCCESS_FILE, part_name
+from guagua_py.scoring.writers import NamedColumns, PredictionWriter
 from guagua_py.storage import Store, store_for
 from guagua_py.storage.atomic import whole_file, writing
 
+_STAGING_PREFIX = ".guagua-parts-"
+_LOCK_FILE = "lock"
+_PART_DIGITS = 6
+
+
+@dataclass(frozen=True)
+class PartFiles:
+    """The shards write their parts into this local folder."""
+
+    folder: Path
+    writer: PredictionWriter
+
+    def write(self, shard: int, batches: Iterator[NamedColumns]) -> None:
+        self.writer.write_part(self.folder / f"{shard}.part", batches)
+
+    def in_order(self) -> list[Path]:
+        return sorted(self.folder.glob("*.part"), key=lambda part: int(part.stem))
+
 
 @contextmanager
-def part_files_for(output: str, job: Job) -> Iterator[Path]:
-    """Give a local folder for the shards' part files, and deliver them to `output` afterwards."""
+def part_files_for(output: str, writer: PredictionWriter, job: Job) -> Iterator[PartFiles]:
+    """Give a place for the shards' part files, and deliver them to `output` afterwards."""
     store = store_for(output)
     if output == "-" or store.is_pipe_or_device(output):
-        with _staging(None) as staging:
-            yield staging
-            _stream(_parts_in(staging), output)
+        with _staging(None, _STAGING_PREFIX) as staging:
+            parts = PartFiles(staging, writer)
+            yield parts
+            _stream(parts, output)
         return
     address = os.path.abspath(output) if store.is_local else output.rstrip("/")
+    prefix = f"{_STAGING_PREFIX}{zlib.crc32(os.fsencode(address)):08x}-"
+    if store.is_local:
+        _remove_abandoned(Path(address), _STAGING_PREFIX)
+        _remove_abandoned(Path(address).parent, prefix)
     is_folder = _check_destination(store, address, output.endswith("/"), job)
     # Parts that are staged beside a local destination need no other disk, and move there without a copy.
     beside = Path(address if is_folder else posixpath.dirname(address)) if store.is_local else None
-    with _staging(beside) as staging:
-        yield staging
-        parts = _parts_in(staging)
+    with _staging(beside, prefix) as staging:
+        parts = PartFiles(staging, writer)
+        yield parts
         if is_folder:
-            for part in parts:
-                _deliver(store, part, posixpath.join(address, part.name))
-            store.write(posixpath.join(address, SUCCESS_FILE), b"")
+            _deliver_parts(store, parts.in_order(), address, writer.extension)
         else:
-            with whole_file(staging / "all.csv") as file:
-                _join(parts, file)
-            _deliver(store, staging / "all.csv", address)
+            with whole_file(staging / "all") as file:
+                writer.join(parts.in_order(), file)
+            _deliver(store, staging / "all", address)
 
 
 def _check_destination(store: Store, address: str, wants_folder: bool, job: Job) -> bool:
@@ -60,17 +84,40 @@ def _check_destination(store: Store, address: str, wants_folder: bool, job: Job)
 
 
 @contextmanager
-def _staging(parent: Path | None) -> Iterator[Path]:
+def _staging(parent: Path | None, prefix: str) -> Iterator[Path]:
+    """Give a hidden folder. Its lock shows that this process still lives."""
     with writing(parent or Path(tempfile.gettempdir())):
         if parent:
             os.makedirs(parent, exist_ok=True)
-        folder = tempfile.TemporaryDirectory(prefix=".guagua-parts-", dir=parent)
-    with folder:
+        folder = tempfile.TemporaryDirectory(prefix=prefix, dir=parent)
+    with folder, open(Path(folder.name, _LOCK_FILE), "wb") as lock:
+        with suppress(OSError):  # some file systems have no locks
+            fcntl.flock(lock, fcntl.LOCK_EX)
         yield Path(folder.name)
 
 
-def _parts_in(folder: Path) -> list[Path]:
-    return sorted(folder.glob("part-*.csv"))
+def _remove_abandoned(parent: Path, prefix: str) -> None:
+    """Remove the hidden folders of runs that were killed."""
+    with suppress(OSError):
+        for folder in parent.glob(f"{prefix}*"):
+            if not _is_in_use(folder):
+                shutil.rmtree(folder, ignore_errors=True)
+
+
+def _is_in_use(staging: Path) -> bool:
+    try:
+        with open(staging / _LOCK_FILE, "r+b") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        return not isinstance(error, FileNotFoundError)
+    return False
+
+
+def _deliver_parts(store: Store, parts: Sequence[Path], folder: str, extension: str) -> None:
+    for part in parts:
+        name = part_name(int(part.stem), int(parts[-1].stem), _PART_DIGITS)
+        _deliver(store, part, posixpath.join(folder, name + extension))
+    store.write(posixpath.join(folder, SUCCESS_FILE), b"")
 
 
 def _deliver(store: Store, file: Path, address: str) -> None:
@@ -80,22 +127,9 @@ def _deliver(store: Store, file: Path, address: str) -> None:
         store.write(address, file)
 
 
-def _stream(parts: Sequence[Path], output: str) -> None:
+def _stream(parts: PartFiles, output: str) -> None:
     if output == "-":
-        _join(parts, sys.stdout.buffer)
+        parts.writer.join(parts.in_order(), sys.stdout.buffer)
         return
     with open(output, "wb") as pipe:
-        _join(parts, pipe)
-
-
-def _join(parts: Sequence[Path], into: BinaryIO) -> None:
-    """Write the parts one after another, under the first one's header."""
-    if not parts:
-        into.write(b"prediction\n")
-    for number, part in enumerate(parts):
-        with open(part, "rb") as file:
-            header = file.readline()
-            if number == 0:
-                into.write(header)
-            shutil.copyfileobj(file, into)
-        part.unlink()
+        parts.writer.join(parts.in_order(), pipe)

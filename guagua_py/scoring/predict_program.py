@@ -3,25 +3,22 @@
 import logging
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from guagua_py.arrays import Array
 from guagua_py.config.job import ColumnName
 from guagua_py.data.files.shard import FileShard
 from guagua_py.data.rows.batch import Batch
 from guagua_py.data.table.feature_rows import FeatureRows
+from guagua_py.errors import quoted
 from guagua_py.models.predictor import Predictor
 from guagua_py.program import MasterContext, Program, WorkerContext
-from guagua_py.scoring.csv_writer import write_part
-from guagua_py.scoring.scoring_program import (
-    ScoringCounts,
-    ScoringProgram,
-    merge_scoring_counts,
-    report_scoring_counts,
-)
+from guagua_py.scoring.destination import PartFiles
+from guagua_py.scoring.scoring_program import ScoringCounts, ScoringProgram, merge_scoring_counts
+from guagua_py.scoring.writers import NamedColumns
 
 _LINES_AT_ONCE = 4096
 
@@ -31,13 +28,15 @@ log = logging.getLogger(__name__)
 class PredictRows(ScoringProgram):
     roles = ("feature",)
 
-    def __init__(self, model: Predictor, passthrough: Sequence[ColumnName], folder: Path) -> None:
-        super().__init__(model, passthrough)
-        self.folder = folder
+    def __init__(
+        self, model: Predictor, parts: PartFiles, passthrough: Sequence[ColumnName], may_lack: Sequence[str]
+    ) -> None:
+        super().__init__(model, passthrough, may_lack)
+        self.parts = parts
 
     def load(self, shard: Any) -> ScoringCounts:
         reader = self.reader(shard)
-        write_part(self.folder, shard, map(self._output_columns, reader))
+        self.parts.write(shard.index, (piece for batch in reader for piece in self._output_pieces(batch)))
         return reader.counts
 
     def compute(self, data: ScoringCounts, state: None, context: WorkerContext) -> ScoringCounts:
@@ -52,27 +51,42 @@ class PredictRows(ScoringProgram):
             log.warning(
                 f"{blank:,} rows of separators alone got no prediction; use --id to match predictions to rows"
             )
-        return {"rows": report_scoring_counts(state)}
+        return {"rows": self.report(state)}
 
-    def _output_columns(self, batch: Batch) -> list[tuple[str, Array]]:
-        columns = []
-        for name, cells in zip(self.layout.passthrough, batch.passthrough, strict=True):
-            texts = [(cell or "").strip() for cell in cells.to_pylist()]
-            columns.append((name, np.array(texts, object)))
-        predictions = self.model.prediction_columns(FeatureRows(self.model.schema, batch.features))
-        return [*columns, *predictions.items()]
+    def _advice_on_absent(self, name: str) -> str:
+        return f"; to score without it, pass --allow-missing {quoted(name, 200)}"
+
+    def _output_pieces(self, batch: Batch) -> Iterator[NamedColumns]:
+        ids = dict(zip(self.layout.passthrough, map(_trimmed, batch.passthrough), strict=True))
+        for span, rows in self.model.pieces(FeatureRows(self.model.schema, batch.features)):
+            predictions = self.model.prediction_columns(rows)
+            if self.parts.writer.keeps_types:
+                predictions = self.model.with_typed_labels(predictions)
+            yield [*((name, cells[span]) for name, cells in ids.items()), *predictions.items()]
+
+
+def _trimmed(cells: pa.Array) -> Array:
+    return np.array([(cell or "").strip() or None for cell in cells.to_pylist()], object)
 
 
 class PredictLines(Program):
     """It serves a program that reads its lines itself."""
 
-    def __init__(self, model: Predictor, folder: Path) -> None:
+    def __init__(self, model: Predictor, parts: PartFiles) -> None:
         self.model = model
-        self.folder = folder
+        self.parts = parts
 
     def load(self, shard: Any) -> int:
-        predictions = map(self.model.prediction_columns, _batches_of_lines(shard))
-        return write_part(self.folder, shard, (list(columns.items()) for columns in predictions))
+        scored = 0
+
+        def predictions() -> Iterator[NamedColumns]:
+            nonlocal scored
+            for lines in _batches_of_lines(shard):
+                scored += len(lines)
+                yield list(self.model.prediction_columns(lines).items())
+
+        self.parts.write(shard.index, predictions())
+        return scored
 
     def start(self) -> None:
         return None

@@ -1,18 +1,25 @@
 """`predict` and `evaluate` run as programs. Their base reads new files by a saved model's columns."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, TypedDict
 
+import numpy as np
+import pyarrow as pa
+
 from guagua_py.config.job import ColumnName
-from guagua_py.data.columns.column import Column, Role, with_label_at
+from guagua_py.data.columns.column import AbsentColumns, Column, Role, with_label_at
+from guagua_py.data.columns.layout import Layout
 from guagua_py.data.columns.matching import matching_layout
 from guagua_py.data.files.input_files import InputFile
 from guagua_py.data.files.shard import FileShard
-from guagua_py.data.rows.batch import Batch
+from guagua_py.data.rows.batch import Batch, Features
 from guagua_py.data.rows.read_counts import ReadCounts, merge_read_counts, report_skipped
 from guagua_py.data.rows.reader import Reader
-from guagua_py.errors import ConfigError, listing, quoted
+from guagua_py.data.table.schema import Schema
+from guagua_py.errors import ConfigError, DataError, quoted, suggestion
+from guagua_py.models.input_notices import InputCounts
 from guagua_py.models.predictor import Predictor
 from guagua_py.program import MasterContext, Program, add_up
 
@@ -20,25 +27,37 @@ log = logging.getLogger(__name__)
 
 
 class ScoringCounts(TypedDict):
-    """Beside the rows, the missing and the unknown values are counted by column."""
-
     read: ReadCounts
-    missing: dict[str, int]
-    unknown: dict[str, int]
+    inputs: InputCounts
 
 
 class CountingReader:
-    def __init__(self, reader: Reader, model: Predictor) -> None:
+    """It yields batches with all the model's features, and counts the values that are unlike training's."""
+
+    def __init__(self, reader: Reader, model: Predictor, absent: Collection[str]) -> None:
         self._reader = reader
-        self._encoders = model.schema.encoders
-        self.counts: ScoringCounts = {"read": reader.read_counts, "missing": {}, "unknown": {}}
+        self._model = model
+        self._absent = absent
+        self.counts: ScoringCounts = {"read": reader.read_counts, "inputs": {}}
 
     def __iter__(self) -> Iterator[Batch]:
         for batch in self._reader:
-            for encoder in self._encoders:
-                add_up(self.counts["missing"], encoder.count_missing(batch.features))
-                add_up(self.counts["unknown"], encoder.count_unknown(batch.features))
+            if self._absent:
+                batch = replace(batch, features=_completed(batch.features, self._model.schema, self._absent))
+            add_up(self.counts["inputs"], self._model.input_checker.count(batch.features))
             yield batch
+
+
+def _completed(features: Features, schema: Schema, absent: Collection[str]) -> Features:
+    """Put the absent columns in their places, with a missing value in every row."""
+    is_present = np.array([column.name not in absent for column in schema.features("number", "date")], bool)
+    numbers = np.full((len(is_present), features.rows), np.nan, features.numbers.dtype)
+    numbers[is_present] = features.numbers
+    others = list(features.others)
+    for position, column in enumerate(schema.features("category")):
+        if column.name in absent:
+            others.insert(position, pa.nulls(features.rows, pa.string()))
+    return replace(features, numbers=numbers, others=others)
 
 
 class ScoringProgram(Program):
@@ -46,32 +65,53 @@ class ScoringProgram(Program):
 
     roles: tuple[Role, ...]
 
-    def __init__(self, model: Predictor, passthrough: Sequence[ColumnName] = ()) -> None:
+    def __init__(
+        self, model: Predictor, passthrough: Sequence[ColumnName] = (), may_lack: Sequence[str] = ()
+    ) -> None:
         self.model = model
         self.passthrough = passthrough
+        self.may_lack = [_feature_named(name, model.schema) for name in may_lack]
+        self.absent: list[str] = []
 
     def configure(self, files: Sequence[InputFile]) -> None:
-        schema = self.model.schema
-        self.layout = matching_layout(
-            files,
-            self.job.input,
-            self._trained_columns(),
-            schema.named,
-            self.roles,
-            self.passthrough,
-            schema.classes,
-        )
+        try:
+            self.layout = self._layout_of(files)
+        except AbsentColumns as error:
+            needed = [name for name in error.names if name not in self.may_lack]
+            if needed:
+                raise DataError(f"{error}{self._advice_on_absent(needed[0])}") from None
+            self.absent = error.names
+            self.layout = self._layout_of(files)
         for notice in self.layout.notices:
             log.warning(notice)
 
     def reader(self, shard: FileShard) -> CountingReader:
-        return CountingReader(Reader(shard, self.layout, self.job.input, self.model.dtype), self.model)
+        reader = Reader(shard, self.layout, self.job.input, self.model.dtype)
+        return CountingReader(reader, self.model, self.absent)
+
+    def report(self, counts: ScoringCounts) -> dict[str, int]:
+        """Warn of what may be a broken export, and return the counts of rows."""
+        read = counts["read"]
+        report_skipped(read)
+        for notice in self.model.input_checker.notices(counts["inputs"], read["kept"]):
+            log.warning(notice.text)
+        return {"scored": read["kept"], "skipped": read["skipped"], "filtered": read["filtered"]}
 
     def start(self) -> None:
         return None
 
     def update(self, state: Any, total: Any, context: MasterContext) -> Any:
         return total
+
+    def _layout_of(self, files: Sequence[InputFile]) -> Layout:
+        schema = self.model.schema
+        columns = [column for column in self._trained_columns() if column.name not in self.absent]
+        return matching_layout(
+            files, self.job.input, columns, schema.named, self.roles, self.passthrough, schema.classes
+        )
+
+    def _advice_on_absent(self, name: str) -> str:
+        return ""
 
     def _trained_columns(self) -> Sequence[Column]:
         """Return the model's columns, with the label where `input.label` says that these files have it."""
@@ -89,25 +129,19 @@ class ScoringProgram(Program):
         return columns
 
 
+def _feature_named(name: str, schema: Schema) -> str:
+    features = [column.name for column in schema.features("number", "date", "category")]
+    for feature in features:
+        if feature.lower() == name.lower():
+            return feature
+    raise ConfigError(
+        f"--allow-missing names {quoted(name)}, which is not among the model's features"
+        f"{suggestion(name, features)}"
+    )
+
+
 def merge_scoring_counts(left: ScoringCounts, right: ScoringCounts) -> ScoringCounts:
     return {
         "read": merge_read_counts(left["read"], right["read"]),
-        "missing": add_up(left["missing"], right["missing"]),
-        "unknown": add_up(left["unknown"], right["unknown"]),
+        "inputs": add_up(left["inputs"], right["inputs"]),
     }
-
-
-def report_scoring_counts(counts: ScoringCounts) -> dict[str, int]:
-    """Warn of what may be a broken export, and return the counts of rows."""
-    read = counts["read"]
-    report_skipped(read)
-    _warn_by_column("missing values were filled in", counts["missing"], read["kept"])
-    _warn_by_column("values are rare or new", counts["unknown"], read["kept"])
-    return {"scored": read["kept"], "skipped": read["skipped"], "filtered": read["filtered"]}
-
-
-def _warn_by_column(finding: str, counts: dict[str, int], rows: int) -> None:
-    most_first = sorted(counts.items(), key=lambda item: -item[1])
-    shares = [f"{count:,} ({count / rows:.0%}) in {quoted(name)}" for name, count in most_first if count]
-    if shares:
-        log.warning(f"{finding}: {listing(shares)}")

@@ -109,3 +109,10 @@ def test_numbers_are_spelled_as_java_does():
         "123456.75",
         "5.0E-324",
     ]
+
+
+def test_the_notice_of_the_inputs_escapes_their_names(tmp_path, caplog):
+    (tmp_path / "rows.csv").write_text("y,a\x1b[2Jb\n" + "0,red\n1,blue\x1b[31m\n" * 20)
+    train(tmp_path / "rows.csv")[1].export("encog")
+    assert "a\\x1b[2Jb=red" in caplog.text
+    assert "\x1b" not in "".join(caplog.messages)

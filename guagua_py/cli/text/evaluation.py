@@ -11,7 +11,10 @@ _METRICS_IN_THE_LABELS_UNIT = ("rmse", "mae")
 
 
 def evaluation_text(evaluation: Mapping[str, Any]) -> str:
-    lines = list(aligned([("rows", row_counts_text(evaluation["rows"])), *metric_rows(evaluation)]))
+    facts = [("rows", row_counts_text(evaluation["rows"]))]
+    if evaluation["task"] == "binary":
+        facts.append(("positive label", repr(evaluation["classes"][1])))
+    lines = list(aligned([*facts, *metric_rows(evaluation)]))
     if "confusion" in evaluation and len(evaluation["classes"]) <= _MOST_CLASSES:
         lines += ["", *aligned(_confusion_table(evaluation["classes"], evaluation["confusion"]))]
     if evaluation.get("gains"):

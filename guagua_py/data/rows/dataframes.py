@@ -1,5 +1,6 @@
 """This module reads tables in memory: Arrow tables, DataFrames, dicts of columns, and 2-D arrays."""
 
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any, cast
@@ -31,6 +32,9 @@ _TABLE = InputFile(CALLERS_TABLE_FILE, 0)
 
 def to_arrow(table: Any) -> tuple[pa.Table, bool]:
     """Return any table as Arrow's, and whether its columns have names of their own."""
+    if isinstance(table, list | tuple) and table and all(isinstance(row, Mapping) for row in table):
+        names = dict.fromkeys(name for row in table for name in row)
+        return _from_columns({name: [row.get(name) for row in table] for name in names})
     if isinstance(table, np.ndarray | list | tuple):
         return _from_columns(_columns_of_rows(table))
     if hasattr(table, "items"):
@@ -88,8 +92,15 @@ def _columns_of_rows(rows: Any) -> dict[int, Any]:
 
 
 def _from_columns(table: Any) -> tuple[pa.Table, bool]:
-    """Convert a DataFrame or a dict of columns."""
+    """Convert a DataFrame or a dict of columns, or one row as a dict or a Series."""
     items = list(table.items())
+    single_names = [key for key, values in items if _is_one_value(values)]
+    if len(single_names) == len(items):
+        items = [(key, [value]) for key, value in items]
+    elif single_names:
+        raise DataError(
+            f"{single_names[0]!r} is one value, and others are columns; give all as one or the other"
+        )
     named = all(isinstance(key, str) for key, _ in items)
     header = [key.strip() for key, _ in items] if named else [""] * len(items)
     try:
@@ -99,7 +110,15 @@ def _from_columns(table: Any) -> tuple[pa.Table, bool]:
         raise DataError(f"the table cannot be read: {error}") from None
 
 
+def _is_one_value(values: Any) -> bool:
+    return (
+        isinstance(values, str | bytes) or not hasattr(values, "__len__") or getattr(values, "ndim", 1) == 0
+    )
+
+
 def _as_arrow_array(values: Any) -> pa.Array:
+    if isinstance(values, Mapping):  # DataFrame.to_dict gives each column by the rows' index
+        values = list(values.values())
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return values
     try:

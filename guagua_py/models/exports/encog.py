@@ -51,7 +51,7 @@ def to_encog(model: Model) -> bytes:
     if schema.categories or schema.features("date"):
         log.warning(
             f"Encog takes numbers alone, with dates as days since 1970; "
-            f"its inputs are {listing(schema.input_names, 50)}"
+            f"its inputs are {listing(map(quoted, schema.input_names), 50)}"
         )
     if network.activation is Activation.RELU and network.sizes[2:]:
         log.warning("Encog 3.0 has no ReLU; for that version, train with model.activation=sigmoid or tanh")

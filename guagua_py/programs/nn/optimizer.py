@@ -15,6 +15,7 @@ from guagua_py.learn.optimizers.lbfgs import Lbfgs
 from guagua_py.learn.optimizers.rules import RULES
 
 _USERS_RULE_RATE = 0.1
+_LBFGS_COPIES = 30
 _NOT_THE_TRUE_GRADIENT = (
     "update.strategy",
     "update.batch_fraction",
@@ -75,6 +76,15 @@ def first_rate(job: Job, name: str) -> float:
     if job.update.rate:
         return job.update.rate
     return RULES[name].default_rate if name in RULES else _USERS_RULE_RATE
+
+
+def copies_of_the_weights(name: str) -> int:
+    """Return about how many arrays as large as the model an optimizer holds during a step."""
+    if name == "lbfgs":
+        return _LBFGS_COPIES
+    rule = RULES.get(name, RULES["adam"]).build()  # a user's rule is taken to be like Adam
+    arrays = [value for value in rule.init(np.zeros(1)).values() if isinstance(value, np.ndarray)]
+    return 2 * len(arrays)  # the old state and the new
 
 
 def build(job: Job, name: str, code: Mapping[str, Any], l1: Penalty, l2: Penalty) -> Rule:

@@ -30,6 +30,9 @@ _SPARSE_BLOCK_TEXT_BYTES = 16 << 20
 _MAX_SPARSE_BLOCK_ROWS = 1 << 16
 _SPARSE_SHARDS = 16
 
+_COPIES_ON_THE_MASTER = 6
+_COPIES_PER_THREAD = 3
+
 log = logging.getLogger(__name__)
 
 
@@ -90,6 +93,14 @@ class NeuralNetwork(gg.SupervisedProgram):
     @property
     def optimizer_name(self) -> str:
         return optimizer.choose(self.job, self.default_optimizer)
+
+    def forecast_memory(self, inputs: int, outputs: int, threads: int) -> tuple[int, int]:
+        """Return the count of the weights, and about how many bytes all processes need for them."""
+        sizes = (inputs, *self.job.model.hidden, outputs)
+        count = Network(sizes, Activation.RELU, Head.LINEAR_SQUARED).weight_count
+        copies = _COPIES_ON_THE_MASTER + optimizer.copies_of_the_weights(self.optimizer_name)
+        copies += _COPIES_PER_THREAD * threads
+        return count, count * copies * np.dtype(self.job.model.dtype).itemsize
 
     @cached_property
     def network(self) -> Network:

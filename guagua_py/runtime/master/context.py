@@ -1,9 +1,11 @@
 """The master's hooks get one context, which lasts for the whole job."""
 
+import posixpath
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from guagua_py.errors import JobError
+from guagua_py.filenames import part_name
 from guagua_py.program import Program, WorkerContext, add_up
 from guagua_py.runtime.base_context import BaseContext
 from guagua_py.runtime.output.folder import OutputFolder
@@ -59,8 +61,11 @@ class DriverContext(BaseContext):
         message = plain(message, "the round's message")
         total, effects = self._rounds.round(Request(method, message, combine, self.iteration, self._ordinal))
         add_up(self.counter_totals, effects.get("counters", {}))
-        for name, attempt in effects.get("files", {}).items():
-            self._output.publish(name, attempt)
+        for key, attempt in effects.get("files", {}).items():
+            shard, _, name = key.partition("/")
+            folder, extension = posixpath.splitext(name)
+            part = part_name(int(shard), self._rounds.shard_count - 1, digits=5)
+            self._output.publish(f"{folder}/{part}{extension}", attempt)
         return total, effects
 
     def share(self, name: str, value: Any) -> Any:

@@ -20,7 +20,7 @@ class Effects(TypedDict, total=False):
     empty: int
     """This many shards have no rows."""
     files: dict[str, str]
-    """This maps an output file's name to the temporary name under which a shard wrote it."""
+    """This maps `shard/name` to the temporary name under which that shard wrote its part of the output."""
     dropped: list[int]
     """The master adds this entry, for the late shards that the round went on without."""
 

@@ -51,9 +51,8 @@ class ShardContext(BaseContext):
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
-        folder, extension = os.path.splitext(name)
         files = self.effects.setdefault("files", {})
-        files[f"{folder}/part-{self.shard:05}{extension}"] = attempt
+        files[f"{self.shard}/{name}"] = attempt
 
     def _counts(self) -> dict[str, int]:
         return self.effects.setdefault("counters", {})
