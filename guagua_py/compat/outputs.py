@@ -61,7 +61,8 @@ class TaggedRows(Interceptor):
                 for batch in Reader(FileShard(plan, BlockStorage(0)), layout, settings, "float64"):
                     rows = FeatureRows(model.schema, batch.features.as_type(model.dtype))
                     clusters = model.prediction_columns(rows)["prediction"].tolist()
-                    for row, cluster in zip(batch.features.numbers.T.tolist(), clusters, strict=True):
+                    values = batch.features.numbers.T + [each.offset for each in layout.numeric_features]
+                    for row, cluster in zip(values.tolist(), clusters, strict=True):
                         print(*map(java_number, row), cluster, sep=settings.separator, file=file)
                 file.flush()
                 _write(posixpath.join(folder, f"part-g-{plan.index + 1}"), Path(file.name))

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from guagua_py.arrays import Array, rows_at_once
+from guagua_py.data.cells.numbers_and_missing import Notation
 from guagua_py.data.rows.dataframes import features_of
 from guagua_py.data.table.feature_rows import FeatureRows
 from guagua_py.data.table.schema import Schema
@@ -195,13 +196,13 @@ def output_columns(outputs: Array, schema: Schema, loss: Loss) -> dict[str, Arra
 def _typed_labels(names: list[str]) -> Array:
     if sorted(names) == ["false", "true"]:
         return np.array([name == "true" for name in names])
-    try:
-        numbers = [float(name) for name in names]
-    except ValueError:
+    if not all(map(Notation(".", ()).is_number, names)):  # float() would also take 18_25
         return np.array(names)
-    if all(_is_plain_integer(name) for name in names):
-        return np.array([int(name) for name in names])
-    return np.array(numbers)
+    if not all(_is_plain_integer(name) for name in names):
+        return np.array([float(name) for name in names])
+    integers = [int(name) for name in names]
+    labels = np.array(integers)
+    return labels if labels.dtype.kind in "iu" else np.array(integers, object)
 
 
 def _is_plain_integer(name: str) -> bool:

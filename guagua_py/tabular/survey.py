@@ -100,6 +100,8 @@ class TableSurvey(Program):
             raise ConfigError("input.test_fraction and input.validation_fraction leave no row for training")
         training_files = [file for file in files if file.subset == TRAIN]
         self.layout = training_layout(training_files, self.job, self.labelled)
+        if self._inherited:
+            self.layout = warm_start.inherited_layout(self._inherited, self.layout)
         self._cache = ShardCache(self.job.cache) if self.job.cache.enabled else None
         self._layouts = {TRAIN: self.layout}
         for subset in (VALIDATION, TEST):
@@ -131,7 +133,7 @@ class TableSurvey(Program):
         self._check_subsets(measured, task)
         stats = stats_by_column(measured["features"], self.layout)
         encoding = fit_encoding(stats, self.layout, self.job.input.max_categories)
-        schema = self._schema_from(encoding, task, measured["target"])
+        schema = self._schema_from(encoding, task, measured["target"], counts["read"])
 
         facts = _input_facts(counts["read"], measured, skipped_rows)
         descriptions = describe_columns(stats, encoding)
@@ -261,7 +263,9 @@ class TableSurvey(Program):
             if not rows:
                 log.warning(f"the label {quoted(name)} is never seen in training: its rows are all held out")
 
-    def _schema_from(self, encoding: FittedEncoding, task: Task, target: moments.Moments) -> Schema:
+    def _schema_from(
+        self, encoding: FittedEncoding, task: Task, target: moments.Moments, read: ReadCounts
+    ) -> Schema:
         settings = self.job.input
         if self._inherited:
             return warm_start.inherited_schema(self._inherited, self.layout, encoding.columns, self.job)
@@ -283,6 +287,8 @@ class TableSurvey(Program):
             maximum=encoding.maximum,
             text_encoding=settings.encoding,
             categories=encoding.category_spellings,
+            rare_spellings=encoding.rare_spellings,
+            padded_spellings=encoding.padded_spellings(read["padded"]),
             sparse_scale=encoding.sparse_scale,
             task=task.name,
             classes=task.classes,

@@ -14,6 +14,20 @@ from guagua_py.data.table.task import Task, class_named, refuse_unseen
 from guagua_py.errors import ConfigError, DataError, listing, quoted
 
 
+def inherited_layout(earlier: Schema, layout: Layout) -> Layout:
+    """Return the layout with truth values and words for missing read as the earlier model read them."""
+    by_name = {column.name.lower(): column for column in earlier.columns}
+    columns = []
+    for column in layout.columns:
+        before = by_name.get(column.name.lower())
+        if before and before.role == column.role:
+            if before.true_word and column.true_word:
+                column = replace(column, kind=before.kind, true_word=before.true_word)
+            column = replace(column, kept_words=before.kept_words)
+        columns.append(column)
+    return replace(layout, columns=tuple(columns))
+
+
 def inherited_task(earlier: Schema, label_counts: LabelCounts, job: Job) -> Task:
     task = Task(earlier.task, earlier.classes)
     if job.model.task not in ("auto", task.name):

@@ -53,7 +53,7 @@ def test_categories_can_be_limited_and_declared(tmp_path):
     frame = FRAME.assign(zip=np.resize(["01067", "1067.0", "80331"], 900))
     schema = train_on(tmp_path, frame, input__max_categories=2, input__categorical="zip")[1].schema
     assert [len(column) for column in schema.categories] == [2, 2, 2]
-    assert sorted(schema.categories[2][0]) == ["01067", "1067.0"]
+    assert all(len(spellings) == 1 for spellings in schema.categories[2])
 
 
 def test_counting_keeps_few_values_and_the_common_ones():

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,6 +11,9 @@ import pyarrow.compute as pc
 from numpy.typing import DTypeLike
 
 from guagua_py.arrays import Array
+
+FIRST_ROUNDED_INTEGER = 2**53
+"""From here on, float64 takes neighbouring integers for one."""
 
 
 def format_number(number: float) -> str:
@@ -26,6 +29,15 @@ class Notation:
 
     decimal_marks: str
     missing_words: tuple[str, ...]
+    rounds_integers: bool = False
+    """Under `input.reading_version=1`, labels and filters see a long integer as the nearest float64."""
+
+    def keeping(self, words: Iterable[str]) -> "Notation":
+        """Return the notation of a column in which these words are not missing values."""
+        kept = {word.lower() for word in words}
+        if not kept:
+            return self
+        return replace(self, missing_words=tuple(w for w in self.missing_words if w.lower() not in kept))
 
     @cached_property
     def _missing(self) -> frozenset[str]:
@@ -71,6 +83,19 @@ class Notation:
             cells = pc.replace_substring_regex(cells, r'^"\s*(.*?)\s*"$', r"\1")
         is_missing = pc.is_in(pc.utf8_lower(cells), pa.array(sorted(self._missing)))
         return pc.if_else(is_missing, None, cells)
+
+    def plain_numbers(self, cells: pa.Array) -> Array | None:
+        """Parse untrimmed text as float64 in one quick step. Return None if a cell needs more care."""
+        if self.decimal_marks != "." or cells.type != pa.string():
+            return None
+        is_missing = pc.is_in(cells, pa.array(self.missing_variants()))
+        try:
+            numbers = pc.cast(pc.if_else(is_missing, None, cells), pa.float64())
+        except pa.ArrowInvalid:
+            return None
+        values = np.asarray(numbers.to_numpy(zero_copy_only=False))
+        is_plain = np.isfinite(values).sum() + numbers.null_count == len(values)
+        return values if is_plain else None
 
     def numbers(self, trimmed: pa.Array, dtype: DTypeLike) -> Array:
         """Parse trimmed cells. A cell that is missing, or is no number, becomes NaN."""

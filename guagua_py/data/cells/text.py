@@ -13,10 +13,19 @@ from guagua_py.errors import DataError
 _DECIMAL = re.compile(r"[-+]?[0-9]{1,15}([.,][0-9]+)?(e[-+][0-9]+)?")
 
 
-def normalize_text(cell: str) -> str:
-    """Remove the differences of letter case, spacing and Unicode form, and write a number in one way."""
+def fold_text(cell: str) -> str:
+    """Remove the differences of letter case, spacing and Unicode form."""
     cell = unicodedata.normalize("NFKC", cell).casefold()
-    cell = " ".join(cell.split())
+    return " ".join(cell.split())
+
+
+def normalize_text(cell: str) -> str:
+    """Fold the text, and write a number in one way."""
+    return normalize_number(fold_text(cell))
+
+
+def normalize_number(cell: str) -> str:
+    """Write a number in one way, and leave any other folded text as it is."""
     if cell.isascii() and cell.isdigit():
         return cell.lstrip("0") or "0"
     if _DECIMAL.fullmatch(cell):
@@ -43,6 +52,14 @@ def as_text(cells: pa.Array) -> pa.Array:
         raise DataError(
             f"a column of type {cells.type} cannot be read; leave it out with input.ignore"
         ) from None
+
+
+def is_text_type(arrow_type: pa.DataType) -> bool:
+    """Return whether a type holds text. Some writers store their text as plain bytes."""
+    if pa.types.is_dictionary(arrow_type):
+        arrow_type = arrow_type.value_type
+    text_types = (pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary())
+    return arrow_type in text_types
 
 
 def map_distinct(cells: pa.Array, transform: Callable[[pa.Array], pa.Array]) -> pa.Array:

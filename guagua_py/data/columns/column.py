@@ -33,6 +33,12 @@ class Column:
     date_order: str = "auto"
     note: str = ""
     """The note says why the column is left out, where the user did not ask for that."""
+    offset: float = 0.0
+    """It is subtracted in float64, before a value is rounded to float32. Most columns need none."""
+    true_word: str = ""
+    """A column of truth values writes true like this. Their other spellings are read as its own."""
+    kept_words: tuple[str, ...] = ()
+    """These words for a missing value are ordinary values in this column."""
 
     def __str__(self) -> str:
         if self.position is None:

@@ -4,9 +4,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from guagua_py.config.job import ColumnName, InputSettings, Job
+from guagua_py.config.job import READING_VERSION, ColumnName, InputSettings, Job
 from guagua_py.data.cells.numbers_and_missing import Notation
 from guagua_py.data.columns import type_inference
+from guagua_py.data.columns.cell_rules import first_version_notices, with_cell_rules, with_offset
 from guagua_py.data.columns.column import Column, Kind, Role, without_partitions
 from guagua_py.data.columns.lookup import ColumnLookup
 from guagua_py.data.files.input_files import InputFile
@@ -33,6 +34,8 @@ class Layout:
     notices: list[str] = field(default_factory=list)
     declared_categories: frozenset[str] = frozenset()
     """`input.categorical` names these columns."""
+    reading_version: int = READING_VERSION
+    dtype: str = "float32"
 
     @property
     def is_sparse(self) -> bool:
@@ -95,7 +98,22 @@ def training_layout(files: Sequence[InputFile], job: Job, labelled: bool = True)
             "LIBSVM lines have a label and one list of features; leave input.label and input.features unset"
         )
     layout = build_layout(sample, columns, settings, passthrough=())
-    return replace(layout, declared_categories=frozenset(assigner.categorical))
+    if settings.reading_version > 1:
+        columns = [_with_rules_of_training(column, sample, job) for column in layout.columns]
+        layout = replace(layout, columns=tuple(columns))
+    else:
+        layout.notices.extend(first_version_notices(layout.columns, sample, settings))
+    return replace(layout, declared_categories=frozenset(assigner.categorical), dtype=job.model.dtype)
+
+
+def _with_rules_of_training(column: Column, sample: Sample, job: Job) -> Column:
+    if column.role in ("ignored", "weight"):
+        return column
+    if not sample.first_rows.all_numeric:
+        column = with_cell_rules(column, sample, job.input)
+    if column.role == "feature" and column.kind in ("number", "date") and job.model.dtype == "float32":
+        column = with_offset(column, sample)
+    return column
 
 
 def build_layout(
@@ -110,17 +128,20 @@ def build_layout(
         if column.kind == "date" or column.name in filter_columns:
             cells = sample.cells[column.name]
             column = type_inference.with_date_order(column, cells, settings.date_order, sample.file_name)
+        if column.role == "ignored" and column.name in filter_columns and settings.reading_version > 1:
+            column = with_cell_rules(column, sample, settings)
         completed.append(column)
     first_rows = sample.first_rows
     return Layout(
         tuple(completed),
-        first_rows.notation,
+        replace(first_rows.notation, rounds_integers=settings.reading_version == 1),
         first_rows.format,
         named=first_rows.named,
         row_bytes=first_rows.row_bytes,
         passthrough=tuple(lookup.one(name, "--id") for name in passthrough),
         filter_columns=tuple(sorted(filter_columns)),
         notices=first_rows.notices,
+        reading_version=settings.reading_version,
     )
 
 
@@ -160,6 +181,8 @@ class _RoleAssigner:
             return False
         cells = self._sample.cells[column.name]
         notation = self._first_rows.notation
+        if self._job.input.reading_version > 1 and not all(map(notation.is_number, self._job.input.classes)):
+            return False
         distinct_numbers = {cell for cell in cells if notation.is_number(cell)}
         return len(distinct_numbers) >= 2 and notation.holds_numbers(cells)
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from guagua_py.config.job import ColumnName, InputSettings
 from guagua_py.data.cells.text import normalize_text
+from guagua_py.data.columns.cell_rules import first_version_notices
 from guagua_py.data.columns.column import Column, Role, match_columns, without_partitions
 from guagua_py.data.columns.layout import Layout, build_layout
 from guagua_py.data.files.input_files import InputFile
@@ -41,7 +42,11 @@ def matching_layout(
     if not by_name:
         sample.first_rows.notices.extend(_doubts_about_positions(trained, sample, classes))
     columns, cells = _with_other_columns(matched, trained, sample)
-    return build_layout(replace(sample, cells=cells), columns, settings, passthrough)
+    sample = replace(sample, cells=cells)
+    layout = build_layout(sample, columns, settings, passthrough)
+    if settings.reading_version == 1:
+        layout.notices.extend(first_version_notices(layout.columns, sample, settings))
+    return layout
 
 
 def _has_only_pairs(file: InputFile) -> bool:

@@ -2,9 +2,11 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
+
+import pyarrow as pa
 
 from guagua_py.config.job import InputSettings
 from guagua_py.data.cells.numbers_and_missing import Notation
@@ -38,6 +40,8 @@ class FirstRows:
     starts_with_index: bool = False
     """It is True where the first column is the index that pandas writes."""
     notices: list[str] = field(default_factory=list)
+    types: Mapping[str, pa.DataType] = field(default_factory=dict)
+    """A format with a schema gives each column's type here."""
 
 
 class SplitContent(NamedTuple):

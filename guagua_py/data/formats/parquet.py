@@ -54,7 +54,9 @@ class ParquetFormat(Format):
                     continue
                 cells = [_sample_cells(column) for column in batch.columns]
                 row_bytes = file.size / parquet_file.metadata.num_rows
-                return FirstRows(cls(), files[0], Notation(".", settings.missing), names, cells, row_bytes)
+                notation = Notation(".", settings.missing)
+                types = dict(zip(names, batch.schema.types, strict=True))
+                return FirstRows(cls(), files[0], notation, names, cells, row_bytes, types=types)
         raise DataError("the input has no rows: its files are empty")
 
     def read_split(self, split: Split, shard: FileShard, layout: "Layout", dtype: str) -> SplitContent:

@@ -3,7 +3,10 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+import pyarrow as pa
+
 from guagua_py.config.job import InputSettings
+from guagua_py.data.cells.text import is_text_type
 from guagua_py.data.columns.column import MAX_COLUMNS, Column
 from guagua_py.data.files.input_files import InputFile
 from guagua_py.data.formats.base import FirstRows
@@ -19,6 +22,12 @@ class Sample:
     columns: list[Column]
     """All of them still have the role `ignored`. The partition columns come last."""
     cells: dict[str, Sequence[str]]
+    types: dict[str, pa.DataType]
+    """A column has a type here if its file has a schema."""
+
+    def is_stored_as_text(self, name: str) -> bool:
+        """Return whether a file's own schema says that a column holds text."""
+        return name in self.types and is_text_type(self.types[name])
 
     @property
     def file_name(self) -> str:
@@ -43,4 +52,4 @@ def take_sample(files: Sequence[InputFile], settings: InputSettings, known_names
         if name.lower() not in stored_names:
             columns.append(Column(name, None, "ignored"))
             cells[name] = sorted({file.partition.get(name) or "" for file in files})
-    return Sample(first_rows, columns, cells)
+    return Sample(first_rows, columns, cells, dict(first_rows.types))

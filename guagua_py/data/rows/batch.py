@@ -9,6 +9,7 @@ from guagua_py.arrays import Array
 from guagua_py.data.files.lines import Place
 
 MAX_EXAMPLES = 20
+MAX_PADDED_SPELLINGS = 2000
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,10 @@ class Features:
     """The features of some rows are typed, but not yet imputed or encoded."""
 
     numbers: Array
-    """It holds the numbers and dates, in shape (columns, rows), with NaN for a missing value."""
+    """It holds the numbers and dates, in shape (columns, rows), with NaN for a missing value.
+
+    Each is less its column's `offset`.
+    """
     others: list[pa.Array]
     """These are the categorical columns as text, with null for a missing value, or the one sparse column."""
 
@@ -81,3 +85,5 @@ class Batch:
     """They say why the first few skipped rows were bad."""
     zeroed: int
     """`input.gaps=zero` filled in this many cells."""
+    padded: dict[str, dict[str, str]]
+    """For each category column, this maps cells with spaces or quotes around them to their trimmed text."""

@@ -12,12 +12,14 @@ from numpy.typing import DTypeLike
 
 from guagua_py.arrays import Array
 from guagua_py.config.job import InputSettings
+from guagua_py.data.cells import booleans
 from guagua_py.data.cells.dates import to_days
 from guagua_py.data.cells.text import as_text, map_distinct, normalize_column, normalize_text
 from guagua_py.data.columns.column import Column
 from guagua_py.data.columns.layout import Layout
-from guagua_py.data.rows.batch import MAX_EXAMPLES, Batch, Cells, Features, Problem
+from guagua_py.data.rows.batch import MAX_EXAMPLES, MAX_PADDED_SPELLINGS, Batch, Cells, Features, Problem
 from guagua_py.data.rows.where_filter import Condition, ValueType
+from guagua_py.data.stats.categories import MAX_CATEGORY_CHARACTERS
 from guagua_py.errors import DataError, quoted
 
 _LARGEST_LABEL = 1e38
@@ -62,7 +64,9 @@ class RowConverter:
         self._settings = settings
         self._dtype = np.dtype(dtype)
         self._notation = layout.notation
-        self._condition = Condition(settings.where) if settings.where else None
+        self._condition = None
+        if settings.where:
+            self._condition = Condition(settings.where, settings.reading_version)
         self._by_name = {column.name.lower(): column for column in layout.columns}
         self._label = layout.with_role("label")
         self._weight = layout.with_role("weight")
@@ -75,7 +79,8 @@ class RowConverter:
             matches = self._condition.evaluate(partial(self._filter_values, status))
             # A row whose cell the filter could not read stays selected, so that it counts as bad.
             status.is_selected = np.asarray(matches.fill_null(False)) | status.is_bad
-        features = Features(self._numeric_features(status), self._other_features(cells))
+        others, padded = self._other_features(cells)
+        features = Features(self._numeric_features(status), others)
         labels = self._labels(self._label, status) if self._label else None
         weights = self._weights(self._weight, status) if self._weight else None
         keys = _hashes(self._text(self._key, cells)) if self._key else None
@@ -102,6 +107,7 @@ class RowConverter:
             skipped=int(status.is_bad.sum()) + len(cells.broken),
             problems=problems,
             zeroed=int(status.zeroed_cells[kept].sum()),
+            padded=padded,
         )
 
     def _filter_values(self, status: _RowStatus, name: str, value_type: ValueType) -> pa.Array:
@@ -121,26 +127,53 @@ class RowConverter:
             matrix = np.empty((len(columns), cells.rows), self._dtype)
         for index, column in enumerate(columns):
             if column.name in cells.columns:
-                matrix[index] = self._numbers(column, column.kind, self._dtype, status, fills_with_zero)
+                matrix[index] = self._feature_values(column, status, fills_with_zero)
             if self._settings.gaps == "refuse":
                 status.mark_bad(np.isnan(matrix[index]), partial(_explain_missing_value, column))
         if fills_with_zero:
             is_missing = np.isnan(matrix)
-            matrix[is_missing] = 0
+            zeros = np.array([0.0 - column.offset for column in columns], matrix.dtype)
+            np.copyto(matrix, zeros[:, None], where=is_missing)
             status.zeroed_cells += is_missing.sum(axis=0)
         return matrix
 
-    def _other_features(self, cells: Cells) -> list[pa.Array]:
+    def _feature_values(self, column: Column, status: _RowStatus, bad_is_missing: bool) -> Array:
+        if not column.offset:
+            return self._numbers(column, column.kind, self._dtype, status, bad_is_missing)
+        cells = status.cells.columns[column.name]
+        values = self._notation.plain_numbers(cells) if column.kind == "number" else None
+        if values is None:
+            values = self._numbers(column, column.kind, np.dtype(np.float64), status, bad_is_missing)
+        with np.errstate(over="ignore"):
+            rounded = (values - column.offset).astype(self._dtype)
+        if bad_is_missing:
+            return np.where(np.isinf(rounded), np.nan, rounded)
+        status.mark_bad(
+            np.isinf(rounded), lambda row: self._explain_cell(column, "number", str(values[row]), self._dtype)
+        )
+        return rounded
+
+    def _other_features(self, cells: Cells) -> tuple[list[pa.Array], dict[str, dict[str, str]]]:
+        """Return the category or sparse columns, and the cells among them that had to be trimmed."""
         features = []
+        padded = {}
         for column in self._layout.other_features:
             if column.kind == "sparse":
                 features.append(cells.columns[column.name])
-            else:
-                features.append(self._text(column, cells))
-        return features
+                continue
+            encoded = pc.dictionary_encode(as_text(cells.columns[column.name]))
+            trimmed = self._trim(column, encoded.dictionary)
+            features.append(trimmed.take(encoded.indices))
+            if spellings := _padded_spellings(encoded.dictionary, trimmed):
+                padded[column.name] = spellings
+        return features, padded
+
+    def _trim(self, column: Column, text: pa.Array) -> pa.Array:
+        trimmed = self._notation.keeping(column.kept_words).trim(text)
+        return booleans.respell(trimmed, column.true_word)
 
     def _text(self, column: Column, cells: Cells) -> pa.Array:
-        return map_distinct(as_text(cells.columns[column.name]), self._notation.trim)
+        return map_distinct(as_text(cells.columns[column.name]), partial(self._trim, column))
 
     def _numbers(
         self, column: Column, kind: str, dtype: np.dtype, status: _RowStatus, bad_is_missing: bool = False
@@ -158,7 +191,8 @@ class RowConverter:
                 if kind == "date":
                     values = to_days(cells, column.date_order)
                 else:
-                    values = self._notation.numbers(cells, dtype)
+                    numerals = booleans.respell(cells, "1") if column.true_word else cells
+                    values = self._notation.numbers(numerals, dtype)
                 is_bad = ~np.isfinite(values) & np.asarray(cells.is_valid())
         if bad_is_missing:
             return np.where(is_bad, np.nan, values)
@@ -185,7 +219,7 @@ class RowConverter:
         written = as_text(status.cells.columns[column.name]).fill_null("")
         encoded = pc.dictionary_encode(written)
         label_of_row = encoded.indices.to_numpy()
-        names = self._mapped_labels(encoded.dictionary)
+        names = self._mapped_labels(column, encoded.dictionary)
         numbers = self._notation.numbers(names, np.float64)
         if self._settings.gaps == "zero" and column.kind == "number":
             is_unreadable = ~np.isfinite(numbers)
@@ -203,12 +237,12 @@ class RowConverter:
             status.mark_bad(is_word[label_of_row], partial(explain, "is not a number like the others"))
         return names.take(encoded.indices)
 
-    def _mapped_labels(self, written: pa.Array) -> pa.Array:
-        names = self._notation.trim(written)
+    def _mapped_labels(self, column: Column, written: pa.Array) -> pa.Array:
+        names = self._notation.keeping(column.kept_words).trim(written)
         for old, new in self._settings.label_map.items():
             is_old = pc.equal(pc.utf8_trim_whitespace(written), old)
             names = pc.if_else(is_old, new, names)
-        return names
+        return booleans.respell(names, column.true_word)
 
     def _weights(self, column: Column, status: _RowStatus) -> Array:
         weights = self._numbers(column, "number", self._dtype, status)
@@ -219,6 +253,19 @@ class RowConverter:
         is_in_range = (weights >= 0) & (weights <= _LARGEST_WEIGHT)
         status.mark_bad(~is_in_range, explain)
         return weights
+
+
+def _padded_spellings(written: pa.Array, trimmed: pa.Array) -> dict[str, str]:
+    differs = np.asarray(pc.not_equal(written, trimmed).fill_null(True))
+    positions = np.flatnonzero(differs)[:MAX_PADDED_SPELLINGS]
+    if not len(positions):
+        return {}
+    pairs = zip(written.take(positions).to_pylist(), trimmed.take(positions).to_pylist(), strict=True)
+    return {
+        cell: text or ""
+        for cell, text in pairs
+        if cell != cell.strip().strip('"') and len(cell) <= MAX_CATEGORY_CHARACTERS
+    }
 
 
 def _is_numeric(arrow_type: pa.DataType) -> bool:

@@ -1,10 +1,11 @@
 """A reader counts what became of each row, so that none is dropped silently."""
 
 import logging
+from itertools import islice
 from typing import TypedDict
 
 from guagua_py.data.files.lines import Place, PlaceRecord, format_places
-from guagua_py.data.rows.batch import MAX_EXAMPLES, Batch
+from guagua_py.data.rows.batch import MAX_EXAMPLES, MAX_PADDED_SPELLINGS, Batch
 
 log = logging.getLogger(__name__)
 
@@ -31,10 +32,12 @@ class ReadCounts(TypedDict):
     """`input.gaps=zero` filled in this many cells."""
     problems: list[SkippedRow]
     """These are the first few of the skipped rows."""
+    padded: dict[str, dict[str, str]]
+    """These are the first few of `Batch.padded`, which an export needs if its runtime cannot trim."""
 
 
 def empty_read_counts() -> ReadCounts:
-    return ReadCounts(kept=0, filtered=0, skipped=0, title_lines=0, blank=0, zeroed=0, problems=[])
+    return ReadCounts(kept=0, filtered=0, skipped=0, title_lines=0, blank=0, zeroed=0, problems=[], padded={})
 
 
 def count_batch(counts: ReadCounts, batch: Batch) -> None:
@@ -43,6 +46,7 @@ def count_batch(counts: ReadCounts, batch: Batch) -> None:
     counts["filtered"] += batch.filtered
     counts["skipped"] += batch.skipped
     counts["zeroed"] += batch.zeroed
+    counts["padded"] = _merge_padded(counts["padded"], batch.padded)
     examples_wanted = MAX_EXAMPLES - len(counts["problems"])
     for problem in batch.problems[:examples_wanted]:
         counts["problems"].append(SkippedRow(place=problem.place.as_value(), fault=problem.fault))
@@ -58,7 +62,18 @@ def merge_read_counts(left: ReadCounts, right: ReadCounts) -> ReadCounts:
         blank=left["blank"] + right["blank"],
         zeroed=left["zeroed"] + right["zeroed"],
         problems=problems[:MAX_EXAMPLES],
+        padded=_merge_padded(left["padded"], right["padded"]),
     )
+
+
+def _merge_padded(
+    left: dict[str, dict[str, str]], right: dict[str, dict[str, str]]
+) -> dict[str, dict[str, str]]:
+    merged = dict(left)
+    for name, spellings in right.items():
+        both = left.get(name, {}) | spellings
+        merged[name] = dict(islice(both.items(), MAX_PADDED_SPELLINGS))
+    return merged
 
 
 def rows_read(counts: ReadCounts) -> int:

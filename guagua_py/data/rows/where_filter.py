@@ -4,13 +4,16 @@ import ast
 import math
 import re
 from collections.abc import Callable
+from decimal import Decimal
 from functools import reduce
 from typing import Any, Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from guagua_py.config.job import READING_VERSION
 from guagua_py.data.cells.dates import is_date, parse_date
+from guagua_py.data.cells.numbers_and_missing import FIRST_ROUNDED_INTEGER
 from guagua_py.data.cells.text import normalize_text
 from guagua_py.errors import ConfigError, quoted
 
@@ -42,14 +45,16 @@ _COMPARISONS: dict[type, str] = {
     ast.Gt: "greater",
     ast.GtE: "greater_equal",
 }
+_NUMERALS = {"true": "1", "false": "0"}
 _UNKNOWN = pa.nulls(1, pa.bool_())[0]  # pa.scalar would import pandas
 
 
 class Condition:
     """A condition is a parsed filter. `columns` has the lower-case names that it mentions."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, reading_version: int = READING_VERSION) -> None:
         self.columns: list[str] = []
+        self._compare = _compare_rounded if reading_version == 1 else _compare
         try:
             if len(text) > MAX_CHARACTERS:
                 raise ValueError(f"it is longer than {MAX_CHARACTERS:,} characters")
@@ -90,11 +95,51 @@ class Condition:
                 return pc.invert(self._evaluate(part, lookup))
             case ast.Compare(ast.Name(name), [operator], [right]):
                 column = self.columns[int(name[1:])]
-                return _compare(column, operator, right, lookup)
+                return self._compare(column, operator, right, lookup)
         raise ValueError("each test needs a column on the left and a constant on the right")
 
 
 def _compare(column: str, operator: ast.cmpop, right: ast.expr, lookup: Lookup) -> Any:
+    """Compare as `_compare_rounded` does, but with all the digits of an integer, and with true as 1."""
+    matches = _compare_rounded(column, operator, right, lookup)
+    is_list = isinstance(operator, ast.In | ast.NotIn)
+    items = _items(right) if is_list else [right]
+    if matches is _UNKNOWN or isinstance(operator, ast.Is | ast.IsNot):
+        return matches
+    constants = [ast.literal_eval(item) for item in items]
+    if any(isinstance(each, int) and abs(each) >= FIRST_ROUNDED_INTEGER for each in constants):
+        return _compare_digits(column, operator, constants, lookup, matches)
+    words = [str(each).lower() for each in constants]
+    numerals = [ast.Constant(_NUMERALS[word]) for word in words if word in _NUMERALS]
+    if numerals and isinstance(operator, ast.Eq | ast.In):
+        return _is_in(column, ast.Tuple(items + numerals), lookup)
+    if numerals and isinstance(operator, ast.NotEq | ast.NotIn):
+        return pc.invert(_is_in(column, ast.Tuple(items + numerals), lookup))
+    return matches
+
+
+def _compare_digits(
+    column: str, operator: ast.cmpop, constants: list[int | float], lookup: Lookup, matches: Any
+) -> Any:
+    """Decide again, from their text, the rows that float64 cannot tell from one of the constants."""
+    numbers = lookup(column, "number")
+    if numbers is None:
+        return _UNKNOWN
+    is_tied = pc.is_in(numbers, pa.array([float(constant) for constant in constants]))
+    text = lookup(column, "text") if pc.any(is_tied).as_py() else None
+    if text is None:
+        return matches
+    values = [Decimal(cell.replace(",", ".")) for cell in text.filter(is_tied).to_pylist()]
+    if isinstance(operator, ast.In | ast.NotIn):
+        listed = set(constants)
+        decided = pa.array([(value in listed) == isinstance(operator, ast.In) for value in values])
+    else:
+        signs = pa.array([int(value.compare(Decimal(constants[0]))) for value in values])
+        decided = pc.call_function(_COMPARISONS[type(operator)], [signs, 0])
+    return pc.replace_with_mask(matches, is_tied, decided)
+
+
+def _compare_rounded(column: str, operator: ast.cmpop, right: ast.expr, lookup: Lookup) -> Any:
     match operator:
         case ast.Is():
             return _is_null(column, right, lookup)
@@ -119,8 +164,7 @@ def _is_null(column: str, right: ast.expr, lookup: Lookup) -> Any:
 
 
 def _is_in(column: str, right: ast.expr, lookup: Lookup) -> Any:
-    items = getattr(right, "elts", None) or [right]  # Python reads ('a') as no list
-    value_types, constants = zip(*map(_constant, items), strict=True)
+    value_types, constants = zip(*map(_constant, _items(right)), strict=True)
     if len(set(value_types)) > 1:
         raise ValueError("a list mixes numbers, dates and text")
     values = lookup(column, value_types[0])
@@ -128,6 +172,10 @@ def _is_in(column: str, right: ast.expr, lookup: Lookup) -> Any:
         return _UNKNOWN
     is_listed = pc.is_in(values, pa.array(constants))
     return pc.if_else(values.is_null(), None, is_listed)
+
+
+def _items(node: ast.expr) -> list[ast.expr]:
+    return getattr(node, "elts", None) or [node]  # Python reads ('a') as no list
 
 
 def _constant(node: ast.expr) -> tuple[ValueType, float | str]:

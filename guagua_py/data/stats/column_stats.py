@@ -34,6 +34,7 @@ class ColumnStats:
     missing_by_label: list[int] = field(default_factory=list)
     index_maxima: IndexMaxima | None = None
     _histogram: Histogram | None = None
+    _offset: float = 0.0
 
     def top_values(self, count: int) -> list[tuple[str, int]]:
         """Return a category column's commonest spellings, each with its rows."""
@@ -45,7 +46,7 @@ class ColumnStats:
         """Return each bin's lowest value, and its rows as an array of shape (labels, bins)."""
         if self._histogram is None:
             raise ConfigError(f"only a column of numbers or dates has quantiles, and {self.name!r} has none")
-        lowest = histogram.values_of(self._histogram["keys"]).astype(np.float64)
+        lowest = histogram.values_of(self._histogram["keys"]).astype(np.float64) + self._offset
         return np.fmax(lowest, self.minimum), self._histogram["weights"]
 
     def quantiles(self, shares: ArrayLike, label: int | None = None) -> Array:
@@ -85,11 +86,12 @@ def _numeric_stats(stats: TableStats, layout: Layout) -> list[ColumnStats]:
     for n, column in enumerate(layout.numeric_features):
         present = int(numbers["count"][n])
         own = ColumnStats(column.name, column.kind, stats["rows"], missing=stats["rows"] - present)
+        own._offset = column.offset
         if present:
-            own.mean = float(means[n])
+            own.mean = float(means[n]) + column.offset
             own.std = float(deviations[n])
-            own.minimum = float(numbers["low"][n])
-            own.maximum = float(numbers["high"][n])
+            own.minimum = float(numbers["low"][n]) + column.offset
+            own.maximum = float(numbers["high"][n]) + column.offset
         found.append(own)
     return found
 

@@ -50,7 +50,9 @@ def _values_text(stats: ColumnStats, encoding: FittedEncoding) -> str:
         return _categories_text(encoding.categories[stats.name], stats.rows)
     if stats.kind == "date":
         return f"{format_date(stats.minimum)} to {format_date(stats.maximum)}"
-    return f"{stats.minimum:.6g} to {stats.maximum:.6g}"
+    is_narrow = stats.maximum - stats.minimum < abs(stats.maximum) * 1e-4 and stats.std > 0
+    digits = 12 if is_narrow else 6
+    return f"{stats.minimum:.{digits}g} to {stats.maximum:.{digits}g}"
 
 
 def _categories_text(categories: list[Category], rows: int) -> str:

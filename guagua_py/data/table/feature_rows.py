@@ -38,10 +38,17 @@ class FeatureRows:
         return self._schema.encode_sparse(self._features)
 
     def column(self, name: str) -> Array:
-        """Return a feature's raw values: numbers with NaN where one is missing, or text with None."""
-        numeric = [column.name for column in self._schema.features("number", "date")]
+        """Return a feature's raw values: numbers with NaN where one is missing, or text with None.
+
+        Numbers have the model's dtype, or float64 in a column whose digits float32 would lose.
+        """
+        numeric_columns = self._schema.features("number", "date")
+        numeric = [column.name for column in numeric_columns]
         if name in numeric:
-            return np.asarray(self._features.numbers[numeric.index(name)])
+            position = numeric.index(name)
+            values = np.asarray(self._features.numbers[position])
+            offset = numeric_columns[position].offset
+            return values.astype(np.float64) + offset if offset else values
         categorical = [column.name for column in self._schema.features("category")]
         if name in categorical:
             return np.array(self._features.others[categorical.index(name)].to_pylist(), object)

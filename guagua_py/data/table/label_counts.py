@@ -1,13 +1,14 @@
 """This module reads a shard's labels, and counts the rows of each."""
 
 import unicodedata
+from decimal import Decimal
 from typing import TypedDict
 
 import numpy as np
 import pyarrow.compute as pc
 
 from guagua_py.arrays import Array
-from guagua_py.data.cells.numbers_and_missing import Notation, format_number
+from guagua_py.data.cells.numbers_and_missing import FIRST_ROUNDED_INTEGER, Notation, format_number
 from guagua_py.data.columns.column import Column
 from guagua_py.data.files.lines import PlaceRecord
 from guagua_py.data.rows.batch import Batch
@@ -73,7 +74,10 @@ class ShardLabels:
         self.codes: dict[str, int] = {}
 
     def read(self, batch: Batch) -> tuple[Array, Array]:
-        """Count a batch's labels. Return each row's number (or NaN), and its word's code (or -1)."""
+        """Count a batch's labels. Return each row's number (or NaN), and its code (or -1).
+
+        Words have codes, and so do integers that float64 would round.
+        """
         encoded = pc.dictionary_encode(batch.labels)
         distinct = encoded.dictionary
         label_of_row = encoded.indices.to_numpy()
@@ -93,12 +97,16 @@ class ShardLabels:
             word = unicodedata.normalize("NFKC", distinct[index].as_py())
             codes[index] = self.codes.setdefault(word, len(self.codes))
             count(self.counts["words"], word, index)
-            if len(self.codes) > MAX_CLASSES:
+            if len(self.counts["words"]) > MAX_CLASSES:
                 raise too_many_classes(self._column)
         for index in map(int, np.flatnonzero(~is_word)):
             if len(self.counts["numbers"]) > MAX_CLASSES:
                 break
-            count(self.counts["numbers"], format_number(float(numbers[index])), index)
+            name = format_number(float(numbers[index]))
+            if abs(numbers[index]) >= FIRST_ROUNDED_INTEGER and not self._notation.rounds_integers:
+                name = str(int(Decimal(distinct[index].as_py().replace(",", "."))))
+                codes[index] = self.codes.setdefault(name, len(self.codes))
+            count(self.counts["numbers"], name, index)
         return numbers[label_of_row], codes[label_of_row]
 
     def class_numbers(self, numbers: Array, codes: Array, classes: list[str]) -> Array:

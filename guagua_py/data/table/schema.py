@@ -1,7 +1,7 @@
 """A schema holds what training learned about the columns. It travels in the model."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -43,6 +43,9 @@ class Schema:
     """Each number and date has a range, from the training rows. The first release did not store it."""
     maximum: list[float] = field(default_factory=list)
     text_encoding: str = "utf-8"
+    rare_spellings: list[list[str]] = field(default_factory=list)
+    padded_spellings: list[dict[str, str]] = field(default_factory=list)
+    """Each category column has both, as `OneHotEncoder` describes them. The first release stored neither."""
 
     def as_value(self) -> dict[str, Any]:
         return asdict(self)
@@ -50,6 +53,7 @@ class Schema:
     @classmethod
     def from_value(cls, value: dict[str, Any]) -> Self:
         columns = [Column(**column) for column in value["columns"]]
+        columns = [replace(column, kept_words=tuple(column.kept_words)) for column in columns]
         fields: dict[str, Any] = value | {"columns": columns}
         return cls(**fields)
 
@@ -70,15 +74,24 @@ class Schema:
         if self.sparse_scale is not None:
             return [MaxAbsEncoder(self.features("sparse")[0].name, self.sparse_scale, self.standardized)]
         encoders: list[Encoder] = []
-        numeric = [column.name for column in self.features("number", "date")]
+        numeric = self.features("number", "date")
         if numeric:
+            names = [column.name for column in numeric]
+            offsets = np.array([column.offset for column in numeric])
             encoders.append(
-                ZScoreEncoder(numeric, np.array(self.mean), np.array(self.scale), self.standardized)
+                ZScoreEncoder(names, np.array(self.mean), np.array(self.scale), self.standardized, offsets)
             )
         for position, column in enumerate(self.features("category")):
-            encoders.append(
-                OneHotEncoder(column.name, position, self.categories[position], self.missing_words)
+            encoder = OneHotEncoder(
+                column.name,
+                position,
+                self.categories[position],
+                self.missing_words,
+                self.rare_spellings[position] if self.rare_spellings else (),
+                self.padded_spellings[position] if self.padded_spellings else {},
+                column.true_word,
             )
+            encoders.append(encoder)
         return encoders
 
     @cached_property

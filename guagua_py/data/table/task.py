@@ -3,8 +3,10 @@
 import logging
 import shlex
 from dataclasses import dataclass
+from decimal import Decimal
 
 from guagua_py.config.job import Job
+from guagua_py.data.cells.booleans import respellings, true_word_of
 from guagua_py.data.cells.text import normalize_text
 from guagua_py.data.columns.column import Column
 from guagua_py.data.files.lines import Place
@@ -36,7 +38,7 @@ def decide_task(counts: LabelCounts, column: Column, job: Job, only_classes: boo
     """Decide the task from the training labels. With `only_classes`, numbers are never a quantity."""
     if job.input.classes:
         return _declared_task(counts, column, job)
-    classes = sorted(counts["numbers"], key=float)
+    classes = sorted(counts["numbers"], key=Decimal)
     classes += sorted(counts["words"], key=lambda word: (word.lower(), word))
     task: str = job.model.task
     if len(classes) == 1 and task != "regression":
@@ -71,6 +73,9 @@ def class_named(name: str, key: str, classes: list[str]) -> int:
     normalized_classes = [normalize_text(each) for each in classes]
     if normalize_text(name) in normalized_classes:
         return normalized_classes.index(normalize_text(name))
+    as_written = respellings(true_word_of(classes)).get(name.lower())
+    if as_written in classes:
+        return classes.index(as_written)
     raise ConfigError(f"{key} names {quoted(name)}, but the labels are {listing(map(quoted, classes))}")
 
 

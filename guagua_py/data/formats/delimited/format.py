@@ -107,6 +107,6 @@ def _number_matrix(layout: "Layout", dtype: str) -> NumberMatrix:
     rows = {
         column.name: row
         for row, column in enumerate(layout.numeric_features)
-        if column.kind == "number" and column.name not in needed_as_text
+        if column.kind == "number" and not column.offset and column.name not in needed_as_text
     }
     return NumberMatrix(rows, len(layout.numeric_features), dtype)

@@ -24,7 +24,17 @@ class FittedEncoding:
     minimum: list[float] = field(default_factory=list)
     maximum: list[float] = field(default_factory=list)
     categories: dict[str, list[one_hot.Category]] = field(default_factory=dict)
+    rare_spellings: list[list[str]] = field(default_factory=list)
     sparse_scale: Array | None = None
+
+    def padded_spellings(self, padded: Mapping[str, Mapping[str, str]]) -> list[dict[str, str]]:
+        """Return, for each category column, those of its padded cells that belong to a category."""
+        kept = []
+        for name, categories in self.categories.items():
+            seen = {spelling for category in categories for spelling in category.spellings}
+            pairs = sorted(padded.get(name, {}).items())
+            kept.append({cell: trimmed for cell, trimmed in pairs if trimmed in seen})
+        return kept
 
     @property
     def category_spellings(self) -> list[list[list[str]]]:
@@ -46,7 +56,7 @@ def fit_encoding(stats: Mapping[str, ColumnStats], layout: Layout, max_categorie
             left_out[column.name] = _NO_VALUES
         else:
             fitted.mean.append(own.mean)
-            fitted.scale.append(zscore.scale_for(own.std))
+            fitted.scale.append(zscore.scale_for(own.std, layout.dtype))
             fitted.minimum.append(own.minimum)
             fitted.maximum.append(own.maximum)
     for column in layout.other_features:
@@ -55,16 +65,25 @@ def fit_encoding(stats: Mapping[str, ColumnStats], layout: Layout, max_categorie
             fitted.sparse_scale = max_abs.scales_for(own.index_maxima)
             continue
         _refuse_numbers_taken_for_text(column, own, layout)
-        categories = one_hot.common_categories(own, max_categories)
+        categories = one_hot.common_categories(own, max_categories, layout.reading_version == 1)
         if _is_id_like(own, categories):
             left_out[column.name] = _ID_LIKE
         else:
             fitted.categories[column.name] = categories
+            fitted.rare_spellings.append(_rare_lookalikes(own, categories, layout))
     for column in layout.columns:
         if column.name in left_out:
             column = replace(column, role="ignored", note=left_out[column.name])
         fitted.columns.append(column)
     return fitted
+
+
+def _rare_lookalikes(stats: ColumnStats, categories: list[one_hot.Category], layout: Layout) -> list[str]:
+    """Return the rare values that would pass for another spelling of a category, as 7.1 would for 007.1."""
+    spellings = [category.spellings for category in categories]
+    encoder = one_hot.OneHotEncoder(stats.name, 0, spellings, list(layout.notation.missing_words))
+    rare = stats.value_counts.keys() - {spelling for each in spellings for spelling in each}
+    return sorted(spelling for spelling in rare if encoder.number_of(spelling) < len(categories))
 
 
 def _refuse_numbers_taken_for_text(column: Column, stats: ColumnStats, layout: Layout) -> None:

@@ -12,7 +12,7 @@ from guagua_py.data.stats.table_stats import IndexMaxima
 from guagua_py.data.table.encoders.base import MAX_DEVIATIONS, Encoder, OnnxBuilder, PmmlBuilder
 from guagua_py.data.table.encoders.zscore import ZScoreEncoder
 
-_SMALLEST_SCALE = 1e-30
+_SMALLEST_SCALE = float(np.finfo(np.float32).smallest_subnormal)
 
 
 def scales_for(maxima: IndexMaxima) -> Array:

@@ -1,7 +1,8 @@
 """A category column becomes one input for each common value, and a last one for all others."""
 
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -10,13 +11,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from guagua_py.arrays import Array
-from guagua_py.data.cells.text import normalize_text
+from guagua_py.data.cells.booleans import respellings
+from guagua_py.data.cells.text import fold_text, normalize_number, normalize_text
 from guagua_py.data.rows.batch import Features
 from guagua_py.data.stats.column_stats import ColumnStats
 from guagua_py.data.table.encoders.base import Encoder, OnnxBuilder, PmmlBuilder
 
 _RARE_SHARE = 1 / 2000
-_MAX_SPELLINGS = 8
 
 
 class Category(NamedTuple):
@@ -25,18 +26,23 @@ class Category(NamedTuple):
     rows: int
 
 
-def common_categories(stats: ColumnStats, max_categories: int) -> list[Category]:
-    """Choose the values that get an input of their own, the commonest first."""
+def common_categories(
+    stats: ColumnStats, max_categories: int, merges_numbers: bool = False
+) -> list[Category]:
+    """Choose the values that get an input of their own, the commonest first.
+
+    Two spellings of a number, such as the codes 250.1 and 250.10, are two values unless `merges_numbers`.
+    """
     spellings: dict[str, list[str]] = {}
     totals: Counter[str] = Counter()
     for spelling, rows in Counter(stats.value_counts).most_common():
-        value = normalize_text(spelling)
+        value = normalize_text(spelling) if merges_numbers else fold_text(spelling)
         spellings.setdefault(value, []).append(spelling)
         totals[value] += rows
     fewest_rows = max(2, stats.rows * _RARE_SHARE)
     common = [value for value, rows in totals.items() if rows >= fewest_rows]
-    common.sort(key=lambda value: (-totals[value], value))
-    return [Category(spellings[value][:_MAX_SPELLINGS], totals[value]) for value in common[:max_categories]]
+    common.sort(key=lambda value: (-totals[value], normalize_text(value), value))
+    return [Category(spellings[value], totals[value]) for value in common[:max_categories]]
 
 
 @dataclass(frozen=True)
@@ -47,6 +53,11 @@ class OneHotEncoder(Encoder):
     categories: list[list[str]]
     """Each category has the spellings that were seen, the commonest first."""
     missing_words: list[str]
+    rare_spellings: Sequence[str] = ()
+    """Training held these as rare values of their own, so they do not stand in for a category."""
+    padded_spellings: Mapping[str, str] = field(default_factory=dict)
+    """Training's cells with spaces or quotes around them are mapped to their trimmed text."""
+    true_word: str = ""
 
     @property
     def widths(self) -> dict[str, int]:
@@ -89,24 +100,48 @@ class OneHotEncoder(Encoder):
         return len(self.categories)
 
     @cached_property
-    def _number_of(self) -> dict[str, int]:
-        return {normalize_text(spellings[0]): number for number, spellings in enumerate(self.categories)}
+    def _number_by_spelling(self) -> dict[str, int]:
+        numbers = dict.fromkeys(map(fold_text, self.rare_spellings), self._other)
+        for number, spellings in enumerate(self.categories):
+            numbers |= dict.fromkeys(map(fold_text, spellings), number)
+        return numbers
+
+    @cached_property
+    def _number_by_value(self) -> dict[str, int]:
+        """A new spelling means the category of the same value, if training spelled that in just one way."""
+        numbers: dict[str, int] = {}
+        for spelling, number in self._number_by_spelling.items():
+            value = normalize_text(spelling)
+            if numbers.setdefault(value, number) != number:
+                numbers[value] = self._other
+        return numbers
+
+    @cached_property
+    def _missing(self) -> set[str]:
+        return set(map(fold_text, self.missing_words))
+
+    def number_of(self, trimmed: str) -> int:
+        """Return the number of a cell's category. The empty text is a missing value."""
+        spelling = fold_text(trimmed)
+        if spelling in self._number_by_spelling:
+            return self._number_by_spelling[spelling]
+        if spelling in self._missing:
+            return self._number_by_spelling.get("", self._other)
+        return self._number_by_value.get(normalize_number(spelling), self._other)
 
     def _category_numbers(self, cells: pa.Array) -> Array:
         encoded = pc.dictionary_encode(cells.fill_null(""))
-        distinct = [
-            self._number_of.get(normalize_text(value), self._other)
-            for value in encoded.dictionary.to_pylist()
-        ]
+        distinct = [self.number_of(value) for value in encoded.dictionary.to_pylist()]
         return np.asarray(np.array(distinct, np.intp)[encoded.indices.to_numpy()])
 
     def _likely_spellings(self) -> dict[str, int]:
         """List the likely ways to write each category, for runtimes that compare text exactly."""
+        seen = [spelling for spellings in self.categories for spelling in spellings]
+        truth_values = respellings(self.true_word)
         found: dict[str, int] = {}
-        for number, seen in enumerate(self.categories):
-            is_missing = seen == [""]
-            for spelling in ["", *self.missing_words] if is_missing else seen:
-                for form in (spelling, spelling.lower(), spelling.upper(), spelling.title()):
-                    if is_missing or normalize_text(form) == normalize_text(spelling):
-                        found[form] = number
-        return found
+        for spelling in (*seen, *self.missing_words, *truth_values):
+            for form in (spelling, spelling.lower(), spelling.upper(), spelling.title()):
+                found[form] = self.number_of(truth_values.get(form.lower(), form))
+        for padded, trimmed in self.padded_spellings.items():
+            found[padded] = self.number_of(trimmed)
+        return {form: number for form, number in found.items() if number != self._other}

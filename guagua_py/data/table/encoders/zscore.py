@@ -9,12 +9,10 @@ from guagua_py.arrays import Array
 from guagua_py.data.rows.batch import Features
 from guagua_py.data.table.encoders.base import MAX_DEVIATIONS, Encoder, OnnxBuilder, PmmlBuilder
 
-_SMALLEST_SCALE = 1e-30
 
-
-def scale_for(deviation: float) -> float:
+def scale_for(deviation: float, dtype: str = "float64") -> float:
     """Return what a column with this standard deviation is divided by."""
-    return deviation if deviation >= _SMALLEST_SCALE else 1.0
+    return deviation if deviation >= float(np.finfo(dtype).smallest_subnormal) else 1.0
 
 
 @dataclass(frozen=True)
@@ -25,6 +23,11 @@ class ZScoreEncoder(Encoder):
     mean: Array
     scale: Array
     standardize: bool
+    offset: Array | float = 0.0
+    """`Features` holds each value less this, and `mean` is of the raw values.
+
+    An export keeps the digits of a column with an offset only if it subtracts in float64.
+    """
 
     @property
     def widths(self) -> dict[str, int]:
@@ -35,9 +38,11 @@ class ZScoreEncoder(Encoder):
 
     def encode(self, features: Features, inputs: Array) -> None:
         numbers = features.numbers
-        mean = self.mean.astype(numbers.dtype)[:, None]
+        mean = (self.mean - self.offset).astype(numbers.dtype)[:, None]
         if not self.standardize:
             inputs[:] = np.where(np.isnan(numbers), mean, numbers)
+            if np.any(self.offset):
+                inputs += np.reshape(self.offset, (-1, 1))
             return
         with np.errstate(over="ignore"):
             np.subtract(numbers, mean, out=inputs)

@@ -1,0 +1,49 @@
+"""Features are kept in float32. This module finds the columns whose digits do not fit it as they are."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from guagua_py.data.cells.dates import parse_date
+from guagua_py.data.cells.numbers_and_missing import Notation
+from guagua_py.data.columns.column import Column
+
+_CELLS_TO_LOOK_AT = 32
+_FEWEST_STEPS = 1024  # between its quartiles, a column keeps this many values apart
+_FLOAT32_DIGITS = 24
+_LARGEST_PLAIN_INTEGER = 1 << 20
+_SMALLEST_FLOAT32 = float(np.finfo(np.float32).smallest_normal)
+
+
+def typical_values(column: Column, cells: Sequence[str], notation: Notation) -> list[float]:
+    """Return some distinct values of a column of numbers or dates, in order."""
+    distinct = list(dict.fromkeys(cells))
+    chosen = distinct[:: max(1, len(distinct) // _CELLS_TO_LOOK_AT)]
+    present = [cell for cell in chosen if not notation.is_missing(cell)]
+    if column.kind == "date":
+        values = {parse_date(cell, column.date_order) for cell in present}
+    else:
+        values = {float(cell.replace(",", ".")) for cell in present if notation.is_number(cell)}
+    return sorted(filter(math.isfinite, values))
+
+
+def offset_for(values: Sequence[float]) -> float:
+    """Return the median if the values lie too close together for their size, and otherwise zero.
+
+    The quartiles decide, so that a code such as 0 or 999999999 among the values does not.
+    """
+    if len(values) < 2:
+        return 0.0
+    quarter = len(values) // 4
+    middle = values[quarter : len(values) - quarter]
+    median = values[len(values) // 2]
+    if all(value.is_integer() for value in middle) and abs(median) < _LARGEST_PLAIN_INTEGER:
+        return 0.0
+    step = math.ldexp(1, math.frexp(median)[1] - _FLOAT32_DIGITS)
+    return median if step * _FEWEST_STEPS > middle[-1] - middle[0] else 0.0
+
+
+def are_too_small(values: Sequence[float]) -> bool:
+    """Return whether the values differ, but only below the range of float32."""
+    return len(values) > 1 and max(map(abs, values)) < _SMALLEST_FLOAT32
