@@ -53,11 +53,12 @@ def run_job(
     writes into the private folder, so a caller that wants to read the model must own that folder.
     """
     options = options or MasterOptions()
+    stored_uris: list[str] = []
     if options.resume:
-        job = with_stored_reading_version(job)
+        job, stored_uris = with_stored_reading_version(job)
     if program is None:
         program = create_program(job)
-    shards = plan_job(program, job)
+    shards = plan_job(program, job, stored_uris)
     with nullcontext(private_dir) if private_dir else private_folder() as folder:
         return _run_planned(program, shards, workers, options, folder)
 

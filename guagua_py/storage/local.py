@@ -31,13 +31,16 @@ class LocalStore(Store):
 
     def info(self, address: str) -> Entry | None:
         try:
-            status = os.stat(address)
+            status = os.lstat(address)
+            is_link = stat.S_ISLNK(status.st_mode)
+            if is_link:
+                status = os.stat(address)
         except (FileNotFoundError, NotADirectoryError):
             return None
         is_folder = stat.S_ISDIR(status.st_mode)
         if not is_folder and not stat.S_ISREG(status.st_mode):
             return None
-        return Entry(address, status.st_size, is_folder, status.st_mtime_ns)
+        return Entry(address, status.st_size, is_folder, status.st_mtime_ns, status.st_ctime_ns, is_link)
 
     def children(self, address: str, skip: Callable[[str], bool] | None = None) -> list[Entry]:
         try:
@@ -46,8 +49,20 @@ class LocalStore(Store):
             return []
         if skip:
             names = [name for name in names if not skip(name)]
-        entries = (self.info(os.path.join(address, name)) for name in names)
-        return [entry for entry in entries if entry]
+        entries = []
+        for name in names:
+            path = os.path.join(address, name)
+            if entry := self.info(path):
+                entries.append(entry)
+            elif self.is_broken_link(path):
+                entries.append(Entry(path, 0, is_folder=False, is_link=True))
+        return entries
+
+    def resolve(self, address: str) -> str:
+        return os.path.realpath(address)
+
+    def is_broken_link(self, address: str) -> bool:
+        return os.path.islink(address) and not os.path.exists(address)
 
     def is_pipe_or_device(self, address: str) -> bool:
         return os.path.exists(address) and self.info(address) is None

@@ -17,6 +17,10 @@ class Entry(NamedTuple):
     size: int
     is_folder: bool
     modified_ns: int = 0
+    changed_ns: int = 0
+    """This is the time of the last change, which no tool can set back, or 0 if the store does not tell it."""
+    is_link: bool = False
+    """The other fields describe what a link leads to. A broken link is listed as an empty file."""
 
 
 class BlockLocation(NamedTuple):
@@ -68,6 +72,13 @@ class Store(ABC):
     @abstractmethod
     def children(self, address: str, skip: Callable[[str], bool] | None = None) -> list[Entry]:
         """List a folder, without the names that `skip` accepts. A folder that is absent is empty."""
+
+    def resolve(self, address: str) -> str:
+        """Return the address without links, which is the same for every way to a file."""
+        return address
+
+    def is_broken_link(self, address: str) -> bool:
+        return False
 
     def is_pipe_or_device(self, address: str) -> bool:
         """Return whether something is there that is neither a file nor a folder."""

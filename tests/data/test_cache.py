@@ -205,7 +205,8 @@ def test_a_file_that_changes_while_it_is_read_is_not_kept(rows, parsed, cache_ho
         return reader(*arguments)
 
     monkeypatch.setattr(raw_table, "Reader", disturbed_reader)
-    outcome(rows)
+    with pytest.raises(DataError, match="has changed since the job started"):
+        outcome(rows)
     assert not entries(cache_home)
 
 

@@ -51,7 +51,7 @@ def matching_layout(
 
 def _has_only_pairs(file: InputFile) -> bool:
     """Tell LIBSVM lines that lack their labels, which alone would be taken for delimited text."""
-    return find_format("auto", file).name == "delimited" and LibsvmFormat.has_pairs(file)
+    return find_format("auto", [file]).name == "delimited" and LibsvmFormat.has_pairs(file)
 
 
 def _with_other_columns(

@@ -1,7 +1,10 @@
 """An `InputFile` is one file of a job's input, as it was when the job listed it."""
 
 import posixpath
-from dataclasses import dataclass
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from typing import TypedDict
 
 import pyarrow as pa
@@ -28,6 +31,9 @@ class InputFileRecord(TypedDict):
     multiline: bool
     modified_ns: int
     subset: int
+    changed_ns: int
+    listed_on: str
+    listed_ns: int
 
 
 @dataclass(frozen=True)
@@ -41,6 +47,10 @@ class InputFile:
     modified_ns: int = 0
     subset: int = TRAIN
     """Rows of a training file may still be held out."""
+    changed_ns: int = 0
+    listed_on: str = field(default="", compare=False, repr=False)
+    listed_ns: int = field(default=0, compare=False, repr=False)
+    """This host listed the file at this time. Neither belongs in a cache's key."""
 
     @property
     def name(self) -> str:
@@ -78,17 +88,36 @@ class InputFile:
         except OSError as error:
             raise DataError(f"cannot read {describe_system_error(error, self.name)}") from None
 
-    def open(self) -> pa.NativeFile:
-        """Open the stored bytes for random access, unless the file's size has changed."""
-        stream = store_for(self.uri).open_for_arrow(self.uri)
-        size = stream.size()
-        if size != self.size:
-            stream.close()
+    @contextmanager
+    def open(self) -> Iterator[pa.NativeFile]:
+        """Open the stored bytes for random access, and fail if they are not those that the job listed."""
+        with store_for(self.uri).open_for_arrow(self.uri) as stream:
+            size = stream.size()
+            if size != self.size:
+                raise DataError(
+                    f"{self.name} had {self.size:,} bytes when the job started and has {size:,} now; "
+                    "run the job when the file is complete"
+                )
+            yield stream
+        # One look after the reading finds a change both before it and during it.
+        if self._has_changed():
             raise DataError(
-                f"{self.name} had {self.size:,} bytes when the job started and has {size:,} now; "
-                "run the job when the file is complete"
+                f"{self.name} has changed since the job started, so old and new rows might be mixed; "
+                "run the job when nothing writes to its input"
             )
-        return stream
+
+    def _has_changed(self) -> bool:
+        if not self.listed_ns:
+            return False
+        store = store_for(self.uri)
+        now = store.info(self.uri)
+        if now is None:
+            return True
+        if (now.size, now.modified_ns, now.changed_ns) == (self.size, self.modified_ns, self.changed_ns):
+            return False
+        # Each host may have its own copy at the same path, with times of its own.
+        may_be_a_copy = store.is_local and self.listed_on != socket.gethostname()
+        return not may_be_a_copy or now.changed_ns > self.listed_ns
 
 
 def is_hidden(name: str) -> bool:

@@ -1,5 +1,8 @@
 """A job reads the files that its paths name, less the partitions that `input.where` rules out."""
 
+import logging
+from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -11,17 +14,51 @@ from guagua_py.data.cells.dates import to_days
 from guagua_py.data.cells.numbers_and_missing import Notation
 from guagua_py.data.cells.text import normalize_column
 from guagua_py.data.files.input_files import InputFile
-from guagua_py.data.files.listing import list_files
+from guagua_py.data.files.listing import FileListing
 from guagua_py.data.rows.where_filter import Condition, ValueType
 from guagua_py.data.table.train_test_split import TEST, TRAIN, VALIDATION
 from guagua_py.errors import ConfigError, DataError
 
+log = logging.getLogger(__name__)
+
 
 def input_files(settings: InputSettings) -> list[InputFile]:
     """Return the training files, then the validation files, then the test files."""
+    return _files_by_subset(settings, FileListing(settings.encoding))
+
+
+def files_to_plan(settings: InputSettings, stored_uris: Collection[str] = ()) -> list[InputFile]:
+    """Return `input_files`, and tell the user what was left out.
+
+    A job that resumes with reading version 1 passes the files of its checkpoint, and goes on with those.
+    """
+    if stored_uris:
+        every_file = _files_by_subset(settings, FileListing(settings.encoding, takes_every_file=True))
+        if {file.uri for file in every_file} == set(stored_uris):
+            _warn_unless_current(every_file, settings)
+            return every_file
+    listing = FileListing(settings.encoding)
+    files = _files_by_subset(settings, listing)
+    for notice in dict.fromkeys(listing.notices):
+        log.warning(notice)
+    return files
+
+
+def _warn_unless_current(files: list[InputFile], settings: InputSettings) -> None:
+    with suppress(ConfigError, DataError):
+        if input_files(settings) == files:
+            return
+    log.warning(
+        "the job goes on with the files that it began with, but some hold deleted, unfinished or repeated "
+        "rows; guagua check says which"
+    )
+
+
+def _files_by_subset(settings: InputSettings, listing: FileListing) -> list[InputFile]:
     if not settings.paths:
         raise ConfigError("there is no input: pass -i PATH, or set input.paths")
     files: list[InputFile] = []
+    taken: set[str] = set()
     # A file that several keys name belongs to the first of these.
     for subset, key, paths in (
         (TEST, "input.test_paths", settings.test_paths),
@@ -30,8 +67,9 @@ def input_files(settings: InputSettings) -> list[InputFile]:
     ):
         if not paths:
             continue
-        taken = {file.uri for file in files}
-        new_files = [file for file in _list_and_prune(paths, settings) if file.uri not in taken]
+        found = _list_and_prune(paths, settings, listing)
+        new_files = [file for target, file in found.items() if target not in taken]
+        taken.update(found)
         if not new_files:
             other_key = "input.test_paths" if files[0].subset == TEST else "input.validation_paths"
             raise ConfigError(f"every file in {key} is also in {other_key}; keep some for each")
@@ -39,13 +77,15 @@ def input_files(settings: InputSettings) -> list[InputFile]:
     return files
 
 
-def _list_and_prune(paths: tuple[str, ...], settings: InputSettings) -> list[InputFile]:
-    files = list_files(paths, settings.encoding)
+def _list_and_prune(
+    paths: tuple[str, ...], settings: InputSettings, listing: FileListing
+) -> dict[str, InputFile]:
+    files = listing.files(paths)
     if not files:
         raise DataError("the input has no rows: its files are empty")
     if settings.where:
         condition = Condition(settings.where)
-        files = [file for file in files if _may_match(condition, file, settings)]
+        files = {target: file for target, file in files.items() if _may_match(condition, file, settings)}
         if not files:
             raise ConfigError(f"input.where rules out every folder under {paths[0]}")
     return files

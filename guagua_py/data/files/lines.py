@@ -163,6 +163,11 @@ def first_lines(file: InputFile) -> Iterator[Line]:
                 yield Line(text, chunk.place(number), end)
 
 
+def has_rows(file: InputFile) -> bool:
+    """Return False for a part that a task without rows wrote: it has only blank lines and comments."""
+    return any(not line.text.lstrip().startswith(b"#") for line in first_lines(file))
+
+
 def _seek_first_line(
     stored: pa.NativeFile, split: Split, skip_to: int
 ) -> tuple[pa.NativeFile, int, int | None]:

@@ -3,13 +3,17 @@
 import re
 from urllib.parse import unquote
 
-_PARTITION_FOLDER = re.compile(r"/([^\W\d]\w*)=([^/]*)(?=/)")
+_PARTITION_FOLDER = re.compile(r"/([^/=]+)=([^/]*)(?=/)")
 _NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
 def partition_values(uri: str) -> dict[str, str | None]:
     """Return the partition columns of a file, by name. None is a missing value."""
-    return {name: _decode(value) for name, value in _PARTITION_FOLDER.findall(uri)}
+    return {unquote(name): _decode(value) for name, value in _PARTITION_FOLDER.findall(uri)}
+
+
+def is_partition_folder(name: str) -> bool:
+    return bool(partition_values(f"/{name}/"))
 
 
 def _decode(value: str) -> str | None:

@@ -14,7 +14,7 @@ from guagua_py.arrays import Array
 from guagua_py.config.job import InputSettings
 from guagua_py.data.cells.numbers_and_missing import Notation
 from guagua_py.data.files.input_files import InputFile
-from guagua_py.data.files.lines import Chunk, Place, first_lines
+from guagua_py.data.files.lines import Chunk, Place, first_lines, has_rows
 from guagua_py.data.files.shard import FileShard
 from guagua_py.data.files.splits import Split
 from guagua_py.data.formats.base import FirstRows, Format, SplitContent
@@ -59,7 +59,8 @@ class LibsvmFormat(Format):
     def read_first_rows(
         cls, files: Sequence[InputFile], settings: InputSettings, known_names: Collection[str]
     ) -> FirstRows:
-        lines = list(islice(first_lines(files[0]), _SAMPLE_LINES))
+        file = next(filter(has_rows, files), files[0])
+        lines = list(islice(first_lines(file), _SAMPLE_LINES))
         rows = [line.text for line in lines if not line.text.lstrip().startswith(b"#")]
         labels = [row.split()[0].decode() for row in rows]
         row_bytes = lines[-1].end / len(lines) if lines else 1

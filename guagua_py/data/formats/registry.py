@@ -4,8 +4,11 @@ To add a format, write a subclass of `Format` in a file of its own, list it in `
 to the choices of `input.format` in `config/job.py`.
 """
 
+from collections.abc import Sequence
+
 from guagua_py.data.files import compression
 from guagua_py.data.files.input_files import InputFile
+from guagua_py.data.files.lines import has_rows
 from guagua_py.data.formats.base import Format
 from guagua_py.data.formats.delimited.format import DelimitedFormat
 from guagua_py.data.formats.libsvm import LibsvmFormat
@@ -21,14 +24,17 @@ FORMATS: tuple[type[Format], ...] = (
 _HADOOP_SIGNATURES = (b"ORC\0", b"ORC\n", b"ORC\x11", b"Obj\x01", b"SEQ\x06")
 
 
-def find_format(name: str, file: InputFile) -> type[Format]:
-    """Return the format that `input.format` names, or for `auto` the one that `file` is in."""
-    if name == "auto":
-        return _detect(file)
-    return next(file_format for file_format in FORMATS if file_format.name == name)
+def find_format(name: str, files: Sequence[InputFile]) -> type[Format]:
+    """Return the format that `input.format` names, or for `auto` that of the first file which shows one."""
+    if name != "auto":
+        return next(file_format for file_format in FORMATS if file_format.name == name)
+    for file in files:
+        if file_format := _detect(file):
+            return file_format
+    return DelimitedFormat
 
 
-def _detect(file: InputFile) -> type[Format]:
+def _detect(file: InputFile) -> type[Format] | None:
     first_bytes = file.first_bytes()
     for file_format in FORMATS:
         if first_bytes.startswith(file_format.signatures) or file.uri.lower().endswith(
@@ -41,4 +47,6 @@ def _detect(file: InputFile) -> type[Format]:
         )
     if not file.compression and first_bytes.startswith(compression.SIGNATURES):
         raise DataError(f"{file.name} is compressed; end its name in .gz, .bz2 or .zst to say how")
+    if not has_rows(file):
+        return None
     return next(file_format for file_format in FORMATS if file_format.recognises_text(file))

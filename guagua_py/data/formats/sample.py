@@ -37,7 +37,7 @@ class Sample:
 
 def take_sample(files: Sequence[InputFile], settings: InputSettings, known_names: Collection[str]) -> Sample:
     """Read the first rows of the input. A line that holds `known_names` is a header."""
-    file_format = find_format(settings.format, files[0])
+    file_format = find_format(settings.format, files)
     first_rows = file_format.read_first_rows(files, settings, known_names)
     names = first_rows.names
     if len(names) > MAX_COLUMNS:

@@ -2,14 +2,14 @@
 
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from guagua_py.config.job import Job
-from guagua_py.data.files.job_files import input_files
+from guagua_py.data.files.job_files import files_to_plan
 from guagua_py.data.files.splits import ShardPlan, plan_shards
 from guagua_py.data.table.train_test_split import TRAIN
 from guagua_py.errors import GuaguaError, JobError, explain
@@ -53,9 +53,9 @@ class FinishedJob:
     output: str
 
 
-def plan_job(program: Program, job: Job) -> list[ShardPlan]:
+def plan_job(program: Program, job: Job, stored_uris: Collection[str] = ()) -> list[ShardPlan]:
     """Give the program its job and its files, and cut those into shards. No worker is needed for that."""
-    files = input_files(job.input)
+    files = files_to_plan(job.input, stored_uris)
     training_bytes = sum(file.size for file in files if file.subset == TRAIN)
     program.job = job
     try:

@@ -4,7 +4,7 @@ import logging
 from contextlib import suppress
 from typing import NamedTuple
 
-from guagua_py.config.job import Job
+from guagua_py.config.job import READING_VERSION, Job
 from guagua_py.errors import ConfigError
 from guagua_py.runtime.output import checkpoints
 from guagua_py.runtime.output.checkpoints import Checkpoint, JobProgress
@@ -27,23 +27,27 @@ class StartingPoint(NamedTuple):
         return self.checkpoint.progress if self.checkpoint else None
 
 
-def with_stored_reading_version(job: Job) -> Job:
-    """Return a job that resumes with the reading rules of its checkpoint, so its parser never changes."""
+def with_stored_reading_version(job: Job) -> tuple[Job, list[str]]:
+    """Return a job that resumes with the reading rules of its checkpoint, so its parser never changes.
+
+    If those are older than today's, the addresses of the checkpoint's files come with it.
+    """
     record = None
     if job.output:
         with suppress(OSError):  # locking the folder will say what is wrong with it
             record = checkpoints.stored_record(job.output)
     if not record:
-        return job
+        return job, []
     version = record["settings"]["input.reading_version"]
     as_stored = job.with_reading_version(version)
-    if version >= job.input.reading_version or not has_same_settings(record, as_stored):
-        return job
-    log.warning(
-        f"the job goes on with input.reading_version={version}, as it began; "
-        "start it afresh with --overwrite to read its files by today's rules"
-    )
-    return as_stored
+    if version >= READING_VERSION or not has_same_settings(record, as_stored):
+        return job, []
+    if version < job.input.reading_version:
+        log.warning(
+            f"the job goes on with input.reading_version={version}, as it began; "
+            "start it afresh with --overwrite to read its files by today's rules"
+        )
+    return as_stored, list(record["files"])
 
 
 def prepare_output(
