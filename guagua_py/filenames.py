@@ -12,6 +12,7 @@ DETAILS_FILE = "details.json"
 REPORT_FILE = "report.html"
 JOIN_FILE = "join.json"
 IDENTITY_FILE = ".master.json"
+REPLACED_MODEL_FILE = ".replaced-model.safetensors"
 LOCK_FILE = ".lock"
 PARTS_FILE = ".parts"
 ATTEMPTS_FOLDER = "_attempts"
@@ -21,6 +22,16 @@ SUCCESS_FILE = "_SUCCESS"
 
 OUTPUT_LINK = "claimed"
 """This link in a job's private folder leads to the output folder, once the master has made that ready."""
+
+
+def previous_model_file(number: int) -> str:
+    return f"model.previous-{number}.safetensors"
+
+
+def previous_model_number(name: str) -> int | None:
+    """Return the number in the file name of an earlier run's model, or None for any other name."""
+    match = re.fullmatch(r"model\.previous-([0-9]+)\.safetensors", name)
+    return int(match[1]) if match else None
 
 
 def checkpoint_file(output: Path, iteration: int) -> Path:

@@ -16,6 +16,7 @@ from guagua_py.filenames import MODEL_FILE
 from guagua_py.program import Program, add_up
 from guagua_py.runtime.master import early_stopping
 from guagua_py.runtime.master.context import DriverContext
+from guagua_py.runtime.master.non_finite import warn_of_non_finite
 from guagua_py.runtime.master.progress_listener import ProgressListener
 from guagua_py.runtime.master.signals import Interrupts
 from guagua_py.runtime.output.checkpoints import Checkpoints, JobProgress
@@ -95,7 +96,11 @@ class Driver:
             on_progress(progress)
         self._checkpoints.save(progress)
         self._consistent_progress = None
+        if self._job.stop.is_early and progress.iteration and not progress.best:
+            raise early_stopping.never_finite(self._job.stop)
+        last_metrics = self._context.metrics
         state, entries = self._finish(progress)
+        warn_of_non_finite(state, last_metrics, entries)
         return Outcome(state, self._summary(progress, entries, load_seconds))
 
     def _begin(self, resumed: JobProgress | None) -> JobProgress:

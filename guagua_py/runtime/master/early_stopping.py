@@ -1,21 +1,30 @@
 """Early stopping watches one reported metric of any program, and remembers the state where it was best."""
 
+import logging
 import math
+import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 from guagua_py.config.job import StopSettings
-from guagua_py.errors import ConfigError, listing
+from guagua_py.errors import ConfigError, JobError, listing
 from guagua_py.runtime.output.summary import BestIteration
 
-_HIGHER_IS_BETTER = {"auc", "accuracy", "ks", "r2", "score", "likelihood"}
 _DEFAULT_PATIENCE = 10
+
+_WELL_KNOWN_METRICS = {"error", "loss", "auc", "pr_auc", "ks", "accuracy", "log_loss", "rmse", "mae", "r2"}
+_LIKELIHOODS = {"likelihood", "loglik", "loglikelihood", "elbo"}
+_RISING_IN_VERSION_1 = {"auc", "accuracy", "ks", "r2", "score", "likelihood"}
+_RISING = {"acc", "auroc", "f1", "mcc", "ndcg", "precision", "recall", "reward", "silhouette"}
+
+log = logging.getLogger(__name__)
 
 
 class EarlyStoppingState(BestIteration):
     """Checkpoints store this record, so its keys are part of their format."""
 
     state: Any
+    mode: Literal["min", "max"]
     mark: float
     """The metric had this value when it last improved by more than the tolerance."""
     marked: int
@@ -32,15 +41,22 @@ def updated(
     """Return the record after an iteration. The metrics describe `state`, which went into the iteration."""
     name = _watched_metric(stop, metrics)
     value = metrics[name]
-    if value is None or math.isnan(value):
+    if value is None or not math.isfinite(value):
         return best
-    # Multiplied by this sign, a lower value is always better.
-    sign = -1 if name.rpartition("_")[2] in _HIGHER_IS_BETTER else 1
     if best is None:
-        best = EarlyStoppingState(
-            metric=name, value=value, mark=sign * math.inf, marked=iteration, iteration=iteration, state=state
+        mode = _assume_mode(name) if stop.mode == "auto" else stop.mode
+        return EarlyStoppingState(
+            metric=name,
+            mode=mode,
+            value=value,
+            mark=value,
+            marked=iteration,
+            iteration=iteration,
+            state=state,
         )
     best = best.copy()
+    # Multiplied by this sign, a lower value is always better.
+    sign = -1 if best["mode"] == "max" else 1
     if sign * value < sign * best["value"]:
         best["value"] = value
         best["iteration"] = iteration
@@ -60,6 +76,48 @@ def is_out_of_patience(best: EarlyStoppingState | None, stop: StopSettings, iter
 
 def best_iteration(best: EarlyStoppingState) -> BestIteration:
     return {"metric": best["metric"], "value": best["value"], "iteration": best["iteration"]}
+
+
+def never_finite(stop: StopSettings) -> JobError:
+    return JobError(
+        f"early stopping watches {stop.metric or 'error'}, which was not a finite number in any iteration, "
+        "so no model is saved; look for a division by zero or too high a learning rate"
+    )
+
+
+def add_mode_of_version_1(best: EarlyStoppingState) -> None:
+    """A checkpoint of format version 1 stores no mode, and its job goes on as it began."""
+    if "mode" in best:
+        return
+    name = best["metric"]
+    best["mode"] = "max" if name.rpartition("_")[2] in _RISING_IN_VERSION_1 else "min"
+    if best["mode"] != _mode_by_name(name):
+        log.warning(
+            f"the job goes on to seek the {_extreme(best['mode'])} {name}, as it began; "
+            "if that is wrong, set stop.mode and start it afresh with --overwrite"
+        )
+
+
+def _assume_mode(name: str) -> Literal["min", "max"]:
+    mode = _mode_by_name(name)
+    if name.removeprefix("validation_").removeprefix("train_") not in _WELL_KNOWN_METRICS:
+        other = "min" if mode == "max" else "max"
+        log.warning(
+            f"early stopping takes the {_extreme(mode)} {name} for the best; "
+            f"set stop.mode={mode} to confirm that, or stop.mode={other} for the {_extreme(other)}"
+        )
+    return mode
+
+
+def _mode_by_name(name: str) -> Literal["min", "max"]:
+    *first_words, last_word = re.split(r"[\W_]", name.lower())
+    if last_word in _LIKELIHOODS:
+        return "min" if {"neg", "negative"}.intersection(first_words) else "max"
+    return "max" if last_word in _RISING_IN_VERSION_1 | _RISING else "min"
+
+
+def _extreme(mode: str) -> str:
+    return "highest" if mode == "max" else "lowest"
 
 
 def _watched_metric(stop: StopSettings, metrics: Mapping[str, Any]) -> str:

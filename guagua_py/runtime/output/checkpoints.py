@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 from guagua_py.config.sizes import format_size
 from guagua_py.errors import JobError
 from guagua_py.filenames import CHECKPOINTS_FOLDER, checkpoint_file, checkpoint_files, checkpoint_iteration
-from guagua_py.runtime.master.early_stopping import EarlyStoppingState
+from guagua_py.runtime.master.early_stopping import EarlyStoppingState, add_mode_of_version_1
 from guagua_py.runtime.output.folder import OutputFolder
 from guagua_py.runtime.output.job_digest import JobRecord
 from guagua_py.runtime.protocol.shared_values import SharedValue, SharedValues
@@ -86,6 +86,8 @@ def latest(folder: Path) -> Checkpoint | None:
 def _read(file: Path) -> Checkpoint:
     content = TensorFile.read(file, [CHECKPOINT], "checkpoint").value()
     progress = JobProgress(**content["progress"])
+    if progress.best:
+        add_mode_of_version_1(progress.best)
     progress.shared, progress.shared_files = _read_shared_values(file.parent, content.get("shared_file"))
     return Checkpoint(progress, _record_in(content), content["fingerprints"])
 

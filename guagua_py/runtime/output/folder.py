@@ -17,6 +17,7 @@ from guagua_py.config.job import Job
 from guagua_py.config.resolve import job_yaml, resolve
 from guagua_py.config.sources import from_file
 from guagua_py.errors import ConfigError, JobError
+from guagua_py.runtime.output import previous_models
 from guagua_py.runtime.output.job_digest import settings_of
 from guagua_py.runtime.output.remote_mirror import RemoteMirror
 from guagua_py.runtime.output.status import JobStatus, recorded_status
@@ -75,6 +76,8 @@ class OutputFolder:
         is_same_job = previous is not None and settings_of(previous) == settings_of(job)
         if not overwrite:
             self._refuse_to_lose_work(is_output_folder, is_same_job)
+            if not self._has_failed:
+                previous_models.set_aside(self.path, self.address)
         if self.mirror:
             self.mirror.delete([names.SUCCESS_FILE, *self._earlier_parts()])
         with writing(self.path):
@@ -155,6 +158,7 @@ class OutputFolder:
 
     def finish(self, summary: JobSummary, write_report: Callable[[Path], object] | None) -> None:
         """Write the summary, then the report that reads it, and last the mark of success."""
+        previous_models.keep_if_different(self.path, self.address)
         self._write_summary(summary)
         if write_report:
             write_report(self.path)
@@ -167,10 +171,15 @@ class OutputFolder:
             with suppress(JobError):
                 (self.path / names.SUCCESS_FILE).unlink(missing_ok=True)
                 self._write_summary(failure_summary(error))
+                previous_models.keep_if_different(self.path, self.address)
 
     def _write_summary(self, summary: Mapping[str, Any]) -> None:
         text = json.dumps(_for_json(summary), indent=2) + "\n"
         self.write(names.SUMMARY_FILE, text.encode())
+
+    @property
+    def _has_failed(self) -> bool:
+        return self.summary().get("status") == "failed"
 
     def _has_any(self, *files: str) -> bool:
         return any((self.path / name).exists() for name in files)
@@ -181,8 +190,7 @@ class OutputFolder:
             raise ConfigError(f"{self.address} holds other files; choose another folder, or pass --overwrite")
 
         has_users_files = not is_output_folder and self._has_any(names.JOB_FILE, names.METRICS_FILE)
-        has_failed = self.summary().get("status") == "failed"
-        has_results = self._has_any(*_COMPLETION_FILES, names.MODEL_FILE) and not has_failed
+        has_results = self._has_any(*_COMPLETION_FILES, names.MODEL_FILE) and not self._has_failed
         if has_users_files or (has_results and not is_same_job):
             raise ConfigError(
                 f"{self.address} holds another job's files; choose another folder, or pass --overwrite"

@@ -26,7 +26,14 @@ _HEARTBEATS_PER_TIMEOUT = 3
 _HEARTBEAT_POLL_S = 0.5
 
 # A master reads these files to decide whether it may start or resume.
-_DOWNLOADED = (names.JOB_FILE, names.METRICS_FILE, names.SUMMARY_FILE, names.STATUS_FILE, names.PARTS_FILE)
+_DOWNLOADED = (
+    names.JOB_FILE,
+    names.METRICS_FILE,
+    names.SUMMARY_FILE,
+    names.STATUS_FILE,
+    names.PARTS_FILE,
+    names.REPLACED_MODEL_FILE,
+)
 # It only needs to know that these exist, so empty files stand in for them.
 _PLACEHOLDERS = (names.SUCCESS_FILE, names.MODEL_FILE, names.REPORT_FILE, names.DETAILS_FILE)
 _NEVER_UPLOADED = (names.JOIN_FILE, names.IDENTITY_FILE, names.LOCK_FILE)
@@ -98,6 +105,8 @@ class RemoteMirror:
             # Old checkpoints go last if a new one follows them, and first if the job starts afresh.
             has_new_checkpoint = any(map(_is_checkpoint, changed))
             deleted_last = list(filter(_is_checkpoint, gone)) if has_new_checkpoint else []
+            if names.REPLACED_MODEL_FILE in gone:  # its content may be about to get another name
+                deleted_last.append(names.REPLACED_MODEL_FILE)
             self.delete(name for name in gone if name not in deleted_last)
             for name in sorted(changed, key=_upload_order):
                 self._upload(name, self._content(name))
@@ -143,7 +152,7 @@ class RemoteMirror:
         is_missing_log = _is_log(name) and not target.exists()
         if name in _DOWNLOADED or is_wanted_checkpoint or is_missing_log:
             self._store.download(self._address(name), target)
-        elif name in _PLACEHOLDERS or _is_checkpoint(name):
+        elif name in _PLACEHOLDERS or _is_checkpoint(name) or names.previous_model_number(name):
             target.parent.mkdir(exist_ok=True)
             target.touch()
 
