@@ -91,7 +91,8 @@ def test_a_name_that_is_not_utf8_is_read_and_shown_escaped(rows, finished, tmp_p
     shutil.copy(rows, odd)
     guagua("run", "-i", odd, "-o", tmp_path / NOT_UTF8, "-Diterations=3")
     assert gg.load_model(tmp_path / NOT_UTF8).to_bytes() == gg.load_model(finished).to_bytes()
-    guagua("run", tmp_path / NOT_UTF8 / "job.yaml", "--resume", "-Diterations=4")
+    odd_scratch = os.environ | {"TMPDIR": str(tmp_path / NOT_UTF8)}
+    guagua("run", tmp_path / NOT_UTF8 / "job.yaml", "--resume", "-Diterations=4", env=odd_scratch)
     odd.write_text(rows.read_text() + "1,2\n")
     with pytest.raises(gg.DataError, match=r"caf\\xe9\\x1b\.csv:102"):
         run_here(odd)

@@ -217,6 +217,12 @@ def test_a_partition_column_may_have_any_name(tmp_path, folder, column):
     assert (summary["label"], summary["classes"]) == (column, ["0", "1"])
 
 
+def test_a_filter_tells_long_partition_values_apart(tmp_path):
+    first, second = "k=1234567890123456001/a", "k=1234567890123456002/a"
+    make_files(tmp_path, first, second)
+    assert listed(tmp_path, input__where="k != 1234567890123456001") == [second]
+
+
 def test_a_checkpoint_of_reading_version_1_goes_on_with_its_files(delta, caplog):
     settings = make_job(input__paths=delta, input__reading_version=1).input
     every_file = sorted(str(path) for path in delta.glob("d=*/*"))

@@ -84,7 +84,7 @@ def _list_and_prune(
     if not files:
         raise DataError("the input has no rows: its files are empty")
     if settings.where:
-        condition = Condition(settings.where)
+        condition = Condition(settings.where, settings.reading_version)
         files = {target: file for target, file in files.items() if _may_match(condition, file, settings)}
         if not files:
             raise ConfigError(f"input.where rules out every folder under {paths[0]}")

@@ -82,7 +82,7 @@ class Server:
         self._grpc = self._new_grpc_server()
         address = _address_to_reuse(earlier.listen, listen) or listen
         socket_path = private_dir / "socket"
-        if address is None and len(os.fsencode(socket_path)) <= _MAX_SOCKET_PATH_BYTES:
+        if address is None and _can_be_socket(socket_path):
             self._listen_on_socket(socket_path, earlier)
         else:
             self._listen_with_tls(address or "127.0.0.1:0", earlier, credentials)
@@ -223,6 +223,12 @@ class Server:
     def _release_slot(self, message: ToMaster) -> None:
         if _is_large(message):
             self._large_message_slots.release()
+
+
+def _can_be_socket(path: Path) -> bool:
+    """gRPC takes the path as a URI in UTF-8, and the system limits its length."""
+    is_plain = str(path).isprintable() and set(str(path)).isdisjoint("%?#")
+    return is_plain and len(os.fsencode(path)) <= _MAX_SOCKET_PATH_BYTES
 
 
 def _address_to_reuse(earlier: str | None, wanted: str | None) -> str | None:
