@@ -261,3 +261,19 @@ def test_libsvm_lines_need_no_label(shared, tmp_path, name):
     second = 4 if name == "nolabel.svm" else 0
     expected = model.predict_proba([[0, 1.5, second], [0, -1, second]])[:, 1]
     np.testing.assert_allclose(pd.read_csv(tmp_path / "out.csv").score, expected, rtol=1e-8)
+
+
+def test_the_range_of_a_column_with_an_offset_is_that_of_its_raw_values(tmp_path, caplog):
+    rows = pd.DataFrame({"y": [0, 1] * 50, "time": 1_700_000_000 + np.arange(100)})
+    model = train(write_frame(tmp_path / "rows.csv", rows), input__test_fraction=0)[1]
+    caplog.clear()
+    model.predict(rows)
+    assert not caplog.messages
+    model.predict({"time": 1_700_001_000})
+    assert "(trained on 1700000000 to 1700000099)" in caplog.text
+
+
+def test_sparse_indices_beyond_those_of_training_are_counted(tmp_path, caplog):
+    (tmp_path / "rows").write_text("0 0:1\n1 1:1\n" * 9)
+    train(tmp_path / "rows")[1].predict([[1, 0, 0, 0], [0, 0, 1, 1]])
+    assert "values are rare or new: 1 (50%)" in caplog.text

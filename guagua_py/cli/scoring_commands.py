@@ -10,6 +10,7 @@ import click
 
 from guagua_py.cli.notices import show_logs
 from guagua_py.cli.options import Command, definitions_option, read_job, workers_option
+from guagua_py.cli.text import counted
 from guagua_py.errors import ConfigError, quoted
 from guagua_py.filenames import MODEL_FILE
 from guagua_py.models.exports.registry import EXPORTERS
@@ -90,14 +91,38 @@ def evaluate(model: str, as_json: bool, **options: Any) -> None:
 @click.argument("model")
 @click.option("--format", "form", required=True, type=click.Choice(list(EXPORTERS), case_sensitive=False))
 @click.option("-o", "--output", required=True, metavar="FILE", help="The file to write.")
-def export(model: str, form: str, output: str) -> None:
+@click.option(
+    "--verify",
+    "paths",
+    multiple=True,
+    metavar="PATH",
+    help="Score these rows through the export, and fail if it differs from predict; repeatable.",
+)
+@definitions_option
+def export(model: str, form: str, output: str, paths: tuple[str, ...], definitions: tuple[str, ...]) -> None:
     """Write MODEL for other runtimes, preprocessing included."""
-    from guagua_py.models.loading import load_model
     from guagua_py.storage import store_for
 
-    show_logs()
     _refuse_overwriting(model, output)
-    store_for(output).write(output, load_model(model).export(form))
+    if Path(output).resolve() in [Path(path).resolve() for path in paths]:
+        raise ConfigError(f"-o {output} is one of the input files; name another")
+    if definitions and not paths:
+        raise ConfigError("-D says how the rows of --verify are read; pass --verify PATH, or leave -D out")
+    predictor, job = _read_model_and_job(model, selects_rows=True, paths=paths, definitions=definitions)
+    content = predictor.export(form)
+    if paths:
+        _verify(predictor, form, content, job)
+    store_for(output).write(output, content)
+
+
+def _verify(model: Predictor, form: str, content: bytes, job: Job) -> None:
+    from guagua_py.models.exports.runtimes import open_runtime
+    from guagua_py.scoring import commands
+
+    runtime = open_runtime(form, content)
+    found = commands.verify(model, runtime, job)
+    agreement = f"{counted(found['rows'], 'row')}, within {found['largest_difference']:.2g}"
+    click.echo(f"{runtime.name} agrees with predict on {agreement}", err=True)
 
 
 def _read_model_and_job(

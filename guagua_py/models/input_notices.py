@@ -33,7 +33,10 @@ class InputChecker:
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
         self._numeric = schema.features("number", "date")
-        self._lowest, self._highest = _usual_bounds(schema)
+        offsets = np.array([column.offset for column in self._numeric])
+        lowest, highest = _usual_bounds(schema)
+        self._lowest = lowest - offsets
+        self._highest = highest - offsets
 
     def count(self, features: Features) -> InputCounts:
         missing: dict[str, int] = {}

@@ -7,11 +7,13 @@ from typing import Any
 from guagua_py.config.job import ColumnName, Job, StopSettings
 from guagua_py.errors import ConfigError
 from guagua_py.launch.start import Workers, run_job
+from guagua_py.models.exports.runtimes import Runtime
 from guagua_py.models.predictor import Predictor, SupervisedPredictor
 from guagua_py.program import Program
 from guagua_py.scoring.destination import part_files_for
 from guagua_py.scoring.evaluate_program import Evaluate, Evaluation
 from guagua_py.scoring.predict_program import PredictLines, PredictRows
+from guagua_py.scoring.verify_program import Verification, Verify
 from guagua_py.scoring.writers import writer_for
 
 
@@ -48,10 +50,18 @@ def predict(
     return rows
 
 
-def _run(program: Program, job: Job) -> Any:
+def verify(model: Predictor, runtime: Runtime, job: Job) -> Verification:
+    """Fail unless an export's runtime scores the job's input as `predict` does."""
+    if not isinstance(model, SupervisedPredictor):
+        raise ConfigError(f"--verify compares the scores for a label, and {model.description} has none")
+    verification: Verification = _run(Verify(model, runtime), job, Workers.IN_PROCESS)["verification"]
+    return verification
+
+
+def _run(program: Program, job: Job, workers: Workers = Workers.BY_INPUT_SIZE) -> Any:
     """Return the summary of one iteration that waits for every shard."""
     if job.cluster.launcher != "local":
         raise ConfigError("predict and evaluate run on this host; leave cluster.launcher out")
     cluster = replace(job.cluster, min_ratio=1.0)
     job = replace(job, iterations=1, output=None, stop=StopSettings(), cluster=cluster)
-    return run_job(job, Workers.BY_INPUT_SIZE, program=program).summary
+    return run_job(job, workers, program=program).summary

@@ -50,8 +50,11 @@ class CountingReader:
 
 def _completed(features: Features, schema: Schema, absent: Collection[str]) -> Features:
     """Put the absent columns in their places, with a missing value in every row."""
-    is_present = np.array([column.name not in absent for column in schema.features("number", "date")], bool)
+    numeric = schema.features("number", "date")
+    is_present = np.array([column.name not in absent for column in numeric], bool)
     numbers = np.full((len(is_present), features.rows), np.nan, features.numbers.dtype)
+    if schema.gaps == "zero":
+        numbers[:] = np.array([-column.offset for column in numeric])[:, None]
     numbers[is_present] = features.numbers
     others = list(features.others)
     for position, column in enumerate(schema.features("category")):
@@ -69,6 +72,7 @@ class ScoringProgram(Program):
         self, model: Predictor, passthrough: Sequence[ColumnName] = (), may_lack: Sequence[str] = ()
     ) -> None:
         self.model = model
+        self.dtype = model.dtype
         self.passthrough = passthrough
         self.may_lack = [_feature_named(name, model.schema) for name in may_lack]
         self.absent: list[str] = []
@@ -86,7 +90,7 @@ class ScoringProgram(Program):
             log.warning(notice)
 
     def reader(self, shard: FileShard) -> CountingReader:
-        reader = Reader(shard, self.layout, self.job.input, self.model.dtype)
+        reader = Reader(shard, self.layout, self.job.input, self.dtype)
         return CountingReader(reader, self.model, self.absent)
 
     def report(self, counts: ScoringCounts) -> dict[str, int]:

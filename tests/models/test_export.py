@@ -1,6 +1,7 @@
 """Other runtimes, given raw columns, reproduce our predictions."""
 
 import shutil
+import tracemalloc
 from xml.etree import ElementTree
 
 import numpy as np
@@ -105,3 +106,27 @@ def test_a_sparse_model_through_the_command(tmp_path, pmml_engine):
         "score"
     ]
     assert [by_onnx, by_pmml] == pytest.approx([model.predict_proba(row)[0, 1]] * 2, abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("settings", "tag"),
+    [
+        ({"program": "logistic", "input__label": "churn"}, "RegressionModel"),
+        ({"program": "linear", "input__label": "score", "input__bad_rows": "skip"}, "RegressionModel"),
+        ({"input__label": "churn"}, "NeuralNetwork"),
+    ],
+)
+def test_a_regression_is_a_regression_model_in_pmml(tmp_path, settings, tag):
+    model = train(write_frame(tmp_path / "rows.csv", FRAME), **settings)[1]
+    assert ElementTree.fromstring(to_pmml(model))[-1].tag.endswith(tag)
+
+
+@pytest.mark.parametrize("hidden", [[], [1]])
+def test_pmml_takes_little_more_memory_than_its_file(tmp_path, hidden):
+    (tmp_path / "rows").write_text("0 1:1\n1 3000:2\n" * 9)
+    model = train(tmp_path / "rows", model__hidden=hidden)[1]
+    tracemalloc.start()
+    size = len(to_pmml(model))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 4 * size

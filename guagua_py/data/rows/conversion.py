@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import DTypeLike
 
 from guagua_py.arrays import Array
-from guagua_py.config.job import InputSettings
+from guagua_py.config.job import MISSING_WORDS, InputSettings
 from guagua_py.data.cells import booleans
 from guagua_py.data.cells.dates import to_days
 from guagua_py.data.cells.text import as_text, map_distinct, normalize_column, normalize_text
@@ -262,10 +262,14 @@ def _padded_spellings(written: pa.Array, trimmed: pa.Array) -> dict[str, str]:
         return {}
     pairs = zip(written.take(positions).to_pylist(), trimmed.take(positions).to_pylist(), strict=True)
     return {
-        cell: text or ""
-        for cell, text in pairs
-        if cell != cell.strip().strip('"') and len(cell) <= MAX_CATEGORY_CHARACTERS
+        cell: text or "" for cell, text in pairs if _is_unusual(cell) and len(cell) <= MAX_CATEGORY_CHARACTERS
     }
+
+
+def _is_unusual(cell: str) -> bool:
+    """An export lists the usual forms of missing and truth values anyway, but not `tRUE` or a padded one."""
+    bare = cell.strip().strip('"')
+    return cell not in (bare.lower(), bare.upper(), bare.title(), *MISSING_WORDS)
 
 
 def _is_numeric(arrow_type: pa.DataType) -> bool:

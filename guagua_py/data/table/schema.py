@@ -78,8 +78,10 @@ class Schema:
         if numeric:
             names = [column.name for column in numeric]
             offsets = np.array([column.offset for column in numeric])
+            mean = np.array(self.mean)
+            scale = np.array(self.scale)
             encoders.append(
-                ZScoreEncoder(names, np.array(self.mean), np.array(self.scale), self.standardized, offsets)
+                ZScoreEncoder(names, mean, scale, self.standardized, offsets, self.gaps == "zero")
             )
         for position, column in enumerate(self.features("category")):
             encoder = OneHotEncoder(

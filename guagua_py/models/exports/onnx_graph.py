@@ -1,11 +1,12 @@
 """An ONNX graph goes from raw columns to predictions. Only its middle depends on the kind of model."""
 
+import logging
 from typing import Any
 
 import numpy as np
 
 from guagua_py.arrays import Array
-from guagua_py.errors import ConfigError
+from guagua_py.errors import ConfigError, listing, quoted
 from guagua_py.learn.losses import SigmoidSquaredLoss
 from guagua_py.models.predictor import SupervisedPredictor
 
@@ -13,6 +14,8 @@ try:
     from onnx import TensorProto, helper, numpy_helper
 except ImportError:
     raise ConfigError("ONNX export needs the onnx package: pip install onnx") from None
+
+log = logging.getLogger(__name__)
 
 
 class OnnxGraph:
@@ -36,13 +39,20 @@ class OnnxGraph:
             self._add_class_outputs(raw_scores)
             return
         values = raw_scores
+        kind = self._number_type
         if model.standardizes_label:
-            values = self.op(
-                "Add", self.op("Mul", values, model.schema.target_scale), model.schema.target_mean
-            )
-        self._output(values, "prediction", self._number_type)
+            scale: float | str = model.schema.target_scale
+            mean: float | str = model.schema.target_mean
+            if model.label_is_far_from_zero:
+                kind = TensorProto.DOUBLE
+                values = self.op("Cast", values, to=kind)
+                scale = self.double(model.schema.target_scale)
+                mean = self.double(model.schema.target_mean)
+            values = self.op("Add", self.op("Mul", values, scale), mean)
+        self._output(values, "prediction", kind)
 
     def to_bytes(self) -> bytes:
+        self._mention_doubles()
         graph = helper.make_graph(self._nodes, "guagua", self._inputs, self._outputs, self._constants)
         # The newest opset and IR version, which onnx would stamp, shut out most runtimes.
         opsets = [helper.make_opsetid("", 17), helper.make_opsetid("ai.onnx.ml", 2)]
@@ -52,6 +62,13 @@ class OnnxGraph:
     def number_input(self, name: str, width: int = 1) -> str:
         self._inputs.append(helper.make_tensor_value_info(name, self._number_type, ["rows", width]))
         return name
+
+    def double_input(self, name: str) -> str:
+        self._inputs.append(helper.make_tensor_value_info(name, TensorProto.DOUBLE, ["rows", 1]))
+        return name
+
+    def double(self, value: float) -> str:
+        return self._stored(np.array(value, np.float64))
 
     def text_input(self, name: str) -> str:
         self._inputs.append(helper.make_tensor_value_info(name, TensorProto.STRING, ["rows", 1]))
@@ -67,20 +84,34 @@ class OnnxGraph:
     def as_numbers(self, value: str) -> str:
         return self.op("Cast", value, to=self._number_type)
 
+    def _mention_doubles(self) -> None:
+        doubles = [
+            quoted(value.name)
+            for value in self._inputs + self._outputs
+            if value.type.tensor_type.elem_type == TensorProto.DOUBLE
+        ]
+        if doubles and self._number_type != TensorProto.DOUBLE:
+            log.warning(f"float32 would lose digits, so the graph has float64 for {listing(doubles)}")
+
     def _add_class_outputs(self, logits: str) -> None:
         model = self._model
         classes = model.schema.classes
         if model.task == "binary":
             logits = self.op("Concat", self.op("Mul", logits, 0.0), logits, axis=1)
-        elif isinstance(model.loss, SigmoidSquaredLoss):  # take the logarithms of the sigmoids
-            logits = self.op("Neg", self.op("Softplus", self.op("Neg", logits)))
-        probabilities = self.op("Softmax", logits, axis=1)
         labels = self.op("Gather", np.array(classes, object), self.op("ArgMax", logits, axis=1))
+        if model.task == "multiclass" and isinstance(model.loss, SigmoidSquaredLoss):
+            logits = self._log_sigmoid(logits)
+        probabilities = self.op("Softmax", logits, axis=1)
         self._output(labels, "prediction", TensorProto.STRING)
         if model.task == "binary":
             self._output(self.op("Gather", probabilities, np.array([1]), axis=1), "score", self._number_type)
         else:
             self._output(probabilities, "probabilities", self._number_type, len(classes))
+
+    def _log_sigmoid(self, values: str) -> str:
+        """This is min(z, 0) - log(1 + exp(-|z|)), as onnxruntime has no Softplus for float64."""
+        tail = self.op("Exp", self.op("Neg", self.op("Abs", values)))
+        return self.op("Sub", self.op("Min", values, 0.0), self.op("Log", self.op("Add", tail, 1.0)))
 
     def _output(self, value: str, name: str, kind: int, width: int = 1) -> None:
         name = self._unused_name(name)
@@ -91,6 +122,9 @@ class OnnxGraph:
         array = np.asarray(value)
         if array.dtype.kind == "f":
             array = array.astype(self._model.dtype)
+        return self._stored(array)
+
+    def _stored(self, array: Array) -> str:
         name = self._unused_name(f"constant_{len(self._constants)}")
         self._constants.append(numpy_helper.from_array(array, name))
         return name

@@ -1,109 +1,142 @@
 """A PMML 4.4 document declares the raw columns, the label and the outputs, for any kind of model."""
 
+import io
 import re
-from collections.abc import Mapping
-from xml.etree.ElementTree import Element, SubElement, indent, tostring
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import NamedTuple
 
-from guagua_py.data.table.schema import Schema
-from guagua_py.errors import DataError, quoted
+from guagua_py.models.exports.xml_text import NOT_IN_XML, element, escaped, start_tag
+from guagua_py.models.predictor import SupervisedPredictor
 
 NUMBER = {"optype": "continuous", "dataType": "double"}
 TEXT = {"optype": "categorical", "dataType": "string"}
 
-_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+_KEY_PREFIX = ":"
+_SPACES = r"[\s\xA0]+"  # Java and Python read this alike, if Python is told that \s is ASCII
+
+
+class Expression(NamedTuple):
+    xml: str
+    field: str | None = None
+    """It is set if the expression is just this field, or tests it for `value`."""
+    value: str | None = None
+
+
+class Section:
+    """A section is a run of lines of the file."""
+
+    def __init__(self) -> None:
+        self.content = io.BytesIO()
+
+    def add(self, xml: str) -> None:
+        self.content.write(f"{xml}\n".encode())
+
+    @contextmanager
+    def within(self, tag: str, **attributes: str | float) -> Iterator[None]:
+        self.add(start_tag(tag, **attributes))
+        yield
+        self.add(f"</{tag}>")
 
 
 class PmmlDocument:
-    """`model` is the element of the model itself, to which an exporter adds the rest."""
+    """An exporter adds the elements of its kind of model to `body`."""
 
-    def __init__(self, schema: Schema, model_tag: str, **attributes: str) -> None:
-        self._schema = schema
-        self._names = {column.name for column in schema.columns}
-        self._root = Element("PMML", xmlns="http://www.dmg.org/PMML-4_4", version="4.4")
-        add(add(self._root, "Header"), "Application", name="guagua-py")
-        self._dictionary = add(self._root, "DataDictionary")
-        function = "classification" if schema.classes else "regression"
-        self.model = add(self._root, model_tag, functionName=function, **attributes)
-        self._mining = add(self.model, "MiningSchema")
-        self._output = add(self.model, "Output")
-        self._transformations = add(self.model, "LocalTransformations")
-        self.label_type = TEXT if schema.classes else NUMBER
+    def __init__(self, model: SupervisedPredictor, model_tag: str, **attributes: str) -> None:
+        self._schema = model.schema
+        self._names = {column.name for column in model.schema.columns}
+        self._model_tag = model_tag
+        function = "classification" if model.schema.classes else "regression"
+        self._model_start = start_tag(model_tag, functionName=function, **attributes)
+        self._dictionary = Section()
+        self._mining = Section()
+        self._output = Section()
+        self._transformations = Section()
+        self.body = Section()
+        self.dtype = model.dtype
+        self.label_type = TEXT if model.schema.classes else NUMBER
 
-    def add_inputs(self) -> list[Element]:
-        """Declare the raw columns, and return an expression for each encoded input."""
-        return [expression for encoder in self._schema.encoders for expression in encoder.to_pmml(self)]
+    def add_inputs(self) -> Iterator[Expression]:
+        """Declare the raw columns, and yield an expression for each encoded input."""
+        for encoder in self._schema.encoders:
+            yield from encoder.to_pmml(self)
 
     def add_label(self) -> str:
         """Declare the label and the outputs, and return the label's name."""
         schema = self._schema
         assert schema.label
-        field = add(self._dictionary, "DataField", name=schema.label.name, **self.label_type)
-        for value in schema.classes:
-            add(field, "Value", value=value)
-        add(self._mining, "MiningField", name=schema.label.name, usageType="target")
+        values = [element("Value", value=value) for value in schema.classes]
+        self._dictionary.add(element("DataField", *values, name=schema.label.name, **self.label_type))
+        self._mining.add(element("MiningField", name=schema.label.name, usageType="target"))
         prediction = self._unused_name("prediction")
-        add(self._output, "OutputField", name=prediction, feature="predictedValue", **self.label_type)
+        self._output.add(element("OutputField", name=prediction, feature="predictedValue", **self.label_type))
         if schema.task == "binary":
             scores = {"score": schema.classes[1]}
         else:
             scores = {f"probability({label})": label for label in schema.classes}
-        for name, label in scores.items():
-            add(
-                self._output,
-                "OutputField",
-                name=self._unused_name(name),
-                **NUMBER,
-                feature="probability",
-                value=label,
-            )
+        for wanted, label in scores.items():
+            name = self._unused_name(wanted)
+            self._output.add(element("OutputField", name=name, **NUMBER, feature="probability", value=label))
         return schema.label.name
 
-    def to_bytes(self) -> bytes:
-        if not len(self._transformations):
-            self.model.remove(self._transformations)
-        indent(self._root, " ")
-        return bytes(tostring(self._root, "utf-8", xml_declaration=True))
+    def field_of(self, expression: Expression, name: str) -> str:
+        """Return a field that holds a number, for the models that take no expression."""
+        if expression.field and expression.value is None:
+            return expression.field
+        return self._derive(name, expression.xml, NUMBER)
 
-    def number_field(self, name: str, missing: float) -> Element:
-        add(self._dictionary, "DataField", name=name, **NUMBER)
-        add(
-            self._mining,
-            "MiningField",
-            name=name,
-            missingValueReplacement=repr(missing),
-            missingValueTreatment="asMean",
-        )
-        return Element("FieldRef", field=name)
+    def to_bytes(self) -> bytes:
+        header = element("Header", element("Application", name="guagua-py"))
+        root = start_tag("PMML", xmlns="http://www.dmg.org/PMML-4_4", version="4.4")
+        pieces = [
+            f'<?xml version="1.0" encoding="utf-8"?>\n{root}\n{header}\n'.encode(),
+            *_wrapped("DataDictionary", self._dictionary),
+            f"{self._model_start}\n".encode(),
+            *_wrapped("MiningSchema", self._mining),
+            *_wrapped("Output", self._output),
+            *_wrapped("LocalTransformations", self._transformations),
+            self.body.content.getbuffer(),
+            f"</{self._model_tag}>\n</PMML>\n".encode(),
+        ]
+        return b"".join(pieces)
+
+    def number_field(self, name: str, missing: float) -> Expression:
+        self._dictionary.add(element("DataField", name=name, **NUMBER))
+        self._mining.add(element("MiningField", name=name, missingValueReplacement=missing))
+        return Expression(element("FieldRef", field=name), name)
 
     def category_field(self, name: str, numbers: Mapping[str, int], default: int) -> str:
-        add(self._dictionary, "DataField", name=name, **TEXT)
-        add(self._mining, "MiningField", name=name)
-        derived = self._unused_name(f"category({name})")
-        mapping = add(
-            add(self._transformations, "DerivedField", name=derived, **TEXT),
+        self._dictionary.add(element("DataField", name=name, **TEXT))
+        self._mining.add(element("MiningField", name=name))
+        key = self._derive(f"text({name})", _category_key_of(name), TEXT)
+        by_key = {category_key(""): default}  # a table must have a row
+        by_key |= {category_key(spelling): number for spelling, number in numbers.items()}
+        rows = [
+            "\n" + element("row", element("value", escaped(text)), element("slot", str(number)))
+            for text, number in by_key.items()
+            if not NOT_IN_XML.search(text)
+        ]
+        mapping = element(
             "MapValues",
+            element("FieldColumnPair", field=key, column="value"),
+            element("InlineTable", *rows),
             outputColumn="slot",
             dataType="string",
-            defaultValue=str(default),
-            mapMissingTo=str(numbers.get("", default)),
+            defaultValue=default,
         )
-        add(mapping, "FieldColumnPair", field=name, column="value")
-        table = add(mapping, "InlineTable")
-        for spelling, number in numbers.items():
-            if spelling and not _NOT_IN_XML.search(spelling):  # no PMML engine could be given such a value
-                row = add(table, "row")
-                add(row, "value").text = spelling
-                add(row, "slot").text = str(number)
-        return derived
+        return self._derive(f"category({name})", mapping, TEXT)
 
-    def apply(self, function: str, expression: Element, constant: float) -> Element:
-        applied = Element("Apply", function=function)
-        applied.append(expression)
-        add(applied, "Constant", dataType="double").text = repr(constant)
-        return applied
+    def apply(self, function: str, expression: Expression, *constants: float) -> Expression:
+        operands = [element("Constant", repr(constant), dataType="double") for constant in constants]
+        return Expression(element("Apply", expression.xml, *operands, function=function))
 
-    def indicator(self, field: str, value: int) -> Element:
-        return Element("NormDiscrete", field=field, value=str(value))
+    def indicator(self, field: str, value: int) -> Expression:
+        return Expression(element("NormDiscrete", field=field, value=value), field, str(value))
+
+    def _derive(self, wanted: str, xml: str, field_type: dict[str, str]) -> str:
+        name = self._unused_name(wanted)
+        self._transformations.add(element("DerivedField", xml, name=name, **field_type))
+        return name
 
     def _unused_name(self, name: str) -> str:
         while name in self._names:
@@ -112,10 +145,27 @@ class PmmlDocument:
         return name
 
 
-def add(parent: Element, tag: str, **attributes: str) -> Element:
-    for text in attributes.values():
-        if _NOT_IN_XML.search(text):
-            raise DataError(
-                f"{quoted(text)} holds a control character, which XML cannot carry; export as ONNX"
-            )
-    return SubElement(parent, tag, attributes)
+def category_key(cell: str) -> str:
+    """Return the key that a PMML engine looks up. Without the prefix, some text counts as missing."""
+    return _KEY_PREFIX + re.sub(_SPACES, " ", cell, flags=re.ASCII).strip(" ").lower()
+
+
+def _category_key_of(field: str) -> str:
+    """Return `category_key` as PMML."""
+
+    def text(constant: str) -> str:
+        return element("Constant", constant, dataType="string")
+
+    cell = element("FieldRef", field=field)
+    spaced = element("Apply", cell, text(_SPACES), text(" "), function="replace")
+    lowered = element("Apply", element("Apply", spaced, function="trimBlanks"), function="lowercase")
+    key = element("Apply", text(_KEY_PREFIX), lowered, function="concat")
+    # JPMML's text functions refuse a missing value.
+    return element(
+        "Apply", element("Apply", cell, function="isMissing"), text(_KEY_PREFIX), key, function="if"
+    )
+
+
+def _wrapped(tag: str, section: Section) -> list[bytes | memoryview]:
+    content = section.content.getbuffer()
+    return [f"<{tag}>\n".encode(), content, f"</{tag}>\n".encode()] if content else []

@@ -1,7 +1,7 @@
 """An `Encoder` says in one place how raw columns become inputs: for training, scoring and each export."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Protocol
 
 from guagua_py.arrays import Array
@@ -16,6 +16,12 @@ class OnnxBuilder(Protocol):
 
     def number_input(self, name: str, width: int = 1) -> str: ...
 
+    def double_input(self, name: str) -> str:
+        """Declare a column of float64, whatever the model's dtype is."""
+
+    def double(self, value: float) -> str:
+        """Return a constant of float64. Those that `op` makes have the model's dtype."""
+
     def text_input(self, name: str) -> str: ...
 
     def op(self, kind: str, *operands: str | Array | float, **attributes: Any) -> str: ...
@@ -26,13 +32,19 @@ class OnnxBuilder(Protocol):
 class PmmlBuilder(Protocol):
     """An expression is an XML element, which encoders only pass on."""
 
+    dtype: str
+    """The model computes in this type."""
+
     def number_field(self, name: str, missing: float) -> Any:
         """Declare a raw column of numbers, and return the expression of its value."""
 
     def category_field(self, name: str, numbers: Mapping[str, int], default: int) -> str:
-        """Declare a raw column of text, and return the name of a field that maps it to these numbers."""
+        """Declare a raw column of text, and return the name of a field that maps it to these numbers.
 
-    def apply(self, function: str, expression: Any, constant: float) -> Any: ...
+        The spellings are matched in any letter case, and with any spaces.
+        """
+
+    def apply(self, function: str, expression: Any, *constants: float) -> Any: ...
 
     def indicator(self, field: str, value: int) -> Any: ...
 
@@ -57,7 +69,7 @@ class Encoder(ABC):
         """Return a value of the shape (rows, its inputs)."""
 
     @abstractmethod
-    def to_pmml(self, document: PmmlBuilder) -> list[Any]:
+    def to_pmml(self, document: PmmlBuilder) -> Iterable[Any]:
         """Return an expression for each input."""
 
     def count_missing(self, features: Features) -> dict[str, int]:

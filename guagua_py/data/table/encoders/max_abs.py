@@ -1,5 +1,6 @@
 """A sparse column is divided by each index's largest magnitude. Centring would make it dense."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -60,10 +61,15 @@ class MaxAbsEncoder(Encoder):
             return values
         return graph.op("Clip", graph.op("Div", values, self.scale), -MAX_DEVIATIONS, MAX_DEVIATIONS)
 
-    def to_pmml(self, document: PmmlBuilder) -> list[Any]:
+    def to_pmml(self, document: PmmlBuilder) -> Iterable[Any]:
         # PMML has no vectors, so each index is a number of its own with the mean 0.
         names = [f"feature_{index}" for index in range(len(self.scale))]
         return ZScoreEncoder(names, np.zeros(len(names)), self.scale, self.standardize).to_pmml(document)
+
+    def count_unknown(self, features: Features) -> dict[str, int]:
+        starts, indices, _ = sparse_parts(features.others[0])
+        rows = np.searchsorted(starts, np.flatnonzero(indices >= len(self.scale)), "right")
+        return {self.name: len(np.unique(rows))}
 
     def unscale(self, inputs: Array) -> None:
         if self.standardize:

@@ -1,5 +1,6 @@
 """A category column becomes one input for each common value, and a last one for all others."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -73,7 +74,7 @@ class OneHotEncoder(Encoder):
         inputs[numbers, np.arange(features.rows)] = 1
 
     def to_onnx(self, graph: OnnxBuilder) -> str:
-        spellings = self._likely_spellings()
+        spellings = self.likely_spellings or {"": self._other}  # a LabelEncoder must have a key
         numbers = graph.op(
             "LabelEncoder",
             graph.text_input(self.name),
@@ -85,7 +86,7 @@ class OneHotEncoder(Encoder):
         return graph.as_numbers(graph.op("Equal", numbers, np.arange(self._other + 1)))
 
     def to_pmml(self, document: PmmlBuilder) -> list[Any]:
-        field = document.category_field(self.name, self._likely_spellings(), self._other)
+        field = document.category_field(self.name, self.likely_spellings, self._other)
         return [document.indicator(field, number) for number in range(self._other + 1)]
 
     def count_missing(self, features: Features) -> dict[str, int]:
@@ -134,14 +135,27 @@ class OneHotEncoder(Encoder):
         distinct = [self.number_of(value) for value in encoded.dictionary.to_pylist()]
         return np.asarray(np.array(distinct, np.intp)[encoded.indices.to_numpy()])
 
-    def _likely_spellings(self) -> dict[str, int]:
+    @cached_property
+    def likely_spellings(self) -> dict[str, int]:
         """List the likely ways to write each category, for runtimes that compare text exactly."""
         seen = [spelling for spellings in self.categories for spelling in spellings]
         truth_values = respellings(self.true_word)
         found: dict[str, int] = {}
         for spelling in (*seen, *self.missing_words, *truth_values):
-            for form in (spelling, spelling.lower(), spelling.upper(), spelling.title()):
-                found[form] = self.number_of(truth_values.get(form.lower(), form))
+            for form in _usual_forms(spelling):
+                number = self.number_of(truth_values.get(form.lower(), form))
+                found |= dict.fromkeys((form, f" {form}", f"{form} "), number)
         for padded, trimmed in self.padded_spellings.items():
             found[padded] = self.number_of(trimmed)
         return {form: number for form, number in found.items() if number != self._other}
+
+
+def _usual_forms(spelling: str) -> list[str]:
+    """Return a spelling in each letter case, and a number as spreadsheets and DataFrames write it."""
+    forms = [spelling, spelling.lower(), spelling.upper(), spelling.title()]
+    value = normalize_text(spelling)
+    if re.fullmatch(r"-?[0-9]+", value):
+        forms += [value, f"{value}.0", f"{value}.00", value.zfill(2)]
+    elif re.fullmatch(r"-?[0-9]+\.[0-9]+", value):
+        forms += [value, f"{value}0"]
+    return forms

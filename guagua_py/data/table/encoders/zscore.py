@@ -1,5 +1,6 @@
 """Numbers and dates are imputed with their mean, and become z-scores."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +9,8 @@ import numpy as np
 from guagua_py.arrays import Array
 from guagua_py.data.rows.batch import Features
 from guagua_py.data.table.encoders.base import MAX_DEVIATIONS, Encoder, OnnxBuilder, PmmlBuilder
+
+_UNNOTICED_DEVIATIONS = 1e-5
 
 
 def scale_for(deviation: float, dtype: str = "float64") -> float:
@@ -24,10 +27,9 @@ class ZScoreEncoder(Encoder):
     scale: Array
     standardize: bool
     offset: Array | float = 0.0
-    """`Features` holds each value less this, and `mean` is of the raw values.
-
-    An export keeps the digits of a column with an offset only if it subtracts in float64.
-    """
+    """`Features` holds each value less this, and `mean` is of the raw values."""
+    fills_zero: bool = False
+    """Under `input.gaps=zero` the reader has made each missing value 0, and an export must do the same."""
 
     @property
     def widths(self) -> dict[str, int]:
@@ -53,24 +55,41 @@ class ZScoreEncoder(Encoder):
             np.clip(inputs, -MAX_DEVIATIONS, MAX_DEVIATIONS, out=inputs)
 
     def to_onnx(self, graph: OnnxBuilder) -> str:
-        numbers = graph.op("Concat", *map(graph.number_input, self.names), axis=1)
-        imputed = graph.op("Where", graph.op("IsNaN", numbers), self.mean, numbers)
+        offsets = self._offsets if self.standardize else np.zeros(len(self.names))
+        columns = [_onnx_column(graph, *pair) for pair in zip(self.names, offsets.tolist(), strict=True)]
+        numbers = graph.op("Concat", *columns, axis=1)
+        mean = self.mean - offsets
+        imputed = graph.op(
+            "Where", graph.op("IsNaN", numbers), -offsets if self.fills_zero else mean, numbers
+        )
         if not self.standardize:
             return imputed
-        scores = graph.op("Div", graph.op("Sub", imputed, self.mean), self.scale)
+        scores = graph.op("Div", graph.op("Sub", imputed, mean), self.scale)
         return graph.op("Clip", scores, -MAX_DEVIATIONS, MAX_DEVIATIONS)
 
-    def to_pmml(self, document: PmmlBuilder) -> list[Any]:
-        expressions = []
-        for name, mean, scale in zip(self.names, self.mean.tolist(), self.scale.tolist(), strict=True):
-            expression = document.number_field(name, missing=mean)
-            if self.standardize:
+    def to_pmml(self, document: PmmlBuilder) -> Iterator[Any]:
+        """PMML computes in float64, so it has to round as the model does wherever that shows."""
+        centres = (self.mean - self.offset).astype(document.dtype)
+        means = centres.astype(float) + self.offset
+        steps = np.where(self._offsets == 0, np.spacing(np.abs(centres)), 0).astype(float)
+        for n, name in enumerate(self.names):
+            mean, scale, step = float(means[n]), float(self.scale[n]), float(steps[n])
+            expression = document.number_field(name, missing=0.0 if self.fills_zero else mean)
+            if not self.standardize:
+                yield expression
+                continue
+            if step > _UNNOTICED_DEVIATIONS * scale:
+                whole_steps = document.apply("rint", document.apply("/", expression, step))
+                expression = document.apply("*", whole_steps, step)
+            if mean:
                 expression = document.apply("-", expression, mean)
+            if scale != 1:
                 expression = document.apply("/", expression, scale)
-                expression = document.apply("max", expression, -MAX_DEVIATIONS)
-                expression = document.apply("min", expression, MAX_DEVIATIONS)
-            expressions.append(expression)
-        return expressions
+            yield document.apply("min", document.apply("max", expression, -MAX_DEVIATIONS), MAX_DEVIATIONS)
+
+    @property
+    def _offsets(self) -> Array:
+        return np.broadcast_to(self.offset, len(self.names))
 
     def count_missing(self, features: Features) -> dict[str, int]:
         counts = np.isnan(features.numbers).sum(axis=1)
@@ -88,3 +107,10 @@ class ZScoreEncoder(Encoder):
         if self.standardize:
             weights /= self.scale
             biases -= (weights * self.mean).sum(axis=1)
+
+
+def _onnx_column(graph: OnnxBuilder, name: str, offset: float) -> str:
+    """A column with an offset keeps its digits only if that is subtracted in float64."""
+    if not offset:
+        return graph.number_input(name)
+    return graph.as_numbers(graph.op("Sub", graph.double_input(name), graph.double(offset)))

@@ -1,0 +1,143 @@
+"""A runtime of an export's own format scores raw columns, so that the export can be checked."""
+
+import importlib.util
+import json
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from guagua_py.arrays import Array
+from guagua_py.errors import ConfigError, GuaguaError, JobError, import_extra
+from guagua_py.models.exports.pmml_document import category_key
+
+_LONGEST_REASON = 400
+
+
+class RuntimeScores(NamedTuple):
+    predictions: Array
+    shares: Array
+    """It has a row for each row: empty for a quantity, the score of two classes, or each class's share."""
+
+
+class Runtime(ABC):
+    name: str
+    text_limit: str
+    """It says which spellings of a category the format cannot match."""
+
+    @abstractmethod
+    def score(self, columns: Mapping[str, Array]) -> RuntimeScores:
+        """Score float64 numbers with NaN, text with None, or one matrix for a sparse column."""
+
+    @abstractmethod
+    def knows(self, cell: str, spellings: Collection[str]) -> bool:
+        """Tell whether the format finds a raw cell among an encoder's spellings."""
+
+
+def open_runtime(format: str, content: bytes) -> Runtime:
+    runtime: type[_Onnxruntime | _Jpmml | _Pypmml]
+    if format == "onnx":
+        runtime = _Onnxruntime
+    elif format == "pmml":
+        runtime = _Jpmml if importlib.util.find_spec("jpmml_evaluator") else _Pypmml
+    else:
+        raise ConfigError(f"--verify has no runtime for {format}; it takes onnx and pmml")
+    with failures_of(runtime.name, "load"):
+        return runtime(content)
+
+
+@contextmanager
+def failures_of(runtime: str, step: str) -> Iterator[None]:
+    """Each library has exceptions of its own, and Java's are among them."""
+    try:
+        yield
+    except GuaguaError:
+        raise
+    except Exception as error:
+        reason = repr(str(error)[:_LONGEST_REASON])
+        raise JobError(f"{runtime} could not {step} the export: {type(error).__name__}: {reason}") from None
+
+
+class _Onnxruntime(Runtime):
+    name = "onnxruntime"
+    text_limit = "ONNX has no trim, and compares text exactly"
+
+    def __init__(self, content: bytes) -> None:
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+        library = import_extra("onnxruntime", "onnx", "--verify of ONNX")
+        self._session = library.InferenceSession(content, providers=["CPUExecutionProvider"])
+
+    def score(self, columns: Mapping[str, Array]) -> RuntimeScores:
+        feed = {}
+        for wanted in self._session.get_inputs():
+            column = columns[wanted.name]
+            if wanted.type == "tensor(string)":
+                column = np.array([cell or "" for cell in column], object)
+            elif wanted.type == "tensor(float)":
+                column = column.astype(np.float32)
+            feed[wanted.name] = column.reshape(len(column), -1)
+        predictions, *shares = self._session.run(None, feed)
+        return RuntimeScores(predictions[:, 0], shares[0] if shares else predictions[:, :0])
+
+    def knows(self, cell: str, spellings: Collection[str]) -> bool:
+        return cell in spellings
+
+
+class _PmmlEngine(Runtime):
+    """Both engines run in a JVM within this process, so neither opens a port."""
+
+    text_limit = "PMML ignores spaces and letter case, and compares the rest exactly"
+
+    def score(self, columns: Mapping[str, Array]) -> RuntimeScores:
+        fields: dict[str, list[Any]] = {}
+        for name, column in columns.items():
+            if column.ndim == 2:
+                fields |= {f"feature_{index}": values for index, values in enumerate(column.T.tolist())}
+            elif column.dtype.kind == "f":
+                fields[name] = np.where(np.isnan(column), np.array(None), column).tolist()
+            else:
+                fields[name] = column.tolist()
+        predictions, *shares = self._outputs(fields)
+        by_row = np.array(shares, float).reshape(len(shares), len(predictions)).T
+        return RuntimeScores(np.array(predictions, object), by_row)
+
+    @abstractmethod
+    def _outputs(self, fields: dict[str, list[Any]]) -> list[list[Any]]:
+        """Return the column of each output field."""
+
+    def knows(self, cell: str, spellings: Collection[str]) -> bool:
+        return category_key(cell) in map(category_key, spellings)
+
+
+class _Jpmml(_PmmlEngine):
+    name = "JPMML"
+
+    def __init__(self, content: bytes) -> None:
+        library = importlib.import_module("jpmml_evaluator")
+        # Without lax, it refuses more than 1,000 fields.
+        self._evaluator = library.make_evaluator(content, backend="jpype", lax=True)
+
+    def _outputs(self, fields: dict[str, list[Any]]) -> list[list[Any]]:
+        frame = importlib.import_module("pandas").DataFrame(fields, dtype=object)
+        found, errors = self._evaluator.evaluateAll(frame, nan_as_missing=False, error_col=None)
+        if errors is not None:
+            raise ValueError(errors.dropna().iloc[0])
+        return [found[field.name].tolist() for field in self._evaluator.getOutputFields()]
+
+
+class _Pypmml(_PmmlEngine):
+    name = "pypmml"
+
+    def __init__(self, content: bytes) -> None:
+        library = import_extra("pypmml", "pmml", "--verify of PMML")
+        library.PMMLContext.getOrCreate(gateway="jpype")
+        self._model = library.Model.fromString(content.decode())
+
+    def _outputs(self, fields: dict[str, list[Any]]) -> list[list[Any]]:
+        # Its way for DataFrames rounds numbers to ten decimals.
+        table = {"columns": list(fields), "data": list(zip(*fields.values(), strict=True))}
+        found = json.loads(self._model.predict(json.dumps(table)))
+        return [list(column) for column in zip(*found["data"], strict=True)]
