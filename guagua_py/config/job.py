@@ -77,6 +77,7 @@ class InputSettings:
     ignore: Annotated[tuple[ColumnName, ...], Syntax.COLUMN] = ()
     features: Annotated[tuple[ColumnName, ...], Syntax.COLUMN] = ()
     categorical: Annotated[tuple[ColumnName, ...], Syntax.COLUMN] = ()
+    continuous: Annotated[tuple[ColumnName, ...], Syntax.COLUMN] = ()
     max_categories: Annotated[int, Ge(1), Le(10_000)] = 100
     weight: Annotated[ColumnName | None, Syntax.COLUMN] = None
     split_by: Annotated[ColumnName | None, Syntax.COLUMN] = None

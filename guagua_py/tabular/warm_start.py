@@ -15,17 +15,21 @@ from guagua_py.errors import ConfigError, DataError, listing, quoted
 
 
 def inherited_layout(earlier: Schema, layout: Layout) -> Layout:
-    """Return the layout with truth values and words for missing read as the earlier model read them."""
+    """Return the layout with codes, truth values and missing words read as the earlier model read them."""
     by_name = {column.name.lower(): column for column in earlier.columns}
     columns = []
+    codes = set(layout.declared_categories)
     for column in layout.columns:
         before = by_name.get(column.name.lower())
         if before and before.role == column.role:
             if before.true_word and column.true_word:
                 column = replace(column, kind=before.kind, true_word=before.true_word)
+            if before.kind == "category" and column.kind == "number" and column.role == "feature":
+                column = replace(column, kind="category", offset=0.0)  # these rows may not show it is codes
+                codes.add(column.name)
             column = replace(column, kept_words=before.kept_words)
         columns.append(column)
-    return replace(layout, columns=tuple(columns))
+    return replace(layout, columns=tuple(columns), declared_categories=frozenset(codes))
 
 
 def inherited_task(earlier: Schema, label_counts: LabelCounts, job: Job) -> Task:

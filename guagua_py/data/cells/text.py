@@ -1,5 +1,6 @@
 """This module turns cells into text, and normalizes it so that equal categories and keys compare equal."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Callable
@@ -52,6 +53,17 @@ def as_text(cells: pa.Array) -> pa.Array:
         raise DataError(
             f"a column of type {cells.type} cannot be read; leave it out with input.ignore"
         ) from None
+
+
+def sample_text(cells: pa.Array) -> list[str]:
+    """Return cells as the trimmed text that their kind is inferred from, or none if they have no text."""
+    if pa.types.is_floating(cells.type):
+        # With its point, a float is taken for neither an id nor a date.
+        return ["" if value is None or math.isnan(value) else repr(value) for value in cells.to_pylist()]
+    try:
+        return [(cell or "").strip() for cell in as_text(cells).to_pylist()]
+    except (DataError, UnicodeError):
+        return []
 
 
 def is_text_type(arrow_type: pa.DataType) -> bool:

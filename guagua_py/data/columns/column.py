@@ -4,6 +4,8 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
+import pyarrow as pa
+
 from guagua_py.errors import DataError, listing, quoted
 
 MAX_COLUMNS = 100_000
@@ -57,6 +59,13 @@ def column_names(header: Sequence[str]) -> list[str]:
             name += f".{position}"
         names[name.lower()] = name
     return list(names.values())
+
+
+def describe_unreadable(column: Column, arrow_type: pa.DataType) -> str:
+    """Say what a column holds that is neither numbers, dates nor text."""
+    if pa.types.is_nested(arrow_type):
+        return f"{column} holds lists or records"
+    return f"{column} holds values of type {arrow_type} that cannot be read as text"
 
 
 def without_partitions(columns: Iterable[Column]) -> list[Column]:

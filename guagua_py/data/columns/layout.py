@@ -8,13 +8,18 @@ from guagua_py.config.job import READING_VERSION, ColumnName, InputSettings, Job
 from guagua_py.data.cells.numbers_and_missing import Notation
 from guagua_py.data.columns import type_inference
 from guagua_py.data.columns.cell_rules import first_version_notices, with_cell_rules, with_offset
-from guagua_py.data.columns.column import Column, Kind, Role, without_partitions
+from guagua_py.data.columns.column import Column, Kind, without_partitions
+from guagua_py.data.columns.further_rows import look_further
 from guagua_py.data.columns.lookup import ColumnLookup
+from guagua_py.data.columns.parts import with_later_columns
+from guagua_py.data.columns.roles import RoleAssigner
 from guagua_py.data.files.input_files import InputFile
 from guagua_py.data.formats.base import Format
 from guagua_py.data.formats.sample import Sample, take_sample
 from guagua_py.data.rows.where_filter import Condition
-from guagua_py.errors import ConfigError, DataError, quoted
+from guagua_py.errors import ConfigError, DataError, listing, quoted
+
+_MOST_CODES_NAMED = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +38,9 @@ class Layout:
     """`input.where` looks at these columns."""
     notices: list[str] = field(default_factory=list)
     declared_categories: frozenset[str] = frozenset()
-    """`input.categorical` names these columns."""
+    """`input.categorical` names these columns, or they hold codes."""
+    first_part_width: int | None = None
+    """In training, parts may lack features, and the columns beyond this many are those of later parts."""
     reading_version: int = READING_VERSION
     dtype: str = "float32"
 
@@ -88,8 +95,15 @@ def training_layout(files: Sequence[InputFile], job: Job, labelled: bool = True)
             f"{sample.file_name} seems to have one column, and a label and a feature are needed; "
             "if it has more, set input.separator"
         )
-    assigner = _RoleAssigner(sample, job, labelled)
-    columns = [assigner.assign(column) for column in sample.columns]
+    if settings.reading_version > 1:
+        sample = _completed_sample(sample, files, job, labelled)
+    assigner = RoleAssigner(sample, job, labelled)
+    columns = assigner.assign_all()
+    if assigner.codes:
+        sample.first_rows.notices.append(
+            f"the numbers in {listing(map(quoted, assigner.codes), _MOST_CODES_NAMED)} are taken as codes, "
+            "and become categories; name any that are quantities in input.continuous"
+        )
     feature_positions = [column.position for column in columns if column.role == "feature"]
     if not feature_positions:
         raise ConfigError("no column is left as a feature; check input.ignore and input.features")
@@ -100,10 +114,34 @@ def training_layout(files: Sequence[InputFile], job: Job, labelled: bool = True)
     layout = build_layout(sample, columns, settings, passthrough=())
     if settings.reading_version > 1:
         columns = [_with_rules_of_training(column, sample, job) for column in layout.columns]
-        layout = replace(layout, columns=tuple(columns))
+        layout = replace(layout, columns=tuple(columns), first_part_width=len(sample.first_rows.names))
     else:
         layout.notices.extend(first_version_notices(layout.columns, sample, settings))
-    return replace(layout, declared_categories=frozenset(assigner.categorical), dtype=job.model.dtype)
+    declared_categories = frozenset([*assigner.categorical, *assigner.codes])
+    return replace(layout, declared_categories=declared_categories, dtype=job.model.dtype)
+
+
+def _completed_sample(sample: Sample, files: Sequence[InputFile], job: Job, labelled: bool) -> Sample:
+    """Add the columns of later parts, and further cells of the features that the first rows leave open."""
+    sample = with_later_columns(sample, files)
+    undecided = {column.name for column in RoleAssigner(sample, job, labelled).undecided_features()}
+    if not undecided:
+        return sample
+    columns = [
+        replace(column, role="feature") if column.name in undecided else column for column in sample.columns
+    ]
+    first_rows = sample.first_rows
+    # The parser takes its slow path for rows that seem blank, so a column that has values is read too.
+    filled = [name for name in first_rows.names if any(sample.cells[name]) and not sample.types]
+    as_text = Layout(
+        tuple(columns),
+        first_rows.notation,
+        first_rows.format,
+        row_bytes=first_rows.row_bytes,
+        passthrough=tuple(filled[:1]),
+        first_part_width=len(first_rows.names),
+    )
+    return look_further(sample, files, as_text)
 
 
 def _with_rules_of_training(column: Column, sample: Sample, job: Job) -> Column:
@@ -143,95 +181,3 @@ def build_layout(
         notices=first_rows.notices,
         reading_version=settings.reading_version,
     )
-
-
-class _RoleAssigner:
-    """It gives each column of a sample its role and kind, from the settings and the column's first cells."""
-
-    def __init__(self, sample: Sample, job: Job, labelled: bool) -> None:
-        self._sample = sample
-        self._first_rows = sample.first_rows
-        self._job = job
-        self._labelled = labelled
-        lookup = ColumnLookup(sample, sample.columns)
-        self._special_roles = _special_roles(lookup, job.input, labelled)
-        self._ignored = lookup.many(job.input.ignore, "input.ignore")
-        self._chosen = lookup.many(job.input.features, "input.features")
-        self.categorical = lookup.many(job.input.categorical, "input.categorical")
-
-    def assign(self, column: Column) -> Column:
-        if role := self._special_roles.get(column.name):
-            is_numeric = role == "weight" or (role == "label" and self._has_numeric_labels(column))
-            return replace(column, role=role, kind="number" if is_numeric else "category")
-        if self._is_left_out(column):
-            return column
-        if kind := self._declared_kind(column):
-            return replace(column, role="feature", kind=kind)
-        if self._looks_like_an_id(column):
-            return replace(column, note="it looks like an id; name it in input.features to keep it")
-        feature = replace(column, role="feature")
-        cells = self._sample.cells[column.name]
-        return type_inference.with_kind(feature, cells, self._first_rows.notation, self._sample.file_name)
-
-    def _has_numeric_labels(self, column: Column) -> bool:
-        """Return whether a word among the labels would be a bad row, rather than a class."""
-        if self._first_rows.all_numeric:
-            return True
-        if self._job.model.task == "multiclass" or self._job.input.label_map:
-            return False
-        cells = self._sample.cells[column.name]
-        notation = self._first_rows.notation
-        if self._job.input.reading_version > 1 and not all(map(notation.is_number, self._job.input.classes)):
-            return False
-        distinct_numbers = {cell for cell in cells if notation.is_number(cell)}
-        return len(distinct_numbers) >= 2 and notation.holds_numbers(cells)
-
-    def _is_left_out(self, column: Column) -> bool:
-        if column.name in self._ignored:
-            return True
-        is_sparse_label = self._first_rows.format.is_sparse and column.position == 0
-        if is_sparse_label and not self._labelled:
-            return True
-        if self._chosen:
-            return column.name not in self._chosen
-        return column.position is None  # a partition column is a feature only on request
-
-    def _declared_kind(self, column: Column) -> Kind | None:
-        """Return the kind that the format or a setting fixes, if any does."""
-        if self._first_rows.format.is_sparse:
-            return "sparse"
-        if column.name in self.categorical:
-            return "category"
-        if self._first_rows.all_numeric:
-            return "number"
-        return None
-
-    def _looks_like_an_id(self, column: Column) -> bool:
-        if column.name in self._chosen or len(self._sample.columns) <= 2:
-            return False
-        if column.position == 0 and self._first_rows.starts_with_index:
-            return True
-        if column.name.startswith("__index_level_"):  # pandas gives its index this name in Parquet
-            return True
-        return type_inference.is_row_id(column.name, self._sample.cells[column.name])
-
-
-def _special_roles(lookup: ColumnLookup, settings: InputSettings, labelled: bool) -> dict[str, Role]:
-    """Return the roles of the label, the weight and the key, by the names of their columns."""
-    requests: list[tuple[Role, str, ColumnName | None]] = []
-    if labelled:
-        requests.append(("label", "input.label", settings.label or 0))
-    else:
-        requests.append(("ignored", "input.label", settings.label))
-    requests.append(("weight", "input.weight", settings.weight))
-    requests.append(("key", "input.split_by", settings.split_by))
-
-    roles: dict[str, Role] = {}
-    for role, key, requested in requests:
-        if requested is None:
-            continue
-        name = lookup.one(requested, key)
-        if name in roles:
-            raise ConfigError(f"{key} names {quoted(name)}, which is already the {roles[name]}")
-        roles[name] = role
-    return roles

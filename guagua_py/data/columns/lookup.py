@@ -41,7 +41,8 @@ class ColumnLookup:
         width = len(self._by_position)
         source = self._sample.file_name
         if isinstance(name, int) and -width <= name < width:
-            return self._by_position[name % width]
+            first_part_width = len(self._sample.first_rows.names)
+            return self._by_position[name if name >= 0 else name % first_part_width]
         if str(name).lower() in self._by_name:
             return self._by_name[str(name).lower()]
         if isinstance(name, int):

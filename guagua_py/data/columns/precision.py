@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from guagua_py.data.cells.dates import parse_date
+from guagua_py.data.cells.dates import is_date, parse_date
 from guagua_py.data.cells.numbers_and_missing import Notation
 from guagua_py.data.columns.column import Column
 
@@ -42,6 +42,13 @@ def offset_for(values: Sequence[float]) -> float:
         return 0.0
     step = math.ldexp(1, math.frexp(median)[1] - _FLOAT32_DIGITS)
     return median if step * _FEWEST_STEPS > middle[-1] - middle[0] else 0.0
+
+
+def may_be_rounded(cell: str, notation: Notation) -> bool:
+    """Return whether a cell is a large number or a time of day, whose neighbours float32 may merge."""
+    if is_date(cell):
+        return ":" in cell and not parse_date(cell).is_integer()
+    return notation.is_number(cell) and abs(float(cell.replace(",", "."))) >= 2**_FLOAT32_DIGITS
 
 
 def are_too_small(values: Sequence[float]) -> bool:

@@ -6,9 +6,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
+import pyarrow as pa
+
 from guagua_py.data.cells.dates import format_date, is_date, parse_date, possible_orders
 from guagua_py.data.cells.numbers_and_missing import Notation
-from guagua_py.data.columns.column import Column
+from guagua_py.data.cells.text import is_text_type
+from guagua_py.data.columns.column import Column, Kind
 from guagua_py.errors import DataError, quoted
 
 _FORMATTED_NUMBER = re.compile(r"[-+(]?[$€£¥]?\s?-?\d+([.,'’\s]\d{3})*([.,]\d+)?\s?[%$€£)]?")  # noqa: RUF001
@@ -19,22 +22,31 @@ _FAR_AHEAD = parse_date("2045-01-01")
 log = logging.getLogger(__name__)
 
 
-def with_kind(column: Column, cells: Sequence[str], notation: Notation, source: str) -> Column:
-    """Return the column with the kind of most of its cells, so that a stray value does not retype it."""
-    present = [cell for cell in cells if not notation.is_missing(cell)]
-    words = [cell for cell in present if not notation.is_number(cell)]
+def kind_of(present: Sequence[str], words: Sequence[str], notation: Notation) -> Kind:
+    """Return the kind of most cells, so that a stray value does not retype its column.
+
+    `present` has the cells that are not missing, and `words` those of them that are no numbers.
+    """
     if _are_dates(present, has_words=bool(words)):
-        return replace(column, kind="date")
+        return "date"
     if len(words) * 2 <= len(present) or undeclared_missing_word(present, notation):
-        return replace(column, kind="number")
-    formatted_numbers = [word for word in words if _FORMATTED_NUMBER.fullmatch(word)]
-    if len(formatted_numbers) * 2 > len(words):
-        raise DataError(
-            f"{source}: {column} holds numbers written like {quoted(formatted_numbers[0])}; "
-            "save them without units and thousands separators, set input.decimal, "
-            "or name the column in input.categorical or input.ignore"
-        )
-    return replace(column, kind="category")
+        return "number"
+    return "category"
+
+
+def kind_of_type(arrow_type: pa.DataType) -> Kind:
+    """Return the kind of a column of which only the type in its file's schema is known."""
+    if pa.types.is_date(arrow_type) or pa.types.is_timestamp(arrow_type):
+        return "date"
+    if is_text_type(arrow_type) or pa.types.is_boolean(arrow_type):
+        return "category"
+    return "number"
+
+
+def formatted_number(words: Sequence[str]) -> str | None:
+    """Return an example, if most words are numbers with units or thousands separators."""
+    formatted = [word for word in words if _FORMATTED_NUMBER.fullmatch(word)]
+    return formatted[0] if len(formatted) * 2 > len(words) else None
 
 
 def _are_dates(cells: Sequence[str], has_words: bool) -> bool:

@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, TypeVar
 
 import pyarrow as pa
 
@@ -17,6 +17,8 @@ from guagua_py.data.rows.batch import Cells
 
 if TYPE_CHECKING:
     from guagua_py.data.columns.layout import Layout
+
+_Item = TypeVar("_Item")
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,10 @@ class SplitContent(NamedTuple):
 
     cells: Iterator[Cells]
     title_lines: int = 0
+    absent: Sequence[str] = ()
+    """The file lacks these columns, so they are missing in all of its rows."""
+    findings: Sequence[str] = ()
+    """The user is told these about the file. Each is a sentence that goes on from the file's name."""
 
 
 class Format(ABC):
@@ -83,6 +89,10 @@ class Format(ABC):
     def read_split(self, split: Split, shard: FileShard, layout: "Layout", dtype: str) -> SplitContent:
         """Read the columns in `layout.stored_columns` from one of a shard's splits, on a worker."""
 
+    def column_names_in(self, file: InputFile) -> Sequence[str]:
+        """Return the names of one part's columns, if it has names of its own."""
+        return ()
+
     def spread_sample(self, splits: Sequence[Split], count: int) -> list[Split]:
         """Pick up to `count` splits to sample rows from, all over the input, which may be sorted."""
         return [run[0] for run in equal_runs(splits, count)]
@@ -90,6 +100,13 @@ class Format(ABC):
     def describe(self) -> str:
         """Say in one line how the files are read, for `guagua check`."""
         return self.name
+
+
+def evenly_spaced(items: Sequence[_Item], count: int) -> list[_Item]:
+    """Pick up to `count` items, with the first and the last among them."""
+    if len(items) <= count:
+        return list(items)
+    return [items[step * (len(items) - 1) // (count - 1)] for step in range(count)]
 
 
 def equal_runs(splits: Sequence[Split], count: int) -> list[Sequence[Split]]:

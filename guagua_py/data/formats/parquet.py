@@ -1,25 +1,26 @@
 """This module reads Parquet. A row group belongs to the split that holds its first byte."""
 
-import math
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from guagua_py.config.job import InputSettings
 from guagua_py.data.cells.numbers_and_missing import Notation
-from guagua_py.data.cells.text import as_text
-from guagua_py.data.columns.column import Column, column_names
+from guagua_py.data.cells.text import sample_text
+from guagua_py.data.columns.column import column_names, describe_unreadable
+from guagua_py.data.columns.parts import PartDifferences, compare_part
 from guagua_py.data.files.input_files import InputFile
 from guagua_py.data.files.lines import Place
 from guagua_py.data.files.shard import FileShard
 from guagua_py.data.files.splits import Split
 from guagua_py.data.formats.base import FirstRows, Format, SplitContent, equal_runs
 from guagua_py.data.rows.batch import Cells
-from guagua_py.errors import DataError, listing, quoted
+from guagua_py.errors import DataError, quoted
 
 if TYPE_CHECKING:
     from guagua_py.data.columns.layout import Layout
@@ -40,27 +41,42 @@ class ParquetFormat(Format):
     # Parquet is typed already, and it is how a caller's own table travels, which we must not keep.
     is_worth_caching = False
 
+    int96_unit: str = "us"
+    """Spark and Hive write timestamps as INT96. As nanoseconds, those after the year 2261 overflow."""
+
     @classmethod
     def read_first_rows(
         cls, files: Sequence[InputFile], settings: InputSettings, known_names: Collection[str]
     ) -> FirstRows:
+        own = cls("ns" if settings.reading_version == 1 else "us")
         for file in files:
-            with _opened(file) as parquet_file:
+            with _opened(file, own.int96_unit) as parquet_file:
                 names = column_names(parquet_file.schema_arrow.names)
                 rows = min(_MOST_SAMPLE_ROWS, _batch_rows(len(names)))
                 rows = max(_FEWEST_SAMPLE_ROWS, rows)
                 batch = next(parquet_file.iter_batches(rows, use_threads=False), None)
                 if batch is None:
                     continue
-                cells = [_sample_cells(column) for column in batch.columns]
+                cells = [sample_text(column) for column in batch.columns]
                 row_bytes = file.size / parquet_file.metadata.num_rows
                 notation = Notation(".", settings.missing)
                 types = dict(zip(names, batch.schema.types, strict=True))
-                return FirstRows(cls(), files[0], notation, names, cells, row_bytes, types=types)
+                notices = _wrapped_dates(file, batch) if own.int96_unit == "ns" else []
+                return FirstRows(
+                    own, files[0], notation, names, cells, row_bytes, notices=notices, types=types
+                )
         raise DataError("the input has no rows: its files are empty")
 
     def read_split(self, split: Split, shard: FileShard, layout: "Layout", dtype: str) -> SplitContent:
-        return SplitContent(_read_cells(split, layout.stored_columns))
+        with ExitStack() as stack:
+            parquet_file = stack.enter_context(_opened(split.file, self.int96_unit))
+            field_names, differences = _find_columns(parquet_file.schema_arrow, layout, split.file)
+            cells = _read_cells(parquet_file, split, field_names, stack.pop_all())
+        return SplitContent(cells, absent=differences.absent, findings=differences.findings)
+
+    def column_names_in(self, file: InputFile) -> Sequence[str]:
+        with _opened(file, self.int96_unit) as parquet_file:
+            return column_names(parquet_file.schema_arrow.names)
 
     def spread_sample(self, splits: Sequence[Split], count: int) -> list[Split]:
         # A split may hold no row group's start, so each one that is picked reaches up to the next.
@@ -71,11 +87,12 @@ class ParquetFormat(Format):
         return picked
 
 
-def _read_cells(split: Split, columns: Sequence[Column]) -> Iterator[Cells]:
-    batch_rows = _batch_rows(len(columns))
-    with _opened(split.file) as parquet_file:
-        field_names = _field_names(parquet_file.schema_arrow, columns, split.file)
-        fields = list(field_names.values())
+def _read_cells(
+    parquet_file: Any, split: Split, field_names: dict[str, str], cleanup: ExitStack
+) -> Iterator[Cells]:
+    batch_rows = _batch_rows(len(field_names))
+    fields = list(field_names.values())
+    with cleanup:
         for group_number, first_row in _row_groups(parquet_file.metadata, split):
             for batch in parquet_file.iter_batches(batch_rows, [group_number], fields, use_threads=False):
                 cells = {name: batch.column(field_name) for name, field_name in field_names.items()}
@@ -83,18 +100,41 @@ def _read_cells(split: Split, columns: Sequence[Column]) -> Iterator[Cells]:
                 first_row += batch.num_rows
 
 
-def _field_names(schema: pa.Schema, columns: Sequence[Column], file: InputFile) -> dict[str, str]:
-    """Map each column's name to the name as this file writes it."""
-    lower_case_names = [name.lower() for name in column_names(schema.names)]
-    written = dict(zip(lower_case_names, schema.names, strict=True))
-    absent = [quoted(column.name) for column in columns if column.name.lower() not in written]
-    if absent:
-        raise DataError(f"{file.name} lacks {listing(absent)}, which other files have; use input.ignore")
-    field_names = {column.name: written[column.name.lower()] for column in columns}
-    for column in columns:
-        if pa.types.is_nested(schema.field(field_names[column.name]).type):
-            raise DataError(f"{file.name}: {column} holds lists or records; flatten it, or use input.ignore")
-    return field_names
+def _find_columns(
+    schema: pa.Schema, layout: "Layout", file: InputFile
+) -> tuple[dict[str, str], PartDifferences]:
+    """Map each column's name to the name as this file writes it, and say how the file differs from others."""
+    names = column_names(schema.names)
+    written = dict(zip(map(str.lower, names), schema.names, strict=True))
+    absent = [column for column in layout.stored_columns if column.name.lower() not in written]
+    differences = compare_part(names, absent, layout, file.name)
+    field_names = {}
+    for column in layout.stored_columns:
+        if (field_name := written.get(column.name.lower())) is None:
+            continue
+        positions = schema.get_all_field_indices(field_name)
+        if len(positions) > 1:
+            raise DataError(f"{file.name} has several columns named {quoted(field_name)}; rename them")
+        arrow_type = schema.field(positions[0]).type
+        if pa.types.is_nested(arrow_type):
+            fault = describe_unreadable(column, arrow_type)
+            raise DataError(f"{file.name}: {fault}; flatten it, or use input.ignore")
+        field_names[column.name] = field_name
+    return field_names, differences
+
+
+def _wrapped_dates(file: InputFile, in_nanoseconds: pa.RecordBatch) -> list[str]:
+    """Name the columns whose first dates lie beyond the years that 64 bits of nanoseconds reach."""
+    with _opened(file, "us") as parquet_file:
+        right = next(parquet_file.iter_batches(in_nanoseconds.num_rows, use_threads=False))
+    notices = []
+    for name, old, new in zip(right.schema.names, in_nanoseconds.columns, right.columns, strict=True):
+        if old.type != new.type and pa.types.is_timestamp(old.type) and pc.year(old) != pc.year(new):
+            notices.append(
+                f"{file.name}: in {quoted(name)}, years before 1678 and after 2261 are misread "
+                "under input.reading_version=1; train afresh to mend that"
+            )
+    return notices
 
 
 def _row_groups(metadata: Any, split: Split) -> Iterator[tuple[int, int]]:
@@ -111,33 +151,22 @@ def _batch_rows(column_count: int) -> int:
     return max(1, _BATCH_CELLS // max(1, column_count))
 
 
-def _sample_cells(column: pa.Array) -> list[str]:
-    if pa.types.is_nested(column.type):
-        return []
-    if pa.types.is_floating(column.type):
-        return [_float_text(value) for value in column.to_pylist()]
-    return [(cell or "").strip() for cell in as_text(column).to_pylist()]
-
-
-def _float_text(value: float | None) -> str:
-    """Write a float with its point, so that it is taken for neither an id nor a date."""
-    if value is None or math.isnan(value):
-        return ""
-    return repr(value)
-
-
 def _place(file: InputFile, first_row: int, row: int) -> Place:
     return Place(file, None, first_row + row)
 
 
 @contextmanager
-def _opened(file: InputFile) -> Iterator[Any]:
+def _opened(file: InputFile, int96_unit: str) -> Iterator[Any]:
     from pyarrow.parquet import ParquetFile
 
     try:
         with file.open() as stream:
             yield ParquetFile(
-                stream, buffer_size=_READ_BYTES, pre_buffer=False, page_checksum_verification=True
+                stream,
+                buffer_size=_READ_BYTES,
+                pre_buffer=False,
+                page_checksum_verification=True,
+                coerce_int96_timestamp_unit=int96_unit,
             )
     except (OSError, pa.ArrowException, UnicodeError, KeyError) as error:
         raise DataError(f"cannot read {file.name} as Parquet: {error}; is it complete?") from None

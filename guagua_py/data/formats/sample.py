@@ -25,6 +25,10 @@ class Sample:
     types: dict[str, pa.DataType]
     """A column has a type here if its file has a schema."""
 
+    def is_unreadable(self, name: str) -> bool:
+        """Return whether a column has a type that is neither a number, a date nor text."""
+        return name in self.types and not self.cells[name]
+
     def is_stored_as_text(self, name: str) -> bool:
         """Return whether a file's own schema says that a column holds text."""
         return name in self.types and is_text_type(self.types[name])

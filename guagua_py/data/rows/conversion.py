@@ -15,13 +15,14 @@ from guagua_py.config.job import MISSING_WORDS, InputSettings
 from guagua_py.data.cells import booleans
 from guagua_py.data.cells.dates import to_days
 from guagua_py.data.cells.text import as_text, map_distinct, normalize_column, normalize_text
-from guagua_py.data.columns.column import Column
+from guagua_py.data.columns.column import Column, describe_unreadable
 from guagua_py.data.columns.layout import Layout
 from guagua_py.data.rows.batch import MAX_EXAMPLES, MAX_PADDED_SPELLINGS, Batch, Cells, Features, Problem
 from guagua_py.data.rows.where_filter import Condition, ValueType
 from guagua_py.data.stats.categories import MAX_CATEGORY_CHARACTERS
-from guagua_py.errors import DataError, quoted
+from guagua_py.errors import DataError, listing, quoted
 
+_MOST_NAMED = 30
 _LARGEST_LABEL = 1e38
 _LARGEST_WEIGHT = 1e15
 _CELL_REMEDY = "correct it, list it in input.missing if it means a gap, or set input.bad_rows=skip"
@@ -39,6 +40,8 @@ class _RowStatus:
         self.is_selected = np.ones(cells.rows, bool)
         self.is_bad = np.zeros(cells.rows, bool)
         self.zeroed_cells = np.zeros(cells.rows, np.int64)
+        self.words: dict[str, str] = {}
+        """A column of numbers has its first word here."""
         self._problems = cells.broken[:MAX_EXAMPLES]
 
     def mark_bad(self, mask: Array, explain: _Explain) -> None:
@@ -84,11 +87,11 @@ class RowConverter:
         labels = self._labels(self._label, status) if self._label else None
         weights = self._weights(self._weight, status) if self._weight else None
         keys = _hashes(self._text(self._key, cells)) if self._key else None
-        passthrough = [as_text(cells.columns[name]) for name in self._layout.passthrough]
+        passthrough = [_as_text(self._by_name[name.lower()], cells) for name in self._layout.passthrough]
 
         problems = status.first_problems()
         if problems and self._settings.bad_rows == "fail":
-            raise DataError(str(problems[0]))
+            raise DataError(f"{problems[0]}{_other_columns_with_words(status.words)}")
         kept = np.flatnonzero(status.is_selected & ~status.is_bad)
         if len(kept) < cells.rows:
             features = features.take(kept)
@@ -161,7 +164,7 @@ class RowConverter:
             if column.kind == "sparse":
                 features.append(cells.columns[column.name])
                 continue
-            encoded = pc.dictionary_encode(as_text(cells.columns[column.name]))
+            encoded = pc.dictionary_encode(_as_text(column, cells))
             trimmed = self._trim(column, encoded.dictionary)
             features.append(trimmed.take(encoded.indices))
             if spellings := _padded_spellings(encoded.dictionary, trimmed):
@@ -173,7 +176,7 @@ class RowConverter:
         return booleans.respell(trimmed, column.true_word)
 
     def _text(self, column: Column, cells: Cells) -> pa.Array:
-        return map_distinct(as_text(cells.columns[column.name]), partial(self._trim, column))
+        return map_distinct(_as_text(column, cells), partial(self._trim, column))
 
     def _numbers(
         self, column: Column, kind: str, dtype: np.dtype, status: _RowStatus, bad_is_missing: bool = False
@@ -187,7 +190,7 @@ class RowConverter:
             else:
                 is_typed_date = kind == "date" and _is_date(cells.type)
                 if not is_typed_date:
-                    cells = self._notation.trim(as_text(cells))
+                    cells = self._notation.trim(_as_text(column, status.cells))
                 if kind == "date":
                     values = to_days(cells, column.date_order)
                 else:
@@ -196,6 +199,10 @@ class RowConverter:
                 is_bad = ~np.isfinite(values) & np.asarray(cells.is_valid())
         if bad_is_missing:
             return np.where(is_bad, np.nan, values)
+        if kind == "number" and (bad_rows := np.flatnonzero(is_bad & status.is_selected)).size:
+            cell = str(cells[int(bad_rows[0])].as_py())
+            if self._notation.is_word(cell):
+                status.words[column.name] = cell
         status.mark_bad(is_bad, lambda row: self._explain_cell(column, kind, str(cells[row].as_py()), dtype))
         return np.asarray(values)
 
@@ -216,7 +223,7 @@ class RowConverter:
 
     def _labels(self, column: Column, status: _RowStatus) -> pa.Array:
         """Return the labels as text. The work is done once for each distinct label."""
-        written = as_text(status.cells.columns[column.name]).fill_null("")
+        written = _as_text(column, status.cells).fill_null("")
         encoded = pc.dictionary_encode(written)
         label_of_row = encoded.indices.to_numpy()
         names = self._mapped_labels(column, encoded.dictionary)
@@ -253,6 +260,23 @@ class RowConverter:
         is_in_range = (weights >= 0) & (weights <= _LARGEST_WEIGHT)
         status.mark_bad(~is_in_range, explain)
         return weights
+
+
+def _as_text(column: Column, cells: Cells) -> pa.Array:
+    values = cells.columns[column.name]
+    try:
+        return as_text(values)
+    except DataError:
+        fault = describe_unreadable(column, values.type)
+        raise DataError(f"{cells.place(0).file.name}: {fault}; convert it, or use input.ignore") from None
+
+
+def _other_columns_with_words(words: dict[str, str]) -> str:
+    """Name them all in the first error, so that each does not cost a run of its own."""
+    if len(words) < 2:
+        return ""
+    examples = listing((f"{quoted(word, 20)} in {quoted(name)}" for name, word in words.items()), _MOST_NAMED)
+    return f". Several columns of numbers hold words: {examples}"
 
 
 def _padded_spellings(written: pa.Array, trimmed: pa.Array) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """This module reads tables in memory: Arrow tables, DataFrames, dicts of columns, and 2-D arrays."""
 
+import math
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
@@ -49,6 +50,7 @@ def write_parquet(table: pa.Table, folder: Path) -> Path:
     """Write a table for the workers, which read only files. Messages call that file "the table"."""
     from pyarrow import parquet
 
+    table = pa.table(list(map(_writable, table.columns)), table.column_names)
     path = folder / CALLERS_TABLE_FILE
     group_rows = max(1, _ROW_GROUP_CELLS // max(1, table.num_columns))
     with whole_file(path) as file:
@@ -56,6 +58,14 @@ def write_parquet(table: pa.Table, folder: Path) -> Path:
             table, file, group_rows, compression="none", use_dictionary=False, write_statistics=False
         )
     return path
+
+
+def _writable(column: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:
+    """Replace what Parquet may not hold by empty lists, which stop the job just as well if they are used."""
+    arrow_type = getattr(column.type, "storage_type", column.type)
+    if pa.types.is_nested(arrow_type) or pa.types.is_interval(arrow_type):
+        return pa.nulls(len(column), pa.list_(pa.int8()))
+    return column
 
 
 def features_of(table: Any, schema: Schema, dtype: DTypeLike) -> Features:
@@ -123,12 +133,14 @@ def _as_arrow_array(values: Any) -> pa.Array:
         return values
     try:
         return pa.array(values, from_pandas=True)
-    except (pa.ArrowInvalid, pa.ArrowTypeError):  # numbers and words are mixed, as in a file
+    except (pa.ArrowException, OverflowError):  # numbers and words are mixed, or Arrow has no such type
         return pa.array(map(_text_or_none, values), pa.string())
 
 
 def _text_or_none(value: object) -> str | None:
-    return None if value is None else str(value)
+    is_nan = isinstance(value, float) and math.isnan(value)
+    is_pandas_null = type(value).__name__ in ("NAType", "NaTType")
+    return None if value is None or is_nan or is_pandas_null else str(value)
 
 
 def _sparse_features(table: Any, dtype: DTypeLike) -> Features:

@@ -1,9 +1,11 @@
 """A reader counts what became of each row, so that none is dropped silently."""
 
 import logging
+from collections.abc import Iterable
 from itertools import islice
 from typing import TypedDict
 
+from guagua_py.data.files.input_files import InputFile
 from guagua_py.data.files.lines import Place, PlaceRecord, format_places
 from guagua_py.data.rows.batch import MAX_EXAMPLES, MAX_PADDED_SPELLINGS, Batch
 
@@ -15,6 +17,13 @@ class SkippedRow(TypedDict):
 
     place: PlaceRecord
     fault: str
+
+
+class Finding(TypedDict):
+    """Something was found in this many files, of which this is the first."""
+
+    files: int
+    first_file: str
 
 
 class ReadCounts(TypedDict):
@@ -34,10 +43,14 @@ class ReadCounts(TypedDict):
     """These are the first few of the skipped rows."""
     padded: dict[str, dict[str, str]]
     """These are the first few of `Batch.padded`, which an export needs if its runtime cannot trim."""
+    findings: dict[str, Finding]
+    """The first few of the formats' findings are counted here, by their text."""
 
 
 def empty_read_counts() -> ReadCounts:
-    return ReadCounts(kept=0, filtered=0, skipped=0, title_lines=0, blank=0, zeroed=0, problems=[], padded={})
+    return ReadCounts(
+        kept=0, filtered=0, skipped=0, title_lines=0, blank=0, zeroed=0, problems=[], padded={}, findings={}
+    )
 
 
 def count_batch(counts: ReadCounts, batch: Batch) -> None:
@@ -63,7 +76,26 @@ def merge_read_counts(left: ReadCounts, right: ReadCounts) -> ReadCounts:
         zeroed=left["zeroed"] + right["zeroed"],
         problems=problems[:MAX_EXAMPLES],
         padded=_merge_padded(left["padded"], right["padded"]),
+        findings=_merge_findings(left["findings"], right["findings"]),
     )
+
+
+def count_findings(counts: ReadCounts, file: InputFile, findings: Iterable[str]) -> None:
+    """Add what was found in one file to the counts, in place."""
+    found = {text: Finding(files=1, first_file=file.name) for text in findings}
+    counts["findings"] = _merge_findings(counts["findings"], found)
+
+
+def _merge_findings(left: dict[str, Finding], right: dict[str, Finding]) -> dict[str, Finding]:
+    merged = dict(left)
+    for text, finding in right.items():
+        if text in left:
+            merged[text] = Finding(
+                files=left[text]["files"] + finding["files"], first_file=left[text]["first_file"]
+            )
+        elif len(merged) < MAX_EXAMPLES:
+            merged[text] = finding
+    return merged
 
 
 def _merge_padded(
@@ -86,6 +118,9 @@ def report_skipped(counts: ReadCounts) -> list[str]:
     rows = counts["problems"]
     places = format_places(Place.from_value(row["place"]) for row in rows)
     examples = [f"{place}: {row['fault']}" for place, row in zip(places, rows, strict=True)]
+    for text, finding in counts["findings"].items():
+        others = f" (like {finding['files'] - 1:,} more)" if finding["files"] > 1 else ""
+        log.warning(f"{finding['first_file']}{others} {text}")
     if counts["zeroed"]:
         log.warning(f"{counts['zeroed']:,} cells hold no number, and count as 0")
     if examples:

@@ -1,6 +1,6 @@
 """A reader streams a shard's rows as typed batches, whatever the format of its files."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import pyarrow as pa
@@ -11,7 +11,7 @@ from guagua_py.data.files.input_files import InputFile
 from guagua_py.data.files.shard import FileShard
 from guagua_py.data.rows.batch import Batch, Cells
 from guagua_py.data.rows.conversion import RowConverter
-from guagua_py.data.rows.read_counts import count_batch, empty_read_counts
+from guagua_py.data.rows.read_counts import count_batch, count_findings, empty_read_counts
 from guagua_py.errors import DataError, quoted
 
 
@@ -31,7 +31,10 @@ class Reader:
             self.kept_by_split.append(0)
             content = self._layout.file_format.read_split(split, self._shard, self._layout, self._dtype)
             self.read_counts["title_lines"] += content.title_lines
+            if split.start == 0:
+                count_findings(self.read_counts, split.file, content.findings)
             for cells in content.cells:
+                cells = _with_absent_columns(cells, content.absent)
                 batch = self._converter.convert(self._with_partition_columns(cells, split.file))
                 self.read_counts["blank"] += cells.blank
                 count_batch(self.read_counts, batch)
@@ -51,3 +54,9 @@ class Reader:
             value = pa.scalar(partition[column.name.lower()], pa.string())
             columns[column.name] = pa.repeat(value, cells.rows)
         return replace(cells, columns=columns)
+
+
+def _with_absent_columns(cells: Cells, names: Sequence[str]) -> Cells:
+    if not names:
+        return cells
+    return replace(cells, columns=cells.columns | dict.fromkeys(names, pa.nulls(cells.rows, pa.string())))

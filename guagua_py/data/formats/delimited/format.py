@@ -8,13 +8,14 @@ from weakref import WeakKeyDictionary
 
 from guagua_py.config.job import InputSettings
 from guagua_py.data.columns.column import column_names
+from guagua_py.data.columns.parts import PartDifferences
 from guagua_py.data.files.input_files import InputFile
 from guagua_py.data.files.lines import CHUNK_BYTES, MAX_LINE_BYTES
 from guagua_py.data.files.shard import FileShard
 from guagua_py.data.files.splits import Split
 from guagua_py.data.formats.base import FirstRows, Format, SplitContent
 from guagua_py.data.formats.delimited.dialect import Dialect
-from guagua_py.data.formats.delimited.header import FileHeader, read_header
+from guagua_py.data.formats.delimited.header import FileHeader, find_columns, read_header
 from guagua_py.data.formats.delimited.parser import DelimitedParser
 from guagua_py.data.formats.delimited.scanner import NumberMatrix
 from guagua_py.data.formats.delimited.sniffer import sniff
@@ -31,6 +32,7 @@ class _FileParser(NamedTuple):
     file: InputFile
     header: FileHeader
     parser: DelimitedParser
+    differences: PartDifferences
 
 
 _last_parsers: WeakKeyDictionary["Layout", _FileParser] = WeakKeyDictionary()
@@ -76,14 +78,19 @@ class DelimitedFormat(Format):
         )
 
     def read_split(self, split: Split, shard: FileShard, layout: "Layout", dtype: str) -> SplitContent:
-        _, header, parser = self._parser_for(split.file, layout, dtype)
+        _, header, parser, differences = self._parser_for(split.file, layout, dtype)
         title_lines = header.title_lines if split.start == 0 else 0
         if title_lines:
             log.info(f"{split.file.name}: skipped {title_lines} title lines")
         # Each chunk has a cost per column, so a wide table needs a larger one.
         chunk_bytes = max(CHUNK_BYTES, int(layout.row_bytes * _FEWEST_CHUNK_ROWS))
         chunks = shard.chunks(split, header.data_offset, min(chunk_bytes, MAX_LINE_BYTES))
-        return SplitContent(map(parser.parse, chunks), title_lines)
+        return SplitContent(map(parser.parse, chunks), title_lines, differences.absent, differences.findings)
+
+    def column_names_in(self, file: InputFile) -> Sequence[str]:
+        if not self.dialect.has_header_lines:
+            return ()
+        return column_names(read_header(file, self.dialect).dialect.header or ())
 
     def describe(self) -> str:
         separator = self.dialect.separator.text
@@ -95,9 +102,10 @@ class DelimitedFormat(Format):
         """Let a file's splits share one parser, as it costs more to make than a small split does to read."""
         last = _last_parsers.get(layout)
         if last is None or last.file != file:
-            header = read_header(file, self.dialect, layout.stored_columns)
-            parser = DelimitedParser(header.dialect, header.columns, _number_matrix(layout, dtype))
-            last = _FileParser(file, header, parser)
+            header = read_header(file, self.dialect)
+            columns, differences = find_columns(file, header, self.dialect, layout)
+            parser = DelimitedParser(header.dialect, columns, _number_matrix(layout, dtype))
+            last = _FileParser(file, header, parser, differences)
             _last_parsers[layout] = last
         return last
 

@@ -8,35 +8,61 @@ import posixpath
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
+from typing import TYPE_CHECKING
 
 from guagua_py.config.job import InputSettings
 from guagua_py.data.cells.dates import is_date
 from guagua_py.data.cells.numbers_and_missing import Notation
 from guagua_py.data.columns.column import MAX_COLUMNS, Column, column_names
+from guagua_py.data.columns.parts import PartDifferences, compare_part
 from guagua_py.data.files.input_files import InputFile
 from guagua_py.data.files.lines import Place, first_lines
 from guagua_py.data.files.listing import single_file
 from guagua_py.data.formats.delimited.dialect import Dialect
 from guagua_py.data.formats.delimited.separator import SEPARATORS, Separator
-from guagua_py.errors import ConfigError, DataError, listing, quoted
+from guagua_py.errors import ConfigError, DataError
+
+if TYPE_CHECKING:
+    from guagua_py.data.columns.layout import Layout
 
 MAX_TITLE_LINES = 30
 
 
 @dataclass(frozen=True)
 class FileHeader:
-    """One file's rows start at `data_offset`, and have the columns at these positions."""
+    """One file's rows start at `data_offset`. Its dialect has the file's own header line, if there is one."""
 
     data_offset: int
     title_lines: int
     dialect: Dialect
-    columns: Sequence[Column]
+    place: Place | None = None
+    """The header line stands here."""
 
 
-def read_header(file: InputFile, dialect: Dialect, columns: Sequence[Column]) -> FileHeader:
+def find_columns(
+    file: InputFile, header: FileHeader, usual: Dialect, layout: "Layout"
+) -> tuple[list[Column], PartDifferences]:
+    """Return the columns to read at their positions in one file, and how that file differs from others."""
+    usual_names = column_names(usual.header or [""] * usual.width)
+    names = column_names(header.dialect.header or ()) if header.place else usual_names
+    positions = {name.lower(): position for position, name in enumerate(names)}
+    found = []
+    absent = []
+    for column in layout.stored_columns:
+        usual_position = column.position or 0
+        name = usual_names[usual_position] if usual_position < usual.width else column.name
+        if name.lower() in positions:
+            found.append(replace(column, position=positions[name.lower()]))
+        else:
+            absent.append(replace(column, name=name))
+    source = f"{header.place}: this header" if absent and header.place else file.name
+    return found, compare_part(names, absent, layout, source)
+
+
+def read_header(file: InputFile, dialect: Dialect) -> FileHeader:
     """Read the start of one file, whose header line may be absent or in another order."""
     if dialect.is_fixed_width:
-        return FileHeader(0, 0, dialect, columns)
+        return FileHeader(0, 0, dialect)
     lenient = Notation(".,", dialect.notation.missing_words)
     line_ends = []
     rows: list[list[str]] = []
@@ -46,8 +72,7 @@ def read_header(file: InputFile, dialect: Dialect, columns: Sequence[Column]) ->
             continue
         if dialect.has_header_lines and _names_match(cells, dialect.header or (), lenient):
             file_dialect = replace(dialect, width=len(cells), header=tuple(cells))
-            file_columns = _reordered(columns, dialect, cells, line.place)
-            return FileHeader(line.end, len(rows), file_dialect, file_columns)
+            return FileHeader(line.end, len(rows), file_dialect, line.place)
         line_ends.append(line.end)
         rows.append(cells)
         is_data = _is_full_row(cells, dialect.width) and any(map(lenient.is_number, cells))
@@ -55,7 +80,7 @@ def read_header(file: InputFile, dialect: Dialect, columns: Sequence[Column]) ->
             break
     title_lines = count_titles(rows, dialect.width, lenient)
     data_offset = line_ends[title_lines - 1] if title_lines else 0
-    return FileHeader(data_offset, title_lines, dialect, columns)
+    return FileHeader(data_offset, title_lines, dialect)
 
 
 def read_header_file(
@@ -169,19 +194,3 @@ def _counts_up(cells: Sequence[str]) -> bool:
     if len(cells) < 5 or cells[0] not in ("0", "1"):
         return False
     return all(cell == str(number) for number, cell in enumerate(cells, int(cells[0])))
-
-
-def _reordered(columns: Sequence[Column], dialect: Dialect, header: list[str], place: Place) -> list[Column]:
-    """Return the columns at the positions that one file's own header gives them."""
-    usual_names = column_names(dialect.header or ())
-    names = [usual_names[column.position or 0] for column in columns]
-    positions = {name.lower(): position for position, name in enumerate(column_names(header))}
-    absent = [quoted(name) for name in names if name.lower() not in positions]
-    if absent:
-        raise DataError(
-            f"{place}: this header lacks {listing(absent)}, which other files have; "
-            "add the column, or leave it out with input.ignore"
-        )
-    return [
-        replace(column, position=positions[name.lower()]) for column, name in zip(columns, names, strict=True)
-    ]

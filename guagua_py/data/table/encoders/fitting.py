@@ -9,7 +9,7 @@ from guagua_py.data.columns.layout import Layout
 from guagua_py.data.columns.type_inference import undeclared_missing_word
 from guagua_py.data.stats.column_stats import ColumnStats
 from guagua_py.data.table.encoders import max_abs, one_hot, zscore
-from guagua_py.errors import DataError, quoted
+from guagua_py.errors import DataError, listing, quoted
 
 _NO_VALUES = "it has no values"
 _ID_LIKE = "it looks like an id or free text, as few of its values recur; see input.max_categories"
@@ -48,6 +48,7 @@ class FittedEncoding:
 
 
 def fit_encoding(stats: Mapping[str, ColumnStats], layout: Layout, max_categories: int) -> FittedEncoding:
+    _refuse_numbers_taken_for_text(stats, layout)
     fitted = FittedEncoding()
     left_out: dict[str, str] = {}
     for column in layout.numeric_features:
@@ -64,7 +65,6 @@ def fit_encoding(stats: Mapping[str, ColumnStats], layout: Layout, max_categorie
         if own.index_maxima:
             fitted.sparse_scale = max_abs.scales_for(own.index_maxima)
             continue
-        _refuse_numbers_taken_for_text(column, own, layout)
         categories = one_hot.common_categories(own, max_categories, layout.reading_version == 1)
         if _is_id_like(own, categories):
             left_out[column.name] = _ID_LIKE
@@ -86,14 +86,16 @@ def _rare_lookalikes(stats: ColumnStats, categories: list[one_hot.Category], lay
     return sorted(spelling for spelling in rare if encoder.number_of(spelling) < len(categories))
 
 
-def _refuse_numbers_taken_for_text(column: Column, stats: ColumnStats, layout: Layout) -> None:
-    if column.name in layout.declared_categories:
-        return
-    word = undeclared_missing_word(stats.value_counts, layout.notation)
-    if word:
+def _refuse_numbers_taken_for_text(stats: Mapping[str, ColumnStats], layout: Layout) -> None:
+    faults = []
+    for column in layout.other_features:
+        word = undeclared_missing_word(stats[column.name].value_counts, layout.notation)
+        if word and column.name not in layout.declared_categories:
+            faults.append(f"{column} starts with {quoted(word)} and goes on with numbers")
+    if faults:
         raise DataError(
-            f"{column} starts with {quoted(word)} and goes on with numbers; list that word in "
-            "input.missing, or name the column in input.categorical"
+            f"{listing(faults, len(faults))}; list that word in input.missing, "
+            "or name the column in input.categorical"
         )
 
 
