@@ -1,6 +1,6 @@
 """`guagua check` forecasts what a job would do, from its settings and a sample of its input."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
@@ -11,7 +11,7 @@ from guagua_py.config.job import Job
 from guagua_py.data.columns.layout import Layout
 from guagua_py.data.files.shard import FileShard
 from guagua_py.data.files.splits import ShardPlan, Split
-from guagua_py.data.rows.read_counts import rows_read
+from guagua_py.data.rows.read_counts import bad_share, loudness, rows_read
 from guagua_py.data.rows.reader import Reader
 from guagua_py.data.stats import table_stats
 from guagua_py.data.stats.column_stats import stats_by_column
@@ -26,14 +26,18 @@ from guagua_py.data.table.label_counts import (
     empty_label_counts,
     merge_label_counts,
 )
-from guagua_py.data.table.train_test_split import TRAIN
-from guagua_py.errors import DataError
+from guagua_py.data.table.task import Task, decide_task
+from guagua_py.data.table.train_test_split import NAMES, TEST, TRAIN, draws
+from guagua_py.errors import LOUD, DataError, GuaguaError, listing, quoted, suggestion
 from guagua_py.launch.local import worker_count
 from guagua_py.learn import kernels
+from guagua_py.learn.metrics import METRIC_NAMES
 from guagua_py.programs.nn.program import NeuralNetwork
 from guagua_py.registry import create_program
 from guagua_py.runtime.master.lifecycle import plan_job
 from guagua_py.runtime.worker.shard_store import budget_bytes
+from guagua_py.tabular import notices
+from guagua_py.tabular.supervised_program import SupervisedProgram
 from guagua_py.tabular.table_program import TableProgram
 
 _USUAL_COMPRESSION = 3
@@ -72,7 +76,7 @@ class Forecast:
     table: TableForecast | None
     optimizer: str | None
     model: ModelForecast | None
-    error: DataError | None
+    error: GuaguaError | None
     """The job would stop with this. The rest of the forecast goes by the rows that can be read."""
 
 
@@ -83,6 +87,8 @@ class _SampledRows:
     kept: int = 0
     read: int = 0
     skipped: int = 0
+    test_rows: int = 0
+    """The train/test split holds out this many of the kept rows."""
 
 
 def forecast(job: Job) -> Forecast:
@@ -90,29 +96,63 @@ def forecast(job: Job) -> Forecast:
     shards = plan_job(program, job)
     workers = worker_count(job)
     splits = sorted((split for shard in shards for split in shard.splits), key=lambda split: split.number)
-    table = error = optimizer = model = None
+    table = optimizer = model = None
+    error: GuaguaError | None = None
     if isinstance(program, TableProgram):
         try:
-            table = _table_forecast(program.layout, splits, job)
+            table = _table_forecast(program, splits, job)
         except DataError as found:
             error = found
-            table = _forecast_without_bad_rows(program.layout, splits, job)
+            table = _forecast_without_bad_rows(program, splits, job)
+        try:
+            _add_positive_label(table, program)
+        except GuaguaError as found:
+            error = error or found
+    if table and isinstance(program, SupervisedProgram):
+        table.notices.extend(_unknown_metric(program))
     if table and isinstance(program, NeuralNetwork):
         optimizer = program.optimizer_name
         model = _model_forecast(program, table, min(len(shards), workers * (job.cluster.threads or 1)))
     return Forecast(shards, workers, budget_bytes(job, workers) * workers, table, optimizer, model, error)
 
 
-def _forecast_without_bad_rows(layout: Layout, splits: Sequence[Split], job: Job) -> TableForecast:
+def _forecast_without_bad_rows(program: TableProgram, splits: Sequence[Split], job: Job) -> TableForecast:
     """If that fails too, the columns' names and roles are all that is known."""
+    layout = program.layout
     skipping = replace(job, input=replace(job.input, bad_rows="skip"))
     try:
-        return _table_forecast(layout, splits, skipping)
+        return _table_forecast(program, splits, skipping)
     except DataError:
         columns = describe_columns({}, FittedEncoding(list(layout.columns)))
         for description, column in zip(columns, layout.columns, strict=True):
             description["kind"] = column.kind if column.role == "feature" else ""
         return TableForecast(layout, columns, 0, 0, 0, "", list(layout.notices), 0, empty_label_counts())
+
+
+def _add_positive_label(table: TableForecast, program: TableProgram) -> None:
+    """Say which label the scores are for. Of other tasks a sample tells too little, as labels may be rare."""
+    job = program.job
+    label = table.layout.with_role("label")
+    labels = job.input.classes or all_labels(table.labels)
+    if not label or len(labels) != 2 or job.model.task not in ("auto", "binary"):
+        return
+    earlier = program._inherited
+    task = Task(earlier.task, earlier.classes) if earlier else decide_task(table.labels, label, job)
+    if task.name == "binary":
+        description = table.columns[table.layout.columns.index(label)]
+        description["values"] += f"; the positive label is {quoted(task.classes[1], 24)}"
+        table.notices.extend(notices.assumed_positive(task, job))
+
+
+def _unknown_metric(program: SupervisedProgram) -> Iterator[str]:
+    """Only a run shows what a program reports by itself, so an unknown name is no error yet."""
+    name = program.job.stop.metric
+    known = ["error", *METRIC_NAMES]
+    if name and name.removeprefix("validation_") not in (*known, "train_error"):
+        yield (
+            f"{LOUD}stop.metric is {quoted(name)}, so the job fails unless {type(program).__name__} reports "
+            f"that by itself; the built-in metrics are {listing(known, len(known))}{suggestion(name, known)}"
+        )
 
 
 def _model_forecast(program: NeuralNetwork, table: TableForecast, threads: int) -> ModelForecast:
@@ -125,8 +165,10 @@ def _model_forecast(program: NeuralNetwork, table: TableForecast, threads: int) 
     return ModelForecast(weights, memory_bytes, host_bytes)
 
 
-def _table_forecast(layout: Layout, splits: Sequence[Split], job: Job) -> TableForecast:
-    sample = _sample_rows(layout, splits, job)
+def _table_forecast(program: TableProgram, splits: Sequence[Split], job: Job) -> TableForecast:
+    layout = program.layout
+    samples = {subset: _sample_rows(own, splits, subset, job) for subset, own in program._layouts.items()}
+    sample = samples[TRAIN]
     if sample.stats is None and sample.skipped:
         raise DataError("every row of the sample is bad; set input.bad_rows=fail to see why")
     if sample.stats is None:
@@ -142,31 +184,54 @@ def _table_forecast(layout: Layout, splits: Sequence[Split], job: Job) -> TableF
     rows = round(text_bytes / layout.row_bytes * sample.kept / sample.read)
     row_bytes = (encoding.input_count + 2) * np.dtype(job.model.dtype).itemsize  # with target and weight
     memory_bytes = text_bytes if layout.is_sparse else rows * row_bytes
-    notices = list(layout.notices)
-    if sample.skipped:
-        notices.append(
-            f"{sample.skipped:,} of the sample's {sample.read:,} rows are bad, and not counted here"
-        )
+    held_out = {
+        NAMES[subset]: notices.CategoryCounts.of(layout, own.kept, own.stats["categories"])
+        for subset, own in samples.items()
+        if subset != TRAIN and own.stats
+    }
+    test_rows = samples[TEST].kept if TEST in samples else sample.test_rows
+    notes = [
+        *layout.notices,
+        *_bad_row_notices(list(samples.values()), job),
+        *notices.unseen_categories(stats, encoding, program._inherited, held_out),
+        *(f"in the sample, {notice}" for notice in notices.empty_test_set(test_rows, job)),
+    ]
     if slow_kernel := kernels.why_only_numpy():
-        notices.append(slow_kernel)
+        notes.append(slow_kernel)
     kernel = "numpy" if layout.is_sparse else kernels.choose(job.model.dtype).name
     memory_bytes *= job.input.record_scale
     return TableForecast(
-        layout, columns, sample.kept, rows, memory_bytes, kernel, notices, encoding.input_count, sample.labels
+        layout, columns, sample.kept, rows, memory_bytes, kernel, notes, encoding.input_count, sample.labels
     )
 
 
-def _sample_rows(layout: Layout, splits: Sequence[Split], job: Job) -> _SampledRows:
+def _bad_row_notices(samples: Sequence[_SampledRows], job: Job) -> Iterator[str]:
+    skipped = sum(sample.skipped for sample in samples)
+    kept = sum(sample.kept for sample in samples)
+    if not skipped:
+        return
+    share = bad_share(skipped, kept)
+    fault = f"{skipped:,} of the sample's {skipped + kept:,} rows are bad ({share * 100:.3g}%)"
+    if share > job.input.max_bad_share:
+        yield f"{LOUD}{fault}, which is more than input.max_bad_share allows"
+    else:
+        yield f"{loudness(share)}{fault}, and not counted here"
+
+
+def _sample_rows(layout: Layout, splits: Sequence[Split], subset: int, job: Job) -> _SampledRows:
     sample = _SampledRows(None, empty_label_counts())
     label = layout.with_role("label")
-    training_splits = [split for split in splits if split.file.subset == TRAIN]
-    for split in layout.file_format.spread_sample(training_splits, _SAMPLED_SPLITS):
+    own_splits = [split for split in splits if split.file.subset == subset]
+    for split in layout.file_format.spread_sample(own_splits, _SAMPLED_SPLITS):
         shard_labels = ShardLabels(label, layout.notation) if label else None
         shard = FileShard(ShardPlan(0, (split,)), BlockStorage(0))
         reader = Reader(shard, layout, job.input, job.model.dtype)
         for batch in islice(reader, _BATCHES_PER_SPLIT):
             if shard_labels:
                 shard_labels.read(batch)
+            first_row = sample.stats["rows"] if sample.stats else 0
+            keys = first_row + np.arange(batch.features.rows) if batch.keys is None else batch.keys
+            sample.test_rows += int((draws(job.seed, keys) < job.input.test_fraction).sum())
             stats = table_stats.measure(batch.features, layout)
             if sample.stats:
                 stats = table_stats.merge(sample.stats, stats, job.input.max_categories)

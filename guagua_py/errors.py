@@ -15,6 +15,9 @@ _LIBRARIES = (
     "<frozen",
 )
 
+LOUD = "WARNING: "
+"""A notice starts with this if the results are probably wrong."""
+
 
 class GuaguaError(Exception):
     """Every error that this package raises on purpose derives from this one."""

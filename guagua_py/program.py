@@ -232,8 +232,11 @@ class Program(ABC):
         """Return a value per row, or a dict of such columns, from a saved model's state."""
         raise NotImplementedError
 
-    # The framework's base classes use these two. They are private, so that they clash with no user's
+    # The framework's base classes use these three. They are private, so that they clash with no user's
     # method, and they still run when `update` and `finish` are overridden.
+
+    _metrics_on_request: tuple[str, ...] = ()
+    """`_before_update` reports one of these where `stop.metric` names it."""
 
     def _before_update(self, state: Any, total: Any, context: MasterContext) -> None:  # noqa: B027
         """Report metrics on the state that went into this iteration."""

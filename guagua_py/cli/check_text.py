@@ -1,12 +1,13 @@
 """`guagua check` prints the columns first, and then the settings, the shards and the memory."""
 
 from guagua_py.check import Forecast, ModelForecast, TableForecast
+from guagua_py.cli.notices import as_note
 from guagua_py.cli.text import aligned, counted
 from guagua_py.config.job import Job
 from guagua_py.config.resolve import brief_yaml, job_yaml
 from guagua_py.config.sizes import format_size
 from guagua_py.data.files.splits import ShardPlan
-from guagua_py.data.table.descriptions import ColumnDescription
+from guagua_py.data.table.descriptions import ColumnDescription, without_long_runs
 
 _MAX_SHARDS = 10
 _MAX_COLUMNS = 2000
@@ -22,12 +23,13 @@ def forecast_text(job: Job, forecast: Forecast, all_keys: bool) -> str:
     if table and forecast.optimizer:
         sections.append([f"Optimizer: {forecast.optimizer}", f"Kernel: {table.kernel}"])
     if table:
-        sections[-1] += [f"note: {notice}" for notice in table.notices]
+        sections[-1] += map(as_note, table.notices)
     return "\n\n".join("\n".join(lines) for lines in sections)
 
 
 def _column_lines(table: TableForecast) -> list[str]:
-    rows = [("", "name", "role", "type", "missing", "values"), *map(_column_cells, table.columns)]
+    columns = without_long_runs(table.columns)
+    rows = [("", "name", "role", "type", "missing", "values"), *map(_column_cells, columns)]
     heading = f"Columns, from a sample of {table.sampled_rows:,} rows: {table.layout.file_format.describe()}"
     return [heading, *_shortened(list(aligned(rows)), _MAX_COLUMNS)]
 

@@ -2,11 +2,17 @@
 
 import logging
 
+from guagua_py.errors import LOUD
+
+
+def as_note(notice: str) -> str:
+    return notice if notice.startswith(LOUD) else f"note: {notice}"
+
 
 class _NoticeFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        prefix = "note: " if record.levelno >= logging.WARNING else ""
-        return prefix + record.getMessage()
+        message = record.getMessage()
+        return as_note(message) if record.levelno >= logging.WARNING else message
 
 
 def show_logs(handler: logging.Handler | None = None, level: int = logging.WARNING) -> None:

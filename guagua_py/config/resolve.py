@@ -1,5 +1,6 @@
 """This module resolves a list of settings into a checked `Job`, and writes a job back as YAML."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from typing import Any
@@ -9,6 +10,32 @@ from guagua_py.config.keys import KEYS, SECTIONS, Key, SecretInValue, flat_pairs
 from guagua_py.config.sources import Setting, typed_scalar
 from guagua_py.config.yaml_text import to_yaml
 from guagua_py.errors import ConfigError, listing, quoted, suggestion
+
+_KEYS_BY_OTHER_NAME = {
+    "delimiter": "input.separator",
+    "early_stopping": "stop.patience",
+    "early_stopping_rounds": "stop.patience",
+    "eta": "update.rate",
+    "hidden_layer_sizes": "model.hidden",
+    "hidden_layers": "model.hidden",
+    "layers": "model.hidden",
+    "learning_rate": "update.rate",
+    "lr": "update.rate",
+    "max_iter": "iterations",
+    "n_clusters": "model.k",
+    "n_estimators": "iterations",
+    "n_jobs": "cluster.workers",
+    "optimiser": "update.rule",
+    "optimizer": "update.rule",
+    "random_state": "seed",
+    "sample_weight": "input.weight",
+    "sep": "input.separator",
+    "solver": "update.rule",
+    "target": "input.label",
+    "test_size": "input.test_fraction",
+    "weight_decay": "model.l2",
+}
+"""People bring these names from other libraries."""
 
 
 def resolve(settings: Iterable[Setting]) -> Job:
@@ -83,7 +110,10 @@ def _advice_on_unknown(name: str) -> str:
     for key in KEYS:
         if key.rpartition(".")[2] == last_part:
             return f"; did you mean {key}?"
-    return suggestion(name, KEYS) or "; guagua check prints all keys"
+    for other_name, key in _KEYS_BY_OTHER_NAME.items():
+        if other_name.replace("_", "") == re.sub("[-_]", "", last_part):
+            return f"; did you mean {key}?"
+    return suggestion(name, KEYS) or "; guagua check --all prints all keys"
 
 
 def _entries(key: Key, entry: str | None, setting: Setting) -> dict[str, Any]:

@@ -96,7 +96,7 @@ class ScoringProgram(Program):
     def report(self, counts: ScoringCounts) -> dict[str, int]:
         """Warn of what may be a broken export, and return the counts of rows."""
         read = counts["read"]
-        report_skipped(read)
+        report_skipped(read, self.job.input.max_bad_share)
         for notice in self.model.input_checker.notices(counts["inputs"], read["kept"]):
             log.warning(notice.text)
         return {"scored": read["kept"], "skipped": read["skipped"], "filtered": read["filtered"]}

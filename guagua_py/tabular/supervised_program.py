@@ -139,6 +139,8 @@ class SupervisedProgram(TableProgram, MetricRounds):
             outputs = columns.unscale_targets(outputs)
         return output_columns(outputs, columns, self.loss)
 
+    _metrics_on_request = tuple(METRIC_NAMES)
+
     def _before_update(self, state: Any, total: Any, context: MasterContext) -> None:
         context.report(**self.iteration_errors(state, total, context))
         name = self.job.stop.metric

@@ -1,7 +1,7 @@
 """The survey decides a table's task and how each column is encoded, in two rounds over the loaded rows."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NotRequired, TypedDict
 
 import numpy as np
@@ -13,7 +13,7 @@ from guagua_py.data.columns.layout import Layout, training_layout
 from guagua_py.data.columns.matching import matching_layout
 from guagua_py.data.files.input_files import InputFile
 from guagua_py.data.rows.read_counts import ReadCounts, merge_read_counts, report_skipped, rows_read
-from guagua_py.data.stats import moments, table_stats
+from guagua_py.data.stats import categories, moments, table_stats
 from guagua_py.data.stats.column_stats import stats_by_column
 from guagua_py.data.table.cache import ShardCache
 from guagua_py.data.table.descriptions import ColumnDescription, describe_columns
@@ -25,13 +25,13 @@ from guagua_py.data.table.label_counts import (
     empty_label_counts,
     merge_label_counts,
 )
-from guagua_py.data.table.raw_table import RawTable
+from guagua_py.data.table.raw_table import RawBlock, RawTable
 from guagua_py.data.table.schema import Schema
 from guagua_py.data.table.task import Task, class_named, decide_task, refuse_unseen
 from guagua_py.data.table.train_test_split import NAMES, TEST, TRAIN, VALIDATION
 from guagua_py.errors import ConfigError, DataError, listing, quoted
 from guagua_py.program import MasterContext, Program, WorkerContext
-from guagua_py.tabular import warm_start
+from guagua_py.tabular import notices, warm_start
 from guagua_py.tabular.row_plan import PlannedBlock, RowPlan, planned_blocks
 
 log = logging.getLogger(__name__)
@@ -70,6 +70,13 @@ class RowCounts(TypedDict):
     held_out_labels: LabelCounts
 
 
+class HeldOutCategories(TypedDict):
+    """The rows of one held-out subset have these counts of values in each category column."""
+
+    rows: int
+    counts: list[categories.Counts]
+
+
 class Measurements(TypedDict):
     """The second round measures the training rows."""
 
@@ -79,6 +86,7 @@ class Measurements(TypedDict):
     rows_by_subset: Array
     sampled_rows: int
     weighted_rows: int
+    held_out: dict[str, HeldOutCategories]
 
 
 class TableSurvey(Program):
@@ -100,6 +108,7 @@ class TableSurvey(Program):
             raise ConfigError("input.test_fraction and input.validation_fraction leave no row for training")
         training_files = [file for file in files if file.subset == TRAIN]
         self.layout = training_layout(training_files, self.job, self.labelled)
+        _warn(notices.unnamed_label(self.layout, self.job))  # now, as the load may take long or fail by it
         if self._inherited:
             self.layout = warm_start.inherited_layout(self._inherited, self.layout)
         self._cache = ShardCache(self.job.cache) if self.job.cache.enabled else None
@@ -113,13 +122,12 @@ class TableSurvey(Program):
         return RawTable(shard, self._layouts[shard.subset], self.job, self._cache)
 
     def survey(self, context: MasterContext) -> Any:
-        notices = [notice for layout in self._layouts.values() for notice in layout.notices]
-        for notice in dict.fromkeys(notices):
-            log.warning(notice)
+        _warn(notice for layout in self._layouts.values() for notice in layout.notices)
         counts: RowCounts = context.round(self._count_rows, combine=self._merge_counts)
-        skipped_rows = report_skipped(counts["read"])
+        skipped_rows = report_skipped(counts["read"], self.job.input.max_bad_share)
         _refuse_no_rows(counts)
         task = self._decide_task(counts)
+        _warn(notices.assumed_positive(task, self.job))
 
         # A row's subset depends on its number, so the columns can be measured only after the count.
         rows_by_split = [rows for _, rows in sorted(counts["splits"])]
@@ -134,6 +142,11 @@ class TableSurvey(Program):
         stats = stats_by_column(measured["features"], self.layout)
         encoding = fit_encoding(stats, self.layout, self.job.input.max_categories)
         schema = self._schema_from(encoding, task, measured["target"], counts["read"])
+        held_out = {
+            subset: notices.CategoryCounts.of(self.layout, **own)
+            for subset, own in measured["held_out"].items()
+        }
+        _warn(notices.unseen_categories(stats, encoding, schema if self._inherited else None, held_out))
 
         facts = _input_facts(counts["read"], measured, skipped_rows)
         descriptions = describe_columns(stats, encoding)
@@ -235,7 +248,22 @@ class TableSurvey(Program):
             "rows_by_subset": np.bincount(block.subsets, minlength=len(NAMES)),
             "sampled_rows": int(np.count_nonzero(shares[train])),
             "weighted_rows": int(np.count_nonzero(shares[train] * block.weights[train])),
+            "held_out": {
+                NAMES[subset]: self._count_categories(block, subset) for subset in (VALIDATION, TEST)
+            },
         }
+
+    def _count_categories(self, block: RawBlock, subset: int) -> HeldOutCategories:
+        rows = np.flatnonzero(block.subsets == subset)
+        columns = [] if self.layout.is_sparse else block.features.others
+        return {
+            "rows": len(rows),
+            "counts": [categories.count_values(column.take(rows)) for column in columns],
+        }
+
+    def _merge_categories(self, left: HeldOutCategories, right: HeldOutCategories) -> HeldOutCategories:
+        counts = table_stats.merge_each(left["counts"], right["counts"], self.job.input.max_categories)
+        return {"rows": left["rows"] + right["rows"], "counts": counts}
 
     def _merge_measurements(self, left: Measurements, right: Measurements) -> Measurements:
         return {
@@ -245,6 +273,10 @@ class TableSurvey(Program):
             "rows_by_subset": left["rows_by_subset"] + right["rows_by_subset"],
             "sampled_rows": left["sampled_rows"] + right["sampled_rows"],
             "weighted_rows": left["weighted_rows"] + right["weighted_rows"],
+            "held_out": {
+                subset: self._merge_categories(own, right["held_out"][subset])
+                for subset, own in left["held_out"].items()
+            },
         }
 
     def _check_subsets(self, measured: Measurements, task: Task) -> None:
@@ -257,6 +289,7 @@ class TableSurvey(Program):
                 "early stopping has no validation row to look at; "
                 "raise input.validation_fraction, or set input.validation_paths"
             )
+        _warn(notices.empty_test_set(measured["rows_by_subset"][TEST], self.job))
         if self._inherited or self.job.input.classes:
             return
         for name, rows in zip(task.classes, measured["rows_by_class"], strict=False):
@@ -269,9 +302,7 @@ class TableSurvey(Program):
         settings = self.job.input
         if self._inherited:
             return warm_start.inherited_schema(self._inherited, self.layout, encoding.columns, self.job)
-        for column in encoding.columns:
-            if column.note:
-                log.warning(f"{column} is left out: {column.note}")
+        _warn(notices.left_out_columns(encoding.columns))
         if not encoding.input_count:
             raise DataError("no column is left as a feature; guagua check shows how each is understood")
         (mean,), (deviation,) = moments.means_and_deviations(target)
@@ -310,6 +341,11 @@ class TableSurvey(Program):
             where = listing(f"{count:,} in {quoted(name)}" for name, count in missing.items())
             log.warning(f"missing values were filled in: {where}")
         return missing
+
+
+def _warn(lines: Iterable[str]) -> None:
+    for line in dict.fromkeys(lines):
+        log.warning(line)
 
 
 def _refuse_no_rows(counts: RowCounts) -> None:

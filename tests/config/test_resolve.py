@@ -9,7 +9,7 @@ from guagua_py.config.resolve import job_yaml, resolve
 from guagua_py.config.sizes import parse_size
 from guagua_py.config.sources import from_definitions, from_file
 from guagua_py.errors import ConfigError
-from tests.support import ROOT
+from tests.support import ROOT, make_job
 
 YAML = """\
 iterations: 7
@@ -145,3 +145,17 @@ def test_sizes_are_read_in_decimal_and_binary_units():
 def test_the_manual_lists_exactly_the_keys_that_exist():
     rows = re.findall(r"^\| `([a-z0-9_.]+)` \|", (ROOT / "docs/reference/keys.md").read_text(), re.MULTILINE)
     assert sorted(rows) == sorted(KEYS)
+
+
+@pytest.mark.parametrize(
+    ("name", "advice"),
+    [
+        ("learning_rate", "did you mean update.rate?"),
+        ("model.learningRate", "did you mean update.rate?"),
+        ("update.optimizer", "did you mean update.rule?"),
+        ("zzz", "guagua check --all prints all keys"),
+    ],
+)
+def test_a_key_of_another_library_leads_to_ours(name, advice):
+    with pytest.raises(ConfigError, match=re.escape(advice)):
+        make_job(**{name: 1})

@@ -197,7 +197,7 @@ def test_another_host_may_read_its_own_copy_unless_that_changes_after_the_listin
 
 @pytest.mark.parametrize(
     ("name", "content"),
-    [("0.gz", gzip.compress(b"")), ("0", b"\n"), ("0", b"\xef\xbb\xbf"), ("0", b"# none\n")],
+    [("0.gz", gzip.compress(b"", mtime=0)), ("0", b"\n"), ("0", b"\xef\xbb\xbf"), ("0", b"# none\n")],
 )
 def test_a_first_part_without_rows_does_not_decide_the_format(tmp_path, name, content):
     (tmp_path / "1").write_text("".join(f"{n % 2} {n % 3}:1 {3 + n % 5}:0.5\n" for n in range(50)))

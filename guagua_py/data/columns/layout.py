@@ -12,6 +12,7 @@ from guagua_py.data.columns.column import Column, Kind, without_partitions
 from guagua_py.data.columns.further_rows import look_further
 from guagua_py.data.columns.lookup import ColumnLookup
 from guagua_py.data.columns.parts import with_later_columns
+from guagua_py.data.columns.role_notices import role_notices
 from guagua_py.data.columns.roles import RoleAssigner
 from guagua_py.data.files.input_files import InputFile
 from guagua_py.data.formats.base import Format
@@ -117,6 +118,7 @@ def training_layout(files: Sequence[InputFile], job: Job, labelled: bool = True)
         layout = replace(layout, columns=tuple(columns), first_part_width=len(sample.first_rows.names))
     else:
         layout.notices.extend(first_version_notices(layout.columns, sample, settings))
+    layout.notices.extend(role_notices(layout.columns, sample, settings))
     declared_categories = frozenset([*assigner.categorical, *assigner.codes])
     return replace(layout, declared_categories=declared_categories, dtype=job.model.dtype)
 

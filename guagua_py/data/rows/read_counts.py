@@ -8,6 +8,9 @@ from typing import TypedDict
 from guagua_py.data.files.input_files import InputFile
 from guagua_py.data.files.lines import Place, PlaceRecord, format_places
 from guagua_py.data.rows.batch import MAX_EXAMPLES, MAX_PADDED_SPELLINGS, Batch
+from guagua_py.errors import LOUD, DataError
+
+_LARGE_BAD_SHARE = 0.1
 
 log = logging.getLogger(__name__)
 
@@ -113,7 +116,17 @@ def rows_read(counts: ReadCounts) -> int:
     return counts["kept"] + counts["skipped"] + counts["filtered"]
 
 
-def report_skipped(counts: ReadCounts) -> list[str]:
+def bad_share(skipped: int, kept: int) -> float:
+    """Rows that `input.where` leaves out do not count, as they would hide how much of the rest is lost."""
+    return skipped / max(1, skipped + kept)
+
+
+def loudness(share: float) -> str:
+    """Return what a notice of this share of bad rows starts with."""
+    return LOUD if share >= _LARGE_BAD_SHARE else ""
+
+
+def report_skipped(counts: ReadCounts, max_bad_share: float) -> list[str]:
     """Warn of the skipped rows, and return the first few, each as its place and its fault."""
     rows = counts["problems"]
     places = format_places(Place.from_value(row["place"]) for row in rows)
@@ -123,6 +136,21 @@ def report_skipped(counts: ReadCounts) -> list[str]:
         log.warning(f"{finding['first_file']}{others} {text}")
     if counts["zeroed"]:
         log.warning(f"{counts['zeroed']:,} cells hold no number, and count as 0")
-    if examples:
-        log.warning(f"skipped {counts['skipped']:,} bad rows; the first is {examples[0]}")
+    if not examples:
+        return []
+    skipped = counts["skipped"]
+    share = bad_share(skipped, counts["kept"])
+    amount = f"{share * 100:.3g}% of {skipped + counts['kept']:,}"
+    if share > max_bad_share:
+        raise DataError(
+            f"{skipped:,} rows are bad ({amount}), and input.max_bad_share allows {max_bad_share * 100:g}%; "
+            f"the first is {examples[0]}"
+        )
+    if loudness(share):
+        log.warning(
+            f"{LOUD}skipped {skipped:,} bad rows ({amount}), so the results may be biased; "
+            f"input.max_bad_share sets a limit; the first is {examples[0]}"
+        )
+    else:
+        log.warning(f"skipped {skipped:,} bad rows; the first is {examples[0]}")
     return examples

@@ -87,7 +87,7 @@ def merge(left: TableStats, right: TableStats, max_categories: int) -> TableStat
     """Merge the statistics of two sets of rows. This reuses the memory of `left`."""
     left["rows"] += right["rows"]
     left["numbers"] = moments.merge(left["numbers"], right["numbers"])
-    left["categories"] = _merge_each(left["categories"], right["categories"], max_categories)
+    left["categories"] = merge_each(left["categories"], right["categories"], max_categories)
     if left["sparse"] and right["sparse"]:
         indices = np.concatenate([left["sparse"]["indices"], right["sparse"]["indices"]])
         magnitudes = np.concatenate([left["sparse"]["magnitudes"], right["sparse"]["magnitudes"]])
@@ -99,7 +99,7 @@ def merge(left: TableStats, right: TableStats, max_categories: int) -> TableStat
     return left
 
 
-def _merge_each(left: list[Counts], right: list[Counts], max_categories: int) -> list[Counts]:
+def merge_each(left: list[Counts], right: list[Counts], max_categories: int) -> list[Counts]:
     return [categories.merge_counts(a, b, max_categories) for a, b in zip(left, right, strict=True)]
 
 
@@ -109,7 +109,7 @@ def _merge_distributions(left: Distributions, right: Distributions, max_categori
     return {
         "rows_by_label": left["rows_by_label"] + right["rows_by_label"],
         "histograms": [histogram.merge(a, b) for a, b in histograms],
-        "counts_by_label": [_merge_each(a, b, max_categories) for a, b in counts],
+        "counts_by_label": [merge_each(a, b, max_categories) for a, b in counts],
     }
 
 

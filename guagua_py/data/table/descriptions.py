@@ -1,6 +1,7 @@
 """Each column is described for people, in `guagua check` and in the report."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import groupby
 from typing import TypedDict
 
 from guagua_py.data.cells.dates import format_date
@@ -10,6 +11,7 @@ from guagua_py.data.table.encoders.one_hot import Category
 from guagua_py.errors import quoted
 
 _SHOWN_CATEGORIES = 4
+_LONGEST_SHOWN_RUN = 5
 
 
 class ColumnDescription(TypedDict):
@@ -40,6 +42,17 @@ def describe_columns(stats: Mapping[str, ColumnStats], encoding: FittedEncoding)
             description["values"] = column.note or _values_text(own, encoding)
         descriptions.append(description)
     return descriptions
+
+
+def without_long_runs(columns: Iterable[ColumnDescription]) -> Iterator[ColumnDescription]:
+    """Let one entry stand for many columns in a row that are left out for the same reason."""
+    for reason, group in groupby(columns, lambda column: column["role"] == "ignored" and column["values"]):
+        run = list(group)
+        if reason and len(run) > _LONGEST_SHOWN_RUN:
+            first = run[0].copy()
+            first["name"] += f" and the next {len(run) - 1:,}"
+            run = [first]
+        yield from run
 
 
 def _values_text(stats: ColumnStats, encoding: FittedEncoding) -> str:

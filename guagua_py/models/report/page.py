@@ -5,6 +5,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
+from guagua_py.data.table.descriptions import without_long_runs
 from guagua_py.errors import ConfigError, DataError
 from guagua_py.filenames import DETAILS_FILE, METRICS_FILE, REPORT_FILE, SUMMARY_FILE
 from guagua_py.learn.metrics import METRIC_NAMES
@@ -37,6 +38,7 @@ def write_report(folder: Path) -> Path:
         iterations=len(iterations),
         summary=summary,
         details=details,
+        columns=list(without_long_runs(details.get("columns", []))),
         progress=_progress_chart(iterations),
         curves=curves,
         frame=charts,

@@ -201,7 +201,12 @@ class Driver:
             context.halt("every shard voted")
         if stop.is_early:
             progress.best = early_stopping.updated(
-                progress.best, stop, context.metrics, context.iteration, state_before
+                progress.best,
+                stop,
+                context.metrics,
+                context.iteration,
+                state_before,
+                self._program._metrics_on_request,
             )
             if early_stopping.is_out_of_patience(progress.best, stop, context.iteration):
                 context.halt("stop.patience")

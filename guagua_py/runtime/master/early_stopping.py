@@ -3,11 +3,11 @@
 import logging
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from guagua_py.config.job import StopSettings
-from guagua_py.errors import ConfigError, JobError, listing
+from guagua_py.errors import ConfigError, JobError, listing, suggestion
 from guagua_py.runtime.output.summary import BestIteration
 
 _DEFAULT_PATIENCE = 10
@@ -37,9 +37,13 @@ def updated(
     metrics: Mapping[str, Any],
     iteration: int,
     state: Any,
+    on_request: Sequence[str] = (),
 ) -> EarlyStoppingState | None:
-    """Return the record after an iteration. The metrics describe `state`, which went into the iteration."""
-    name = _watched_metric(stop, metrics)
+    """Return the record after an iteration. The metrics describe `state`, which went into the iteration.
+
+    The program would also report the metrics `on_request`, if `stop.metric` named one.
+    """
+    name = _watched_metric(stop, metrics, on_request)
     value = metrics[name]
     if value is None or not math.isfinite(value):
         return best
@@ -120,7 +124,7 @@ def _extreme(mode: str) -> str:
     return "highest" if mode == "max" else "lowest"
 
 
-def _watched_metric(stop: StopSettings, metrics: Mapping[str, Any]) -> str:
+def _watched_metric(stop: StopSettings, metrics: Mapping[str, Any], on_request: Sequence[str]) -> str:
     """Return the name of the metric to watch: the one on the validation rows, if there is one."""
     wanted = stop.metric or "error"
     if wanted.startswith("test_"):
@@ -130,7 +134,9 @@ def _watched_metric(stop: StopSettings, metrics: Mapping[str, Any]) -> str:
     for name in (f"validation_{wanted}", wanted):
         if name in metrics:
             return name
+    others = f", or one of {listing(on_request, len(on_request))}" if on_request else ""
+    advice = suggestion(wanted, [*metrics, *on_request])
     raise ConfigError(
         f"early stopping needs the figure validation_{wanted} or {wanted}, but the program reports "
-        f"{listing(metrics) or 'none'}; name one in stop.metric"
+        f"{listing(metrics) or 'none'}; name one in stop.metric{others}{advice}"
     )

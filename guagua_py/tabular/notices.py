@@ -1,0 +1,138 @@
+"""These notices tell what a job on a table has assumed or found odd. Training and `check` share them."""
+
+import shlex
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from guagua_py.config.job import Job
+from guagua_py.data.columns.column import Column
+from guagua_py.data.columns.layout import Layout
+from guagua_py.data.stats.categories import Counts
+from guagua_py.data.stats.column_stats import ColumnStats
+from guagua_py.data.table.encoders.fitting import FittedEncoding
+from guagua_py.data.table.encoders.one_hot import OneHotEncoder
+from guagua_py.data.table.schema import Schema
+from guagua_py.data.table.task import Task
+from guagua_py.errors import listing, quoted
+
+_PLAIN_CLASSES = (["0", "1"], ["-1", "1"], ["false", "true"])
+"""Nobody doubts which of these is positive."""
+_ROWS_TO_TELL_UNSEEN = 4
+
+
+class CategoryCounts(NamedTuple):
+    """Some rows have these counts of values, by category column."""
+
+    rows: int
+    by_column: Mapping[str, Counts]
+
+    @classmethod
+    def of(cls, layout: Layout, rows: int, counts: Sequence[Counts]) -> "CategoryCounts":
+        names = [column.name for column in layout.other_features]
+        return cls(rows, dict(zip(names, counts, strict=False)))  # a sparse column has no counts
+
+
+def unnamed_label(layout: Layout, job: Job) -> Iterator[str]:
+    label = layout.with_role("label")
+    if label and job.input.label is None and not layout.is_sparse and label.name.lower() != "label":
+        yield f"the label is {label}, because input.label names no other"
+
+
+def assumed_positive(task: Task, job: Job) -> Iterator[str]:
+    if task.name != "binary" or job.input.positive is not None or job.model.init:
+        return
+    if [name.lower() for name in task.classes] not in _PLAIN_CLASSES:
+        negative, positive = task.classes
+        setting = f"input.positive={negative}"
+        shown = shlex.quote(setting) if setting.isprintable() else quoted(setting)
+        yield f"score is the probability of {quoted(positive)}; for the other label, set {shown}"
+
+
+def empty_test_set(test_rows: int, job: Job) -> Iterator[str]:
+    if test_rows:
+        return
+    fault = "the test set is empty, so there are no test metrics"
+    if job.input.test_paths:
+        yield f"{fault}: input.test_paths has no row that is sound and passes input.where"
+    elif job.input.test_fraction and job.input.split_by is not None:
+        yield f"{fault}: input.split_by has too few values; change it or the seed, or set input.test_paths"
+    elif job.input.test_fraction:
+        yield f"{fault}: there are too few rows; raise input.test_fraction, or set input.test_paths"
+
+
+def left_out_columns(columns: Iterable[Column]) -> Iterator[str]:
+    """Yield one line for each reason, as a spreadsheet may have thousands of empty columns."""
+    by_note = defaultdict(list)
+    for column in columns:
+        if column.note:
+            by_note[column.note].append(column)
+    for note, alike in by_note.items():
+        if len(alike) == 1:
+            yield f"{alike[0]} is left out: {note}"
+        else:
+            names = listing(quoted(column.name) for column in alike)
+            yield f"{len(alike):,} columns ({names}) are left out, each because {note}"
+
+
+def unseen_categories(
+    stats: Mapping[str, ColumnStats],
+    encoding: FittedEncoding,
+    inherited: Schema | None,
+    held_out: Mapping[str, CategoryCounts],
+) -> Iterator[str]:
+    """Point out rows whose values mostly have no input of their own.
+
+    `stats` and `encoding` are those of the training rows, and `held_out` is by the name of the subset.
+    """
+    fitted = dict(zip(encoding.categories, encoding.category_spellings, strict=True))
+    training = CategoryCounts(
+        max(own.rows for own in stats.values()), {name: own.value_counts for name, own in stats.items()}
+    )
+    # A column with a long tail has many rare values in any rows, so the training rows set the standard.
+    usual_shares = {name: _known_share(training, name, fitted[name]) for name in fitted}
+    if inherited:
+        names = {name.lower(): name for name in stats}
+        earlier = zip(inherited.features("category"), inherited.categories, strict=True)
+        categories = {names[each.name.lower()]: own for each, own in earlier if each.name.lower() in names}
+        if found := _mostly_unseen(training, categories, usual_shares):
+            yield f"most training rows hold categories that model.init has no weights for: {listing(found)}"
+            return
+        fitted = categories
+    for subset, counts in held_out.items():
+        if found := _mostly_unseen(counts, fitted, usual_shares):
+            yield f"most {subset} rows hold categories that are rare or unseen in training: {listing(found)}"
+
+
+def _mostly_unseen(
+    counts: CategoryCounts, categories: Mapping[str, list[list[str]]], usual_shares: Mapping[str, float]
+) -> list[str]:
+    found = []
+    for name, spellings in categories.items():
+        usual_share = usual_shares.get(name, 1)
+        if _present_rows(counts, name) * usual_share < _ROWS_TO_TELL_UNSEEN:
+            continue
+        share = _known_share(counts, name, spellings)
+        if share * 2 < usual_share:
+            unknown = _unknown_values(counts.by_column[name], spellings)
+            example = f" (such as {quoted(max(unknown, key=unknown.__getitem__), 24)})" if unknown else ""
+            found.append(f"{1 - share:.0%} in {quoted(name)}{example}")
+    return found
+
+
+def _known_share(counts: CategoryCounts, name: str, spellings: list[list[str]]) -> float:
+    """Return the share of a column's values that have a category. Rare values may not have been counted."""
+    values = counts.by_column[name]
+    unknown = _unknown_values(values, spellings)
+    known_rows = sum(rows for value, rows in values.items() if value and value not in unknown)
+    return known_rows / max(1, _present_rows(counts, name))
+
+
+def _present_rows(counts: CategoryCounts, name: str) -> int:
+    return counts.rows - counts.by_column[name].get("", 0)
+
+
+def _unknown_values(values: Counts, spellings: list[list[str]]) -> Counts:
+    encoder = OneHotEncoder("", 0, spellings, [])
+    other = len(spellings)
+    return {value: rows for value, rows in values.items() if value and encoder.number_of(value) == other}
