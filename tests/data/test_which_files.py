@@ -231,3 +231,8 @@ def test_a_checkpoint_of_reading_version_1_goes_on_with_its_files(delta, caplog)
     assert "began with" not in caplog.text
     assert [file.uri for file in files_to_plan(settings, every_file)] == every_file
     assert "goes on with the files that it began with" in caplog.text
+
+
+def test_a_parquet_footer_that_counts_no_rows_hides_none(shared):
+    path = shared / "cases/parquet-footer-zero-rows/t.parquet"
+    assert run_here(path, input__label="y", iterations=1).summary["rows"]["read"] == 40

@@ -137,7 +137,7 @@ def test_a_job_cannot_replace_the_model_that_it_starts_from(tmp_path, few):
 )
 def test_a_job_that_ends_badly_says_so(tmp_path, caplog, settings, said):
     alike = [[n / 2, *[n / 4] * 8] for n in range(200)]
-    run_here(write_rows(tmp_path / "alike", input__label=0, alike), iterations=10, **settings)
+    run_here(write_rows(tmp_path / "alike", alike), input__label=0, iterations=10, **settings)
     assert [said in message for message in caplog.messages] == [True] * bool(said)
 
 

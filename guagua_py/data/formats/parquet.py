@@ -58,7 +58,7 @@ class ParquetFormat(Format):
                 if batch is None:
                     continue
                 cells = [sample_text(column) for column in batch.columns]
-                row_bytes = file.size / parquet_file.metadata.num_rows
+                row_bytes = file.size / _row_count(parquet_file.metadata)
                 notation = Notation(".", settings.missing)
                 types = dict(zip(names, batch.schema.types, strict=True))
                 notices = _wrapped_dates(file, batch) if own.int96_unit == "ns" else []
@@ -145,6 +145,11 @@ def _row_groups(metadata: Any, split: Split) -> Iterator[tuple[int, int]]:
         if group.num_rows and split.start <= group.column(0).data_page_offset < split.end:
             yield number, first_row
         first_row += group.num_rows
+
+
+def _row_count(metadata: Any) -> int:
+    """Some writers leave the footer's own total at zero, so the row groups are added up."""
+    return sum(metadata.row_group(number).num_rows for number in range(metadata.num_row_groups))
 
 
 def _batch_rows(column_count: int) -> int:
