@@ -1,9 +1,11 @@
 """These estimators follow scikit-learn's API. They need the `sklearn` extra."""
 
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import check_consistent_length, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
@@ -59,7 +61,11 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _validate_features(self, X: Any, reset: bool) -> Any:
         """Return a table with text or dates as it is, and anything else as an array of numbers."""
-        if hasattr(X, "__arrow_c_stream__") and not hasattr(X, "items"):  # pandas has `items`
+        if _is_keyed_by_name(X):
+            X = to_arrow(X)[0]
+            if not reset:
+                X = self._in_fitted_order(X)
+        elif hasattr(X, "__arrow_c_stream__") and not hasattr(X, "items"):  # pandas has `items`
             X = pa.table(X)
         is_numeric = not _has_other_than_numbers(X)
         if reset:
@@ -68,6 +74,13 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             return validate_data(self, X, reset=reset, dtype=np.float64, ensure_all_finite="allow-nan")
         validate_data(self, X, reset=reset, skip_check_array=True)
         return X
+
+    def _in_fitted_order(self, table: pa.Table) -> pa.Table:
+        """A dict's keys have no order that means anything, and scikit-learn would refuse another."""
+        names = [name.strip() for name in getattr(self, "feature_names_in_", ())]
+        if sorted(names) != sorted(table.column_names):
+            return table
+        return table.select(names).rename_columns(list(self.feature_names_in_))
 
     def _validate_training_data(self, X: Any, y: Any) -> tuple[Any, Array]:
         if y is None:
@@ -156,10 +169,24 @@ class GuaguaRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
         return self.model_.predict(self._validate_features(X, reset=False))
 
 
+def _is_keyed_by_name(X: Any) -> bool:
+    """Return whether `X` is a dict of columns, a list of dicts, or one row as a dict or a Series."""
+    first = X[0] if isinstance(X, list | tuple) and X else X
+    is_series = hasattr(X, "items") and getattr(X, "ndim", None) == 1
+    if issparse(X) or not (isinstance(first, Mapping) or is_series):  # one sparse format is a dict
+        return False
+    return all(isinstance(key, str) for key, _ in first.items())
+
+
 def _has_other_than_numbers(X: Any) -> bool:
     """Return whether `X` is a table with a column of text, dates or the like."""
     if isinstance(X, pa.Table):
-        return not all(pa.types.is_integer(each) or pa.types.is_floating(each) for each in X.schema.types)
+        return not all(map(_is_numeric_type, X.schema.types))
     if not hasattr(X, "columns"):
         return False
     return any(getattr(dtype, "kind", "f") not in _NUMERIC_DTYPE_KINDS for dtype in X.dtypes)
+
+
+def _is_numeric_type(arrow_type: pa.DataType) -> bool:
+    tests = (pa.types.is_boolean, pa.types.is_integer, pa.types.is_floating)
+    return any(test(arrow_type) for test in tests)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from sklearn import metrics as oracle
 
@@ -277,3 +278,16 @@ def test_sparse_indices_beyond_those_of_training_are_counted(tmp_path, caplog):
     (tmp_path / "rows").write_text("0 0:1\n1 1:1\n" * 9)
     train(tmp_path / "rows")[1].predict([[1, 0, 0, 0], [0, 0, 1, 1]])
     assert "values are rare or new: 1 (50%)" in caplog.text
+
+
+def test_spaces_around_a_columns_name_do_not_count_unless_they_tell_two_apart(tmp_path):
+    numbers = np.random.default_rng(0).normal(size=(3, 60))
+    rows = pd.DataFrame({"y": numbers[0] > 0, " a": numbers[0], "b": numbers[1], "b ": numbers[2]})
+    rows.to_parquet(tmp_path / "rows.parquet")
+    model = train(tmp_path / "rows.parquet", iterations=5)[1]
+    table = pa.Table.from_pandas(rows)
+    expected = model.predict_proba(table)
+    np.testing.assert_array_equal(model.predict_proba(table.rename_columns({" a": "a "})), expected)
+    np.testing.assert_array_equal(model.predict_proba(table.select(["b ", "b", " a"])), expected)
+    with pytest.raises(gg.DataError, match="lacks the column 'b '"):
+        model.predict(table.drop_columns("b "))

@@ -49,9 +49,9 @@ def test_workers_fit_the_same_weights():
     assert fitted[0].model_.to_bytes() == fitted[1].model_.to_bytes()
 
 
-@pytest.mark.parametrize("columns", [["spend"], ["plan", "spend", "joined"]])
+@pytest.mark.parametrize("columns", [["spend"], ["spend", "is_new"], ["plan", "spend", "joined"]])
 def test_an_arrow_table_fits_and_predicts_as_a_frame_does(columns):
-    frame = customers(200)
+    frame = customers(200).assign(is_new=np.arange(200) % 3 == 0)
     table = pa.Table.from_pandas(frame)
     by_frame = GuaguaClassifier(iterations=3).fit(frame[columns], frame.churn)
     by_table = GuaguaClassifier(iterations=3).fit(table.select(columns), table["churn"])
@@ -60,3 +60,21 @@ def test_an_arrow_table_fits_and_predicts_as_a_frame_does(columns):
         np.testing.assert_array_equal(
             estimator.predict_proba(table.select(columns)), by_frame.predict_proba(frame[columns])
         )
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("columns", [["spend", " visits"], ["plan", "spend", " visits", "joined"]])
+def test_dicts_and_single_rows_are_matched_by_name(columns):
+    frame = customers(200).assign(**{" visits": np.arange(200) % 7})
+    rows = frame[columns]
+    estimator = GuaguaClassifier(iterations=3).fit(rows, frame.churn)
+    expected = estimator.predict_proba(rows)
+    backwards = rows[columns[::-1]]
+    for table in (backwards.to_dict(), backwards.to_dict("list"), backwards.to_dict("records")):
+        np.testing.assert_array_equal(estimator.predict_proba(table), expected)
+    for row in (backwards.iloc[0], backwards.iloc[0].to_dict()):
+        np.testing.assert_array_equal(estimator.predict_proba(row), expected[:1])
+    with pytest.raises(ValueError, match="yet now missing"):
+        estimator.predict_proba({"spend": 1.0})
+    by_records = GuaguaClassifier(iterations=3).fit(rows.to_dict("records"), frame.churn)
+    np.testing.assert_array_equal(by_records.predict_proba(rows.to_dict("list")), expected)

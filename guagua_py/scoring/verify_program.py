@@ -8,7 +8,6 @@ import numpy as np
 from guagua_py.arrays import Array
 from guagua_py.data.formats.libsvm import sparse_parts
 from guagua_py.data.rows.batch import Batch, Features
-from guagua_py.data.table.encoders.one_hot import OneHotEncoder
 from guagua_py.data.table.feature_rows import FeatureRows
 from guagua_py.errors import DataError, JobError, listing, quoted
 from guagua_py.learn.metrics import probabilities
@@ -124,9 +123,8 @@ class Verify(ScoringProgram):
             spread = max(schema.target_scale, float(np.median(deviations)))
             return np.nan_to_num(differences, nan=np.inf), TOLERANCE * np.maximum(spread, deviations)
         shares = probabilities(outputs).T
-        differences = np.abs(theirs.shares - (shares[:, 1:] if schema.task == "binary" else shares)).max(
-            axis=1
-        )
+        exported_shares = shares[:, 1:] if schema.task == "binary" else shares
+        differences = np.abs(theirs.shares - exported_shares).max(axis=1)
         # Their label may be another only where two are all but equally likely.
         is_theirs = theirs.predictions[:, None] == np.array(schema.classes, object)
         shortfalls = shares.max(axis=1) - (shares * is_theirs).sum(axis=1)
@@ -134,15 +132,13 @@ class Verify(ScoringProgram):
 
     def _unknown_spellings(self, columns: dict[str, Array], features: Features, row: int) -> str:
         """Name the row's cells that `predict` takes for a category, and the export does not."""
-        unknown = []
-        for encoder in self.model.schema.encoders:
-            if not isinstance(encoder, OneHotEncoder):
-                continue
-            cell = columns[encoder.name][row] or ""
-            number = encoder.number_of(features.others[encoder.position][row].as_py() or "")
-            if number < len(encoder.categories) and not self.runtime.knows(cell, encoder.likely_spellings):
-                usual = encoder.categories[number][0]
-                unknown.append(f"{quoted(cell)} for {quoted(usual)} in {quoted(encoder.name)}")
+        cells = {name: column[row] for name, column in columns.items()}
+        one_row = features.take(np.array([row]))
+        unknown = [
+            f"{quoted(cell)} for {quoted(category)} in {quoted(name)}"
+            for encoder in self.model.schema.encoders
+            for name, cell, category in encoder.unlisted_spellings(one_row, cells, self.runtime.knows)
+        ]
         if not unknown:
             return ""
         return (

@@ -81,7 +81,7 @@ def match_columns(
     Messages call the table that has the found columns `source`.
     """
     if by_name:
-        positions = {column.name.lower(): column.position for column in found}
+        positions = _positions_by_name(trained, found)
     else:
         positions = {column.name.lower(): None for column in found if column.position is None}
         present = _columns_present(trained, roles, len(without_partitions(found)), source)
@@ -107,6 +107,17 @@ def with_label_at(trained: Sequence[Column], label: int) -> list[Column]:
     names.insert(label % len(stored), label_name)
     positions = {name: position for position, name in enumerate(names)}
     return [replace(column, position=positions.get(column.name)) for column in trained]
+
+
+def _positions_by_name(trained: Sequence[Column], found: Sequence[Column]) -> dict[str, int | None]:
+    """Spaces around a name do not count, as a header of text loses them and Parquet keeps them."""
+    positions = {column.name.lower(): column.position for column in found}
+    trained_names = [column.name.lower() for column in trained]
+    unclaimed = {name.strip(): positions[name] for name in sorted(positions.keys() - trained_names)}
+    for name in trained_names:
+        if name not in positions and name.strip() in unclaimed:
+            positions[name] = unclaimed.pop(name.strip())
+    return positions
 
 
 def _columns_present(

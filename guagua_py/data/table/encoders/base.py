@@ -1,8 +1,8 @@
 """An `Encoder` says in one place how raw columns become inputs: for training, scoring and each export."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
-from typing import Any, Protocol
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import Any, NamedTuple, Protocol
 
 from guagua_py.arrays import Array
 from guagua_py.data.rows.batch import Features
@@ -49,6 +49,14 @@ class PmmlBuilder(Protocol):
     def indicator(self, field: str, value: int) -> Any: ...
 
 
+class Spelling(NamedTuple):
+    """A raw cell spells a category of a column."""
+
+    column: str
+    cell: str
+    category: str
+
+
 class Encoder(ABC):
     """One encoder may treat many columns alike, as NumPy is far quicker on all of them at once."""
 
@@ -71,6 +79,15 @@ class Encoder(ABC):
     @abstractmethod
     def to_pmml(self, document: PmmlBuilder) -> Iterable[Any]:
         """Return an expression for each input."""
+
+    def unlisted_spellings(
+        self, row: Features, cells: Mapping[str, Any], is_listed: Callable[[str, Collection[str]], bool]
+    ) -> list[Spelling]:
+        """Return those of one row's raw cells that `encode` takes for a category, and an export does not.
+
+        `is_listed` tells whether the export's runtime finds a cell among some spellings.
+        """
+        return []
 
     def count_missing(self, features: Features) -> dict[str, int]:
         return {}

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -16,7 +16,7 @@ from guagua_py.data.cells.booleans import respellings
 from guagua_py.data.cells.text import fold_text, normalize_number, normalize_text
 from guagua_py.data.rows.batch import Features
 from guagua_py.data.stats.column_stats import ColumnStats
-from guagua_py.data.table.encoders.base import Encoder, OnnxBuilder, PmmlBuilder
+from guagua_py.data.table.encoders.base import Encoder, OnnxBuilder, PmmlBuilder, Spelling
 
 _RARE_SHARE = 1 / 2000
 
@@ -88,6 +88,15 @@ class OneHotEncoder(Encoder):
     def to_pmml(self, document: PmmlBuilder) -> list[Any]:
         field = document.category_field(self.name, self.likely_spellings, self._other)
         return [document.indicator(field, number) for number in range(self._other + 1)]
+
+    def unlisted_spellings(
+        self, row: Features, cells: Mapping[str, Any], is_listed: Callable[[str, Collection[str]], bool]
+    ) -> list[Spelling]:
+        cell = cells[self.name] or ""
+        (number,) = self._category_numbers(row.others[self.position])
+        if number == self._other or is_listed(cell, self.likely_spellings):
+            return []
+        return [Spelling(self.name, cell, self.categories[number][0])]
 
     def count_missing(self, features: Features) -> dict[str, int]:
         return {self.name: features.others[self.position].null_count}
