@@ -23,6 +23,9 @@ WORDS = [
     ["Straße", "İzmir", "ΟΔΟΣ", "Ünal", "ｆｕｌｌ", "東京", "é", "e\u0301x", "😀"],  # noqa: RUF001
     ["a & <b>", "it's", 'say "hi" now', "=1+1", "a,b", "]]>", "back\\slash", "$1", "&amp;"],
     ["True", "False"],
+    ["1", "0", "true", "FALSE", "1.0", "0.0"],
+    ["9", "9.0", "12", "12.00", "2.5", "2.50", "+3", "-0"],
+    ["NA", "EU", "None", "nan", "NULL", "\\N"],
 ]
 RESPELLINGS = [
     " {}".format,
@@ -88,14 +91,20 @@ def make_case(seed, folder):
     else:
         classes = draw.choice([["0", "1", "2"], ["a <b>", "ü", "c&d"]])[: 2 if task == "binary" else 3]
         labels = pd.qcut(sums, len(classes), labels=classes)
-    path = folder / f"{seed}.csv"
-    with open(path, "w", newline="") as file:
-        cells = [[cell for cell, _, _ in column] for column in columns.values()]
-        csv.writer(file).writerows([[label, *names], *zip(labels, *cells, strict=True)])
+    given = {name: [value for _, value, _ in column] for name, column in columns.items()}
+    written = {name: [cell for cell, _, _ in column] for name, column in columns.items()}
+    if seed % 5 == 4:  # a typed file has nulls of its own, so its words for them are categories
+        path = folder / f"{seed}.rows.parquet"
+        written = given | {names[-1]: pd.to_datetime(written[names[-1]])}
+        pd.DataFrame({label: np.asarray(labels)} | written).to_parquet(path)
+        reading = {}
+    else:
+        path = folder / f"{seed}.csv"
+        with open(path, "w", newline="") as file:
+            csv.writer(file).writerows([[label, *names], *zip(labels, *written.values(), strict=True)])
+        reading = {"input__header": True, "input__separator": ","}
 
-    settings = {
-        "input__header": True,
-        "input__separator": ",",
+    settings = reading | {
         "input__categorical": [1, 2, 3],
         "input__test_fraction": 0,
         "model__task": task,
@@ -105,13 +114,13 @@ def make_case(seed, folder):
         "model__loss": "squared" if seed % 4 == 2 else "auto",
     }
     model = train(path, iterations=20, model__l2=0.001, **settings)[1]
-    job = make_job(input__paths=path, input__header=True, input__separator=",")
+    job = make_job(input__paths=path, **reading)
     commands.predict(model, job, str(folder / f"{seed}.parquet"))
     expected = [column.tolist() for _, column in pd.read_parquet(folder / f"{seed}.parquet").items()]
     if task == "multiclass":
-        expected[1:] = model.predict_proba(dict(zip(names, cells, strict=True))).T
+        expected[1:] = model.predict_proba(written).T
     assert model.features == names
-    return model, {name: [given for _, given, _ in column] for name, column in columns.items()}, expected
+    return model, given, expected
 
 
 @pytest.fixture(scope="module")
