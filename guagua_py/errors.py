@@ -74,6 +74,8 @@ def explain(error: BaseException) -> str:
     frame = _frame_to_blame(error)
     if frame is None:
         return description
+    if isinstance(error, OSError) and error.filename and frame.filename.startswith(_LIBRARIES):
+        return f"{quoted(str(error.filename), 200)}: {error.strerror}"  # our line would not help the user
     return f"{description} ({frame.filename}:{frame.lineno}, in {frame.name})"
 
 

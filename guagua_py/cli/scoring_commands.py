@@ -90,7 +90,7 @@ def evaluate(model: str, as_json: bool, **options: Any) -> None:
 @click.command()
 @click.argument("model")
 @click.option("--format", "form", required=True, type=click.Choice(list(EXPORTERS), case_sensitive=False))
-@click.option("-o", "--output", required=True, metavar="FILE", help="The file to write.")
+@click.option("-o", "--output", required=True, metavar="FILE", help="The file to write, or - for stdout.")
 @click.option(
     "--verify",
     "paths",
@@ -112,7 +112,10 @@ def export(model: str, form: str, output: str, paths: tuple[str, ...], definitio
     content = predictor.export(form)
     if paths:
         _verify(predictor, form, content, job)
-    store_for(output).write(output, content)
+    if output == "-":
+        click.echo(content, nl=False)
+    else:
+        store_for(output).write(output, content)
 
 
 def _verify(model: Predictor, form: str, content: bytes, job: Job) -> None:

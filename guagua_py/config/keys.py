@@ -21,6 +21,7 @@ _HEADER_WORDS: dict[str, bool | str] = {
     "no": False,
 }
 _NUMBER_LISTS = ("model.hidden", "update.clip_value")
+_STRAY_BYTE = re.compile("[\ud800-\udfff]")
 _ESCAPE = re.compile(r"\\(t|x[0-7][0-9a-fA-F]|u[0-9a-fA-F]{4}|[01][0-7]{2})")
 
 
@@ -101,6 +102,8 @@ class Key:
                 return _absolute(text, base)
             case Syntax.CODE:
                 return _code_name(text, base)
+        if _STRAY_BYTE.search(text):
+            raise ValueError("it is not UTF-8 text; set the terminal to UTF-8, or use a job file")
         is_choice = get_origin(self._type) is Literal
         return text.lower() if is_choice else text
 

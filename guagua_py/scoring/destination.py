@@ -131,5 +131,5 @@ def _stream(parts: PartFiles, output: str) -> None:
     if output == "-":
         parts.writer.join(parts.in_order(), sys.stdout.buffer)
         return
-    with open(output, "wb") as pipe:
+    with writing(Path(output)), open(output, "wb") as pipe:
         parts.writer.join(parts.in_order(), pipe)

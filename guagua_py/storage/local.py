@@ -3,8 +3,8 @@
 import os
 import shutil
 import stat
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
@@ -102,13 +102,23 @@ class LocalStore(Store):
         return nullcontext(Path(address))
 
     def write(self, address: str, content: bytes | Path) -> None:
-        target = Path(address).resolve()  # so that a link stays, and its file is replaced
-        with whole_file(target) as file:
+        with self._open_to_write(address) as file:
             if isinstance(content, bytes):
                 file.write(content)
             else:
                 with open(content, "rb") as source:
                     shutil.copyfileobj(source, file)
+
+    @contextmanager
+    def _open_to_write(self, address: str) -> Iterator[BinaryIO]:
+        if self.is_pipe_or_device(address):  # a rename would put a plain file in its place
+            with writing(Path(address)), open(address, "wb") as stream:
+                yield stream
+        else:
+            with whole_file(
+                Path(address).resolve()
+            ) as file:  # so that a link stays, and its file is replaced
+                yield file
 
     def rename(self, address: str, new_address: str) -> None:
         target = Path(new_address)

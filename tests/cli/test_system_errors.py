@@ -1,5 +1,6 @@
 """What the operating system refuses, and what a crash has damaged, gives a message and no traceback."""
 
+import fcntl
 import json
 import os
 import shutil
@@ -147,3 +148,26 @@ main()
     ended = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_S)
     assert (ended.returncode, ended.stderr.splitlines()[-1]) == (130, "interrupted")
     assert "Traceback" not in ended.stderr
+
+
+def test_an_export_goes_into_a_pipe_and_does_not_replace_it(finished, tmp_path):
+    expected = gg.load_model(finished).export("pmml")
+    pipe = tmp_path / "pipe"
+    os.mkfifo(pipe)
+    with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+        fcntl.fcntl(reader, fcntl.F_SETPIPE_SZ, len(expected))
+        guagua("export", finished, "--format", "pmml", "-o", pipe)
+        assert reader.read() == expected
+    assert guagua("export", finished, "--format", "pmml", "-o", "-", cwd=tmp_path).stdout == expected.decode()
+    assert pipe.is_fifo()
+    assert os.listdir(tmp_path) == ["pipe"]
+
+
+def test_a_file_that_a_key_names_is_refused_in_plain_words(rows):
+    said = guagua("check", "-i", rows, f"-Dinput.header={TOO_LONG}", status=1).stderr
+    assert said.endswith(": File name too long\n")
+
+
+@pytest.mark.parametrize("setting", [f"input.where=x0 = '{NOT_UTF8}'", f"input.missing=NA,{NOT_UTF8}"])
+def test_a_setting_that_is_not_utf8_is_named(rows, setting):
+    assert "it is not UTF-8 text" in guagua("check", "-i", rows, "-D", setting, status=2).stderr

@@ -7,6 +7,7 @@ import shutil
 import time
 from dataclasses import replace
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -120,6 +121,7 @@ def test_a_streams_files_are_those_that_it_committed(tmp_path):
         (["bucket-0/0", "manifest/m", "schema/schema-0", "snapshot/LATEST"], [""], "Paimon"),
         (["p=1/0", "_temporary/0/task/0"], ["", "p=*"], "holds _temporary"),
         (["0", "1._COPYING_"], ["", "*"], "still being written"),
+        (["0.csv", "1.csv.part"], [""], "still being written"),
     ],
 )
 def test_other_table_formats_and_unfinished_folders_are_refused(tmp_path, names, patterns, said):
@@ -206,6 +208,26 @@ def test_a_first_part_without_rows_does_not_decide_the_format(tmp_path, name, co
     assert train(tmp_path)[1].to_bytes() == expected.to_bytes()
 
 
+def test_parts_without_rows_make_no_difference_to_parquet(tmp_path):
+    pq.write_table(pa.table({"y": [0, 1] * 20, "x": np.arange(40) / 7}), tmp_path / "5.parquet")
+    _, expected = train(tmp_path)
+    (tmp_path / "0.gz").write_bytes(gzip.compress(b""))
+    (tmp_path / "1").write_text("\n")
+    pq.write_table(pa.table({}), tmp_path / "2.parquet")
+    pq.write_table(pa.table({"other": pa.array([], pa.string())}), tmp_path / "9.parquet")
+    summary, model = train(tmp_path)
+    assert summary["rows"]["read"] == 40
+    assert model.to_bytes() == expected.to_bytes()
+
+
+def test_a_partitions_value_need_not_be_utf8(tmp_path):
+    for label in (b"caf\xe8", b"caf\xe9"):
+        folder = tmp_path / os.fsdecode(b"k=" + label)
+        folder.mkdir()
+        write_rows(folder / "rows.csv", made_rows(30, 2))
+    assert train(tmp_path, input__label="k")[0]["classes"] == [r"caf\xe8", r"caf\xe9"]
+
+
 @pytest.mark.parametrize(
     ("folder", "column"), [("event-date", "event-date"), ("1st.day", "1st.day"), ("a%3Ab c", "a:b c")]
 )
@@ -235,4 +257,4 @@ def test_a_checkpoint_of_reading_version_1_goes_on_with_its_files(delta, caplog)
 
 def test_a_parquet_footer_that_counts_no_rows_hides_none(shared):
     path = shared / "cases/parquet-footer-zero-rows/t.parquet"
-    assert run_here(path, input__label="y", iterations=1).summary["rows"]["read"] == 40
+    assert train(path, input__label="y")[0]["rows"]["read"] == 40

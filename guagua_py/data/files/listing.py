@@ -15,7 +15,10 @@ from guagua_py.storage.system_errors import describe_system_error, printable
 
 _TABLE_EXTENSIONS = (".orc", ".avro", ".xlsx", ".xls", ".ods")
 """Such a file is refused, unless a registered format claims its extension."""
-_UNFINISHED_ENDINGS = ("._COPYING_", ".crdownload", ".filepart", ".inprogress", ".partial", ".tmp")
+_UNFINISHED_ENDINGS = (
+    *("._COPYING_", ".crdownload", ".filepart", ".inprogress", ".partial", ".tmp"),
+    *(f"{ending}.part" for ending in (".csv", ".tsv", ".parquet", *compression.CODECS)),
+)
 """Hadoop, Flume, browsers and others give a file such a name until it is complete."""
 _COPY_ENDINGS = ("~", ".bak", ".orig", *compression.CODECS)
 

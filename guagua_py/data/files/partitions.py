@@ -9,7 +9,10 @@ _NULL = "__HIVE_DEFAULT_PARTITION__"
 
 def partition_values(uri: str) -> dict[str, str | None]:
     """Return the partition columns of a file, by name. None is a missing value."""
-    return {unquote(name): _decode(value) for name, value in _PARTITION_FOLDER.findall(uri)}
+    text = uri.encode(errors="surrogateescape").decode(
+        errors="backslashreplace"
+    )  # a folder's name need not be UTF-8
+    return {unquote(name): _decode(value) for name, value in _PARTITION_FOLDER.findall(text)}
 
 
 def is_partition_folder(name: str) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import filterfalse
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -15,7 +16,7 @@ from guagua_py.data.cells.text import sample_text
 from guagua_py.data.columns.column import column_names, describe_unreadable
 from guagua_py.data.columns.parts import PartDifferences, compare_part
 from guagua_py.data.files.input_files import InputFile
-from guagua_py.data.files.lines import Place
+from guagua_py.data.files.lines import Place, has_rows
 from guagua_py.data.files.shard import FileShard
 from guagua_py.data.files.splits import Split
 from guagua_py.data.formats.base import FirstRows, Format, SplitContent, equal_runs
@@ -29,6 +30,7 @@ _BATCH_CELLS = 1 << 19
 _FEWEST_SAMPLE_ROWS = 10
 _MOST_SAMPLE_ROWS = 1000
 _READ_BYTES = 1 << 16
+_LARGEST_BLANK_BYTES = 100
 
 
 @dataclass(frozen=True)
@@ -49,34 +51,36 @@ class ParquetFormat(Format):
         cls, files: Sequence[InputFile], settings: InputSettings, known_names: Collection[str]
     ) -> FirstRows:
         own = cls("ns" if settings.reading_version == 1 else "us")
-        for file in files:
+        for file in filterfalse(_is_blank_text, files):
             with _opened(file, own.int96_unit) as parquet_file:
                 names = column_names(parquet_file.schema_arrow.names)
                 rows = min(_MOST_SAMPLE_ROWS, _batch_rows(len(names)))
                 rows = max(_FEWEST_SAMPLE_ROWS, rows)
                 batch = next(parquet_file.iter_batches(rows, use_threads=False), None)
-                if batch is None:
+                if not batch:
                     continue
                 cells = [sample_text(column) for column in batch.columns]
                 row_bytes = file.size / _row_count(parquet_file.metadata)
                 notation = Notation(".", settings.missing)
                 types = dict(zip(names, batch.schema.types, strict=True))
                 notices = _wrapped_dates(file, batch) if own.int96_unit == "ns" else []
-                return FirstRows(
-                    own, files[0], notation, names, cells, row_bytes, notices=notices, types=types
-                )
+                return FirstRows(own, file, notation, names, cells, row_bytes, notices=notices, types=types)
         raise DataError("the input has no rows: its files are empty")
 
     def read_split(self, split: Split, shard: FileShard, layout: "Layout", dtype: str) -> SplitContent:
+        if _is_blank_text(split.file):
+            return SplitContent(iter(()))
         with ExitStack() as stack:
             parquet_file = stack.enter_context(_opened(split.file, self.int96_unit))
+            if not _has_rows(parquet_file.metadata):  # its columns do not matter then
+                return SplitContent(iter(()))
             field_names, differences = _find_columns(parquet_file.schema_arrow, layout, split.file)
             cells = _read_cells(parquet_file, split, field_names, stack.pop_all())
         return SplitContent(cells, absent=differences.absent, findings=differences.findings)
 
     def column_names_in(self, file: InputFile) -> Sequence[str]:
         with _opened(file, self.int96_unit) as parquet_file:
-            return column_names(parquet_file.schema_arrow.names)
+            return column_names(parquet_file.schema_arrow.names) if _has_rows(parquet_file.metadata) else ()
 
     def spread_sample(self, splits: Sequence[Split], count: int) -> list[Split]:
         # A split may hold no row group's start, so each one that is picked reaches up to the next.
@@ -150,6 +154,15 @@ def _row_groups(metadata: Any, split: Split) -> Iterator[tuple[int, int]]:
 def _row_count(metadata: Any) -> int:
     """Some writers leave the footer's own total at zero, so the row groups are added up."""
     return sum(metadata.row_group(number).num_rows for number in range(metadata.num_row_groups))
+
+
+def _has_rows(metadata: Any) -> bool:
+    return bool(metadata.num_rows or _row_count(metadata))
+
+
+def _is_blank_text(file: InputFile) -> bool:
+    """A task without rows may leave a line break or an empty compressed stream, whatever the format."""
+    return file.size <= _LARGEST_BLANK_BYTES and file.first_bytes() != b"PAR1" and not has_rows(file)
 
 
 def _batch_rows(column_count: int) -> int:
