@@ -59,6 +59,9 @@ class Key:
 
         Paths are relative to `base`. With `flat`, the value is untyped text, where commas make a list.
         """
+        may_name_a_file = self._syntax in (Syntax.PATH, Syntax.HEADER, Syntax.CODE) or self.name == "params"
+        if not may_name_a_file and _has_stray_bytes(value):
+            raise ValueError("it is not UTF-8 text; set the terminal to UTF-8, or use a job file")
         if self._syntax is Syntax.SEPARATOR:
             return _separator(value)
         is_blank = isinstance(value, str) and not value.strip()
@@ -102,8 +105,6 @@ class Key:
                 return _absolute(text, base)
             case Syntax.CODE:
                 return _code_name(text, base)
-        if _STRAY_BYTE.search(text):
-            raise ValueError("it is not UTF-8 text; set the terminal to UTF-8, or use a job file")
         is_choice = get_origin(self._type) is Literal
         return text.lower() if is_choice else text
 
@@ -130,6 +131,15 @@ def flat_pairs(text: str) -> dict[str, str]:
             raise ValueError("write pairs like from:to, separated by commas")
         pairs[name.strip()] = value.strip()
     return pairs
+
+
+def _has_stray_bytes(value: Any) -> bool:
+    """Python holds a command line's bytes that are not UTF-8 as lone surrogates."""
+    if isinstance(value, dict):
+        return _has_stray_bytes(list(value.items()))
+    if isinstance(value, list | tuple):
+        return any(map(_has_stray_bytes, value))
+    return isinstance(value, str) and bool(_STRAY_BYTE.search(value))
 
 
 def _check_version(version: int) -> None:

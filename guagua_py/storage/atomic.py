@@ -34,5 +34,5 @@ def writing(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         is_disk_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
-        advice = "; make room, then go on with --resume" if is_disk_full else ""
+        advice = "; make room, then go on with --resume (in training) or try again" if is_disk_full else ""
         raise JobError(f"cannot write {path}: {error.strerror}{advice}") from None

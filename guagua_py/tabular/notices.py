@@ -11,7 +11,7 @@ from guagua_py.data.columns.layout import Layout
 from guagua_py.data.stats.categories import Counts
 from guagua_py.data.stats.column_stats import ColumnStats
 from guagua_py.data.table.encoders.fitting import FittedEncoding
-from guagua_py.data.table.encoders.one_hot import OneHotEncoder
+from guagua_py.data.table.encoders.one_hot import Category, OneHotEncoder
 from guagua_py.data.table.schema import Schema
 from guagua_py.data.table.task import Task
 from guagua_py.errors import listing, quoted
@@ -90,7 +90,7 @@ def unseen_categories(
         max(own.rows for own in stats.values()), {name: own.value_counts for name, own in stats.items()}
     )
     # A column with a long tail has many rare values in any rows, so the training rows set the standard.
-    usual_shares = {name: _known_share(training, name, fitted[name]) for name in fitted}
+    usual_shares = {name: _known_share(stats[name], own) for name, own in encoding.categories.items()}
     if inherited:
         names = {name.lower(): name for name in stats}
         earlier = zip(inherited.features("category"), inherited.categories, strict=True)
@@ -107,32 +107,28 @@ def unseen_categories(
 def _mostly_unseen(
     counts: CategoryCounts, categories: Mapping[str, list[list[str]]], usual_shares: Mapping[str, float]
 ) -> list[str]:
+    """Describe the columns that have known values less than half as often as is usual."""
     found = []
     for name, spellings in categories.items():
-        usual_share = usual_shares.get(name, 1)
-        if _present_rows(counts, name) * usual_share < _ROWS_TO_TELL_UNSEEN:
+        values = counts.by_column[name]
+        present_rows = counts.rows - values.get("", 0)
+        expected_rows = present_rows * usual_shares.get(name, 1)
+        spelled_alike = sum(values.get(spelling, 0) for each in spellings for spelling in each if spelling)
+        if expected_rows < _ROWS_TO_TELL_UNSEEN or spelled_alike * 2 >= expected_rows:
             continue
-        share = _known_share(counts, name, spellings)
-        if share * 2 < usual_share:
-            unknown = _unknown_values(counts.by_column[name], spellings)
+        encoder = OneHotEncoder(name, 0, spellings, [])
+        unknown = {
+            value: rows for value, rows in values.items() if encoder.number_of(value) == len(spellings)
+        }
+        unknown.pop("", None)
+        # The rarest values may not have been counted, so only the known rows can be added up.
+        known_rows = sum(rows for value, rows in values.items() if value and value not in unknown)
+        if known_rows * 2 < expected_rows:
             example = f" (such as {quoted(max(unknown, key=unknown.__getitem__), 24)})" if unknown else ""
-            found.append(f"{1 - share:.0%} in {quoted(name)}{example}")
+            found.append(f"{1 - known_rows / present_rows:.0%} in {quoted(name)}{example}")
     return found
 
 
-def _known_share(counts: CategoryCounts, name: str, spellings: list[list[str]]) -> float:
-    """Return the share of a column's values that have a category. Rare values may not have been counted."""
-    values = counts.by_column[name]
-    unknown = _unknown_values(values, spellings)
-    known_rows = sum(rows for value, rows in values.items() if value and value not in unknown)
-    return known_rows / max(1, _present_rows(counts, name))
-
-
-def _present_rows(counts: CategoryCounts, name: str) -> int:
-    return counts.rows - counts.by_column[name].get("", 0)
-
-
-def _unknown_values(values: Counts, spellings: list[list[str]]) -> Counts:
-    encoder = OneHotEncoder("", 0, spellings, [])
-    other = len(spellings)
-    return {value: rows for value, rows in values.items() if value and encoder.number_of(value) == other}
+def _known_share(stats: ColumnStats, categories: Sequence[Category]) -> float:
+    known_rows = sum(category.rows for category in categories if category.spellings != [""])
+    return known_rows / max(1, stats.rows - stats.missing)

@@ -168,6 +168,7 @@ def test_a_file_that_a_key_names_is_refused_in_plain_words(rows):
     assert said.endswith(": File name too long\n")
 
 
-@pytest.mark.parametrize("setting", [f"input.where=x0 = '{NOT_UTF8}'", f"input.missing=NA,{NOT_UTF8}"])
+@pytest.mark.parametrize("setting", ["where=x0 = '{}'", "missing=NA,{}", "label_map={}:1", "separator={}"])
 def test_a_setting_that_is_not_utf8_is_named(rows, setting):
+    setting = f"input.{setting.format(NOT_UTF8)}"
     assert "it is not UTF-8 text" in guagua("check", "-i", rows, "-D", setting, status=2).stderr
