@@ -3,6 +3,7 @@
 import codecs
 import os
 import re
+import string
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, is_dataclass
 from typing import Annotated, Any, Literal, get_args, get_origin
@@ -119,6 +120,8 @@ class Key:
                 _check_clip_value(value)
             case "input.encoding":
                 return _encoding_name(value)
+            case "input.quote" | "input.escape":
+                return _character(value)
         return value
 
 
@@ -217,6 +220,15 @@ def _separator(value: Any) -> str:
     if set(text) & set('\r\n"'):
         raise ValueError("a separator cannot hold a line break or a double quote")
     return _SEPARATOR_WORDS.get(text.lower(), text)
+
+
+def _character(text: str) -> str:
+    if text.lower() in ("auto", "none"):
+        return text.lower()
+    character = "\\" if text == "\\\\" else text  # the backslash is often doubled for a shell that keeps both
+    if len(character) != 1 or character not in string.punctuation:
+        raise ValueError("write auto, none, or one punctuation mark of ASCII")
+    return character
 
 
 def _keys_of(section: Any, prefix: str = "") -> Iterator[Key]:

@@ -42,6 +42,7 @@ class InputFacts(TypedDict):
 
     rows: dict[str, int]
     title_lines: int
+    summary_lines: int
     skipped_rows: list[str]
     zeroed_cells: int
     label: NotRequired[str]
@@ -374,6 +375,7 @@ def _input_facts(read: ReadCounts, measured: Measurements, skipped_rows: list[st
     return {
         "rows": rows,
         "title_lines": read["title_lines"],
+        "summary_lines": read["summary_lines"],
         "skipped_rows": skipped_rows,
         "zeroed_cells": read["zeroed"],
     }

@@ -18,7 +18,7 @@ _MOST_COUNTERS = 20
 _SUPERVISED_ENTRIES = {"task", "label", "classes", "train_error", "test_error", "test"}
 
 # These numbers are left to summary.json. The test metrics say more than the errors.
-_UNPRINTED = {"title_lines", "zeroed_cells"}
+_UNPRINTED = {"title_lines", "summary_lines", "zeroed_cells"}
 _UNPRINTED_IF_SUPERVISED = {"positive", "train_error", "validation_error", "test_error", "best_train_error"}
 
 Row = tuple[str, str]

@@ -34,6 +34,8 @@ class InputFileRecord(TypedDict):
     changed_ns: int
     listed_on: str
     listed_ns: int
+    quote: str
+    escape: str
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,9 @@ class InputFile:
     listed_on: str = field(default="", compare=False, repr=False)
     listed_ns: int = field(default=0, compare=False, repr=False)
     """This host listed the file at this time. Neither belongs in a cache's key."""
+    quote: str = '"'
+    escape: str = ""
+    """With `multiline`, these two tell where a row ends."""
 
     @property
     def name(self) -> str:

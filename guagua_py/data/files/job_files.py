@@ -73,8 +73,17 @@ def _files_by_subset(settings: InputSettings, listing: FileListing) -> list[Inpu
         if not new_files:
             other_key = "input.test_paths" if files[0].subset == TEST else "input.validation_paths"
             raise ConfigError(f"every file in {key} is also in {other_key}; keep some for each")
-        files = [replace(file, subset=subset, multiline=settings.multiline) for file in new_files] + files
+        files = [_with_row_ends(replace(file, subset=subset), settings) for file in new_files] + files
     return files
+
+
+def _with_row_ends(file: InputFile, settings: InputSettings) -> InputFile:
+    if not settings.multiline or settings.quote == "none":
+        return file
+    quote = '"' if settings.quote == "auto" else settings.quote
+    usual_escape = "\\" if settings.reading_version > 1 else ""
+    escape = {"auto": usual_escape, "none": "", quote: ""}.get(settings.escape, settings.escape)
+    return replace(file, multiline=True, quote=quote, escape=escape)
 
 
 def _list_and_prune(

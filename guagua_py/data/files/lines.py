@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from itertools import groupby
 from typing import TypedDict, cast
 
@@ -93,6 +93,12 @@ class Chunk:
     def place(self, line: int) -> Place:
         return Place(self.file, self.offset, line)
 
+    def last_lines(self, most_bytes: int) -> "Chunk":
+        """Return the whole lines among the chunk's last bytes."""
+        line_end = _LINE_END.search(self.data, len(self.data) - most_bytes)
+        cut = line_end.end() if line_end else len(self.data)
+        return replace(self, offset=self.offset + cut, data=self.data[cut:])
+
     def utf8(self) -> bytes:
         """Return the lines in UTF-8, without byte order marks."""
         # An encoding with other line ends, such as UTF-16, was transcoded as it was read.
@@ -147,6 +153,7 @@ class Line:
 
     text: bytes
     place: Place
+    start: int
     end: int
     """The next line starts at this offset."""
 
@@ -154,13 +161,19 @@ class Line:
 def first_lines(file: InputFile) -> Iterator[Line]:
     """Yield a file's lines that are not blank, and read little beyond those that are taken."""
     for chunk in read_chunks(whole(file), chunk_bytes=_FIRST_LINES_CHUNK_BYTES):
-        end = chunk.offset
-        encoded_lines = chunk.data.splitlines(keepends=True)
-        texts = chunk.utf8().splitlines()
-        for number, (encoded_line, text) in enumerate(zip(encoded_lines, texts, strict=False)):
-            end += len(encoded_line)
-            if text.strip():
-                yield Line(text, chunk.place(number), end)
+        yield from lines_of(chunk)
+
+
+def lines_of(chunk: Chunk) -> Iterator[Line]:
+    """Yield a chunk's lines that are not blank."""
+    start = chunk.offset
+    encoded_lines = chunk.data.splitlines(keepends=True)
+    texts = chunk.utf8().splitlines()
+    for number, (encoded_line, text) in enumerate(zip(encoded_lines, texts, strict=False)):
+        end = start + len(encoded_line)
+        if text.strip():
+            yield Line(text, chunk.place(number), start, end)
+        start = end
 
 
 def has_rows(file: InputFile) -> bool:
@@ -236,7 +249,7 @@ def _as_text(stored: pa.NativeFile, file: InputFile) -> pa.NativeFile:
     if not file.has_ascii_line_ends:
         stream = pa.transcoding_input_stream(stream, file.encoding, "utf-8")
     if file.multiline:
-        stream = JoinedRows(stream, MAX_LINE_BYTES)
+        stream = JoinedRows(stream, MAX_LINE_BYTES, file.quote, file.escape)
     return stream
 
 

@@ -1,12 +1,12 @@
 """Rows come from a file as `Cells`, and are converted to a typed `Batch`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import pyarrow as pa
 
 from guagua_py.arrays import Array
-from guagua_py.data.files.lines import Place
+from guagua_py.data.files.lines import Line, Place
 
 MAX_EXAMPLES = 20
 MAX_PADDED_SPELLINGS = 2000
@@ -39,6 +39,8 @@ class Cells:
     """This many rows held only separators."""
     numbers: Array | None = None
     """It has a row for each numeric feature, filled in for those that are not among `columns`."""
+    summary_lines: Sequence[Line] = ()
+    """These lines under the table, such as its totals, were left out."""
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,14 @@
 """A reader counts what became of each row, so that none is dropped silently."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import TypedDict
 
 from guagua_py.data.files.input_files import InputFile
-from guagua_py.data.files.lines import Place, PlaceRecord, format_places
+from guagua_py.data.files.lines import Line, Place, PlaceRecord, format_places
 from guagua_py.data.rows.batch import MAX_EXAMPLES, MAX_PADDED_SPELLINGS, Batch
-from guagua_py.errors import LOUD, DataError
+from guagua_py.errors import LOUD, DataError, quoted
 
 _LARGE_BAD_SHARE = 0.1
 
@@ -38,6 +38,9 @@ class ReadCounts(TypedDict):
     skipped: int
     """This many rows were bad."""
     title_lines: int
+    summary_lines: int
+    first_summary_line: str
+    """It has the name of the file, and the line's text."""
     blank: int
     """This many rows held only separators."""
     zeroed: int
@@ -52,7 +55,17 @@ class ReadCounts(TypedDict):
 
 def empty_read_counts() -> ReadCounts:
     return ReadCounts(
-        kept=0, filtered=0, skipped=0, title_lines=0, blank=0, zeroed=0, problems=[], padded={}, findings={}
+        kept=0,
+        filtered=0,
+        skipped=0,
+        title_lines=0,
+        summary_lines=0,
+        first_summary_line="",
+        blank=0,
+        zeroed=0,
+        problems=[],
+        padded={},
+        findings={},
     )
 
 
@@ -68,6 +81,13 @@ def count_batch(counts: ReadCounts, batch: Batch) -> None:
         counts["problems"].append(SkippedRow(place=problem.place.as_value(), fault=problem.fault))
 
 
+def count_summary_lines(counts: ReadCounts, lines: Sequence[Line]) -> None:
+    """Add lines that stand under a table to the counts, in place."""
+    if lines and not counts["summary_lines"]:
+        counts["first_summary_line"] = f"{quoted(lines[0].text.decode())} in {lines[0].place.file.name}"
+    counts["summary_lines"] += len(lines)
+
+
 def merge_read_counts(left: ReadCounts, right: ReadCounts) -> ReadCounts:
     problems = left["problems"] + right["problems"]
     return ReadCounts(
@@ -75,6 +95,8 @@ def merge_read_counts(left: ReadCounts, right: ReadCounts) -> ReadCounts:
         filtered=left["filtered"] + right["filtered"],
         skipped=left["skipped"] + right["skipped"],
         title_lines=left["title_lines"] + right["title_lines"],
+        summary_lines=left["summary_lines"] + right["summary_lines"],
+        first_summary_line=left["first_summary_line"] or right["first_summary_line"],
         blank=left["blank"] + right["blank"],
         zeroed=left["zeroed"] + right["zeroed"],
         problems=problems[:MAX_EXAMPLES],
@@ -134,6 +156,9 @@ def report_skipped(counts: ReadCounts, max_bad_share: float) -> list[str]:
     for text, finding in counts["findings"].items():
         others = f" (like {finding['files'] - 1:,} more)" if finding["files"] > 1 else ""
         log.warning(f"{finding['first_file']}{others} {text}")
+    if counts["summary_lines"]:
+        others = f", and {counts['summary_lines'] - 1:,} more" if counts["summary_lines"] > 1 else ""
+        log.warning(f"skipped as a summary line under the table: {counts['first_summary_line']}{others}")
     if counts["zeroed"]:
         log.warning(f"{counts['zeroed']:,} cells hold no number, and count as 0")
     if not examples:

@@ -11,7 +11,12 @@ from guagua_py.data.files.input_files import InputFile
 from guagua_py.data.files.shard import FileShard
 from guagua_py.data.rows.batch import Batch, Cells
 from guagua_py.data.rows.conversion import RowConverter
-from guagua_py.data.rows.read_counts import count_batch, count_findings, empty_read_counts
+from guagua_py.data.rows.read_counts import (
+    count_batch,
+    count_findings,
+    count_summary_lines,
+    empty_read_counts,
+)
 from guagua_py.errors import DataError, quoted
 
 
@@ -37,6 +42,7 @@ class Reader:
                 cells = _with_absent_columns(cells, content.absent)
                 batch = self._converter.convert(self._with_partition_columns(cells, split.file))
                 self.read_counts["blank"] += cells.blank
+                count_summary_lines(self.read_counts, cells.summary_lines)
                 count_batch(self.read_counts, batch)
                 self.kept_by_split[-1] += batch.features.rows
                 if batch.features.rows:

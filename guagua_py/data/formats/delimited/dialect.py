@@ -19,3 +19,4 @@ class Dialect:
     """It is True where a file may start with a header line."""
     is_fixed_width: bool = False
     """Under `input.width`, every line is a row of numbers, of which the first `width` count."""
+    may_have_summary_lines: bool = False

@@ -2,15 +2,16 @@
 
 import logging
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
 from weakref import WeakKeyDictionary
 
 from guagua_py.config.job import InputSettings
+from guagua_py.data.cells.numbers_and_missing import Notation
 from guagua_py.data.columns.column import column_names
 from guagua_py.data.columns.parts import PartDifferences
 from guagua_py.data.files.input_files import InputFile
-from guagua_py.data.files.lines import CHUNK_BYTES, MAX_LINE_BYTES
+from guagua_py.data.files.lines import CHUNK_BYTES, MAX_LINE_BYTES, Chunk
 from guagua_py.data.files.shard import FileShard
 from guagua_py.data.files.splits import Split
 from guagua_py.data.formats.base import FirstRows, Format, SplitContent
@@ -19,6 +20,8 @@ from guagua_py.data.formats.delimited.header import FileHeader, find_columns, re
 from guagua_py.data.formats.delimited.parser import DelimitedParser
 from guagua_py.data.formats.delimited.scanner import NumberMatrix
 from guagua_py.data.formats.delimited.sniffer import sniff
+from guagua_py.data.formats.delimited.summary_lines import SummaryFinder
+from guagua_py.data.rows.batch import Cells
 
 if TYPE_CHECKING:
     from guagua_py.data.columns.layout import Layout
@@ -33,6 +36,13 @@ class _FileParser(NamedTuple):
     header: FileHeader
     parser: DelimitedParser
     differences: PartDifferences
+    summary_finder: SummaryFinder | None
+
+    def parse(self, chunk: Chunk) -> Cells:
+        if self.summary_finder is None:
+            return self.parser.parse(chunk)
+        rows, summary_lines = self.summary_finder.separate(chunk)
+        return replace(self.parser.parse(rows), summary_lines=summary_lines)
 
 
 _last_parsers: WeakKeyDictionary["Layout", _FileParser] = WeakKeyDictionary()
@@ -78,14 +88,16 @@ class DelimitedFormat(Format):
         )
 
     def read_split(self, split: Split, shard: FileShard, layout: "Layout", dtype: str) -> SplitContent:
-        _, header, parser, differences = self._parser_for(split.file, layout, dtype)
+        parser = self._parser_for(split.file, layout, dtype)
+        header = parser.header
         title_lines = header.title_lines if split.start == 0 else 0
         if title_lines:
             log.info(f"{split.file.name}: skipped {title_lines} title lines")
         # Each chunk has a cost per column, so a wide table needs a larger one.
         chunk_bytes = max(CHUNK_BYTES, int(layout.row_bytes * _FEWEST_CHUNK_ROWS))
         chunks = shard.chunks(split, header.data_offset, min(chunk_bytes, MAX_LINE_BYTES))
-        return SplitContent(map(parser.parse, chunks), title_lines, differences.absent, differences.findings)
+        absent, findings = parser.differences
+        return SplitContent(map(parser.parse, chunks), title_lines, absent, findings)
 
     def column_names_in(self, file: InputFile) -> Sequence[str]:
         if not self.dialect.has_header_lines:
@@ -96,7 +108,16 @@ class DelimitedFormat(Format):
         separator = self.dialect.separator.text
         decimal_mark = self.dialect.notation.decimal_marks
         header = "a header" if self.dialect.header else "no header"
-        return f"separator {separator!r}, decimal mark {decimal_mark!r}, {header}"
+        return f"separator {separator!r}, decimal mark {decimal_mark!r}, {header}{self._unusual_quoting()}"
+
+    def _unusual_quoting(self) -> str:
+        quoting = self.dialect.separator.quoting
+        text = ""
+        if quoting.quote != '"':
+            text += f", quote {quoting.quote}" if quoting.quote else ", no quotes"
+        if quoting.escape or "\\" in quoting.spark_escapes:
+            text += ", escape " + (quoting.escape or "\\")
+        return text
 
     def _parser_for(self, file: InputFile, layout: "Layout", dtype: str) -> _FileParser:
         """Let a file's splits share one parser, as it costs more to make than a small split does to read."""
@@ -105,9 +126,17 @@ class DelimitedFormat(Format):
             header = read_header(file, self.dialect)
             columns, differences = find_columns(file, header, self.dialect, layout)
             parser = DelimitedParser(header.dialect, columns, _number_matrix(layout, dtype))
-            last = _FileParser(file, header, parser, differences)
+            last = _FileParser(file, header, parser, differences, _summary_finder(file, header))
             _last_parsers[layout] = last
         return last
+
+
+def _summary_finder(file: InputFile, header: FileHeader) -> SummaryFinder | None:
+    dialect = header.dialect
+    if not dialect.may_have_summary_lines:
+        return None
+    lenient = Notation(".,", dialect.notation.missing_words)
+    return SummaryFinder(file, dialect.separator, dialect.width, lenient, header.data_offset)
 
 
 def _number_matrix(layout: "Layout", dtype: str) -> NumberMatrix:

@@ -30,6 +30,7 @@ class DelimitedParser:
         self._matrix = matrix
         self._scanner = PlainScanner(dialect, columns, matrix)
         self._separator = dialect.separator
+        self._row_width = None if dialect.is_fixed_width else dialect.width
         self._padding = f' \t"{self._separator.character}'.encode()
         self._arrow_names = [str(position) for position in range(dialect.width)]
         number_types = dict.fromkeys(matrix.row_by_name, pa.from_numpy_dtype(matrix.dtype))
@@ -41,7 +42,7 @@ class DelimitedParser:
 
     def parse(self, chunk: Chunk) -> Cells:
         """Cut a chunk into cells, and list the lines that cannot be cut."""
-        text = self._separator.normalize(chunk.utf8())
+        text = self._separator.normalize(chunk.utf8(), self._row_width)
         cells = self._parse_clean(text, chunk)
         if cells is None and self._dialect.is_fixed_width:
             truncated = self._truncate_rows(text)
@@ -179,6 +180,8 @@ class DelimitedParser:
             absent = next((column for column in self._columns if column.position == found), f"column {found}")
             cause = f"it ends before {absent}"
             remedy = "complete the row"
+        if '"' in line or "\\" in line:
+            remedy += ", see input.quote and input.escape"
         shown = quoted(line[:100].replace(self._separator.character, separator))
         fault = f"the row {shown} has {found} columns instead of {width}: {cause}"
         return Problem(place, fault, f"{remedy}, or set input.bad_rows=skip")

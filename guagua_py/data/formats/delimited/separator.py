@@ -4,13 +4,16 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
+from guagua_py.config.job import InputSettings
 from guagua_py.data.cells.numbers_and_missing import Notation
 from guagua_py.data.files.lines import MAX_LINE_BYTES, Place
+from guagua_py.data.formats.delimited.quoting import Quoting, Rewriter, quoting_for
 from guagua_py.data.rows.batch import Problem
+from guagua_py.errors import ConfigError
 
 SEPARATORS = ("\x01", "\t", ";", "|", ",", "||", "::", "~", "^", " ")
 
@@ -25,6 +28,17 @@ class Separator:
     """A separator is any text. One space stands for any run of spaces and tabs."""
 
     text: str
+    quoting: Quoting = field(default_factory=Quoting)
+    drops_lone_quotes: bool = False
+    """Under `input.reading_version=1`, a name or a first cell such as 5" loses its quote."""
+
+    @classmethod
+    def under(cls, text: str, settings: InputSettings) -> "Separator":
+        """Return a separator with the quoting that the settings imply."""
+        for key, character in (("input.quote", settings.quote), ("input.escape", settings.escape)):
+            if character in text:
+                raise ConfigError(f"{key} is {character!r}, which is in the separator; change one of them")
+        return cls(text, quoting_for(text, settings), settings.reading_version == 1)
 
     @property
     def character(self) -> str:
@@ -32,8 +46,9 @@ class Separator:
         is_plain = len(self.text) == 1 and self.text.isascii() and self.text != " "
         return self.text if is_plain else _SUBSTITUTE
 
-    def normalize(self, lines: bytes) -> bytes:
-        """Replace the separator outside quotes by `character`: parsers split on one ASCII character."""
+    def normalize(self, lines: bytes, width: int | None = None) -> bytes:
+        """Write lines as the parsers need them: with `character` between cells, and quoted as in RFC 4180."""
+        lines = self._rewriter.rewrite(lines, width)
         if self.character == self.text:
             return lines
         substitute = _SUBSTITUTE.encode()
@@ -48,6 +63,10 @@ class Separator:
             return re.sub(pattern, substitute, lines)
         return lines.replace(self.text.encode(), substitute)
 
+    @cached_property
+    def _rewriter(self) -> Rewriter:
+        return Rewriter(self.quoting, self.text)
+
     def quotes_close(self, normalized_line: bytes) -> bool:
         """Return whether every quoted cell ends on this line."""
         return b'"' not in normalized_line or bool(self._closed_line.fullmatch(normalized_line))
@@ -61,12 +80,19 @@ class Separator:
     def cells(self, line: bytes) -> list[str]:
         """Cut one line into cells, without the spaces and quotes around them."""
         reader = csv.reader([self.normalize(line).decode()], delimiter=self.character)
-        return [cell.strip().strip('"').strip() for cell in next(reader, [])]
+        cells = [cell.strip() for cell in next(reader, [])]
+        return [self._without_quotes(cell) for cell in cells] if b'"' in line else cells
+
+    def _without_quotes(self, cell: str) -> str:
+        is_quoted = cell.startswith('"') and cell.endswith('"')
+        return cell.strip('"').strip() if is_quoted or self.drops_lone_quotes else cell
 
 
 def unclosed_quote(place: Place) -> Problem:
     """Describe a line for which `quotes_close` is False."""
-    remedy = "close it, or set input.multiline=true if cells hold line breaks"
+    remedy = (
+        "close it, set input.multiline=true if cells hold line breaks, or see input.quote and input.escape"
+    )
     return Problem(place, "a quote is not closed on this line", remedy)
 
 
@@ -86,12 +112,16 @@ class _Score(NamedTuple):
     minus_empty_count: int
 
 
-def find_separator(lines: Sequence[bytes], notation: Notation) -> Separator:
+def find_separator(lines: Sequence[bytes], settings: InputSettings) -> Separator:
     """Return the separator that cuts most lines equally, and into the most numbers."""
-    present = [Separator(text) for text in SEPARATORS if any(text.encode() in line for line in lines)]
+    notation = Notation(".,", settings.missing)
+    texts = [text for text in SEPARATORS if settings.quote not in text and settings.escape not in text]
+    present = [
+        Separator.under(text, settings) for text in texts if any(text.encode() in line for line in lines)
+    ]
     scores = {separator: _score(separator, lines, notation) for separator in present}
     candidates = [separator for separator in present if scores[separator].makes_columns]
-    return max(candidates, key=scores.__getitem__, default=Separator(","))
+    return max(candidates, key=scores.__getitem__, default=Separator.under(",", settings))
 
 
 def _score(separator: Separator, lines: Sequence[bytes], notation: Notation) -> _Score:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import NamedTuple
 
@@ -18,7 +18,9 @@ from guagua_py.data.formats.delimited.header import (
     find_header_row,
     read_header_file,
 )
+from guagua_py.data.formats.delimited.quoting import Quoting, Rewriter, find_quoting
 from guagua_py.data.formats.delimited.separator import Separator, find_separator, unclosed_quote, usual_width
+from guagua_py.data.formats.delimited.summary_lines import SummaryFinder
 from guagua_py.errors import ConfigError, DataError, quoted
 
 _SAMPLE_LINES = 1000
@@ -110,13 +112,23 @@ def _sniff_table(lines: Sequence[Line], settings: InputSettings, known_names: Co
     rows = _split_lines(lines, separator)
     if not rows:
         raise DataError(f"{file.name} has no rows, only separators")
-    _refuse_many_unclosed_quotes(lines, separator)
-    table = [row.cells for row in rows]
-    width = usual_width(table)
+    width = usual_width([row.cells for row in rows])
     if width > MAX_COLUMNS:
         raise DataError(f"{file.name} has {width:,} columns, and the limit is {MAX_COLUMNS:,}")
 
+    texts = [line.text for line in lines]
+    quoting = find_quoting(texts, separator.text, width, settings)
+    if quoting != separator.quoting:
+        separator = replace(separator, quoting=quoting)
+        rows = _split_lines(lines, separator)
+    _refuse_many_unclosed_quotes(lines, separator, width)
+
     lenient = Notation(".,", settings.missing)
+    may_have_summary_lines = settings.reading_version > 1
+    if may_have_summary_lines:
+        finder = SummaryFinder(lines[-1].place.file, separator, width, lenient)
+        rows = rows[: len(rows) - finder.count_at_end([row.line for row in rows])]
+    table = [row.cells for row in rows]
     header = read_header_file(file, settings, separator, width)
     header_row = None
     if settings.header is not False:
@@ -133,17 +145,28 @@ def _sniff_table(lines: Sequence[Line], settings: InputSettings, known_names: Co
 
     decimal_mark = _find_decimal_mark(body, separator) if settings.decimal == "auto" else settings.decimal
     has_header_lines = header is not None and settings.header is not False
-    dialect = Dialect(separator, Notation(decimal_mark, settings.missing), width, header, has_header_lines)
+    notation = Notation(decimal_mark, settings.missing)
+    dialect = Dialect(
+        separator, notation, width, header, has_header_lines, may_have_summary_lines=may_have_summary_lines
+    )
     titles = [row.line for row in rows[:title_count]]
     notices = [f"{line.place}: skipped as a title: {quoted(line.text.decode())}" for line in titles]
+    if settings.reading_version == 1 and settings.escape == "auto":
+        notices += _misread_escapes(lines, separator)
     return SniffedFile(dialect, file, [row.cells for row in body], _mean_line_bytes(lines), notices)
 
 
 def _separator_of(lines: Sequence[Line], settings: InputSettings) -> Separator:
     if settings.separator != "auto":
-        return Separator(settings.separator)
-    texts = [line.text for line in lines[:_LINES_PAST_TITLES]]
-    return find_separator(texts, Notation(".,", settings.missing))
+        return Separator.under(settings.separator, settings)
+    return find_separator([line.text for line in lines[:_LINES_PAST_TITLES]], settings)
+
+
+def _misread_escapes(lines: Sequence[Line], separator: Separator) -> list[str]:
+    rewriter = Rewriter(Quoting(spark_escapes='"'), separator.text)
+    places = [line.place for line in lines if rewriter.is_sparks(line.text)]
+    fault = "a quote after a backslash is misread under input.reading_version=1; train afresh to mend that"
+    return [f"{place}: {fault}" for place in places[:1]]
 
 
 def _split_lines(lines: Sequence[Line], separator: Separator) -> list[_Row]:
@@ -156,8 +179,12 @@ def _mean_line_bytes(lines: Sequence[Line]) -> float:
     return lines[-1].end / len(lines)
 
 
-def _refuse_many_unclosed_quotes(lines: Sequence[Line], separator: Separator) -> None:
-    unclosed = [line for line in lines if not separator.quotes_close(separator.normalize(line.text))]
+def _refuse_many_unclosed_quotes(lines: Sequence[Line], separator: Separator, width: int) -> None:
+    unclosed = [
+        line
+        for line in lines
+        if not separator.quotes_close(separator.normalize(line.text, width).rstrip(b"\n"))
+    ]
     if len(unclosed) * 4 > len(lines):  # they are too many to tell the table's shape from the rest
         raise DataError(str(unclosed_quote(unclosed[0].place)))
 
