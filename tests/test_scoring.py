@@ -225,6 +225,7 @@ def test_values_far_outside_training_are_pointed_out_in_a_file_and_once_in_pytho
     rates = np.linspace(0.05, 0.25, 5).round(2).tolist() * 20
     rows = pd.DataFrame({"y": [0, 1] * 50, "rate": rates, "plan": ["a", "b"] * 50})
     model = train(write_frame(tmp_path / "rows.csv", rows))[1]
+    caplog.clear()
     model.predict(rows.assign(rate=rows.rate * 2))
     assert not caplog.messages
     for rate in (15, 16):
@@ -291,3 +292,13 @@ def test_spaces_around_a_columns_name_do_not_count_unless_they_tell_two_apart(tm
     np.testing.assert_array_equal(model.predict_proba(table.select(["b ", "b", " a"])), expected)
     with pytest.raises(gg.DataError, match="lacks the column 'b '"):
         model.predict(table.drop_columns("b "))
+
+
+@pytest.mark.parametrize(("cells", "values"), [(["0,5", "7,25"], [0.5, 7.25]), (["a, b", "c, d"], None)])
+def test_a_file_of_one_named_column_is_not_cut_at_its_commas(tmp_path, cells, values):
+    (tmp_path / "rows.csv").write_text("y;Size\n" + f"0;{cells[0]}\n1;{cells[1]}\n" * 20)
+    (tmp_path / "new.csv").write_text("\n".join(["size", *cells]))
+    model = train(tmp_path / "rows.csv", iterations=9, input__separator=";")[1]
+    commands.predict(model, make_job(input__paths=tmp_path / "new.csv"), str(tmp_path / "out.csv"))
+    expected = model.predict_proba({"size": values or cells})[:, 1]
+    np.testing.assert_allclose(pd.read_csv(tmp_path / "out.csv").score, expected, rtol=1e-8)

@@ -142,6 +142,6 @@ class Verify(ScoringProgram):
         if not unknown:
             return ""
         return (
-            f": training never saw the spelling {listing(unknown)}, and {self.runtime.text_limit}; "
+            f": the export does not list the spelling {listing(unknown)}, and {self.runtime.text_limit}; "
             "clean such cells before they reach the runtime"
         )

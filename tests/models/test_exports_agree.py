@@ -23,6 +23,7 @@ WORDS = [
     ["Straße", "İzmir", "ΟΔΟΣ", "Ünal", "ｆｕｌｌ", "東京", "é", "e\u0301x", "😀"],  # noqa: RUF001
     ["a & <b>", "it's", 'say "hi" now', "=1+1", "a,b", "]]>", "back\\slash", "$1", "&amp;"],
     ["True", "False"],
+    ["red\x02blue", "red", "\x1b[1mbold", "k\x03v", "not\uffffxml"],
     ["1", "0", "true", "FALSE", "1.0", "0.0"],
     ["9", "9.0", "12", "12.00", "2.5", "2.50", "+3", "-0"],
     ["NA", "EU", "None", "nan", "NULL", "\\N"],

@@ -95,3 +95,19 @@ def test_a_model_of_the_first_release_is_verified(tmp_path, model, rows):
     stored = ROOT / "tests/stored/v1"
     export = ("export", stored / f"{model}.safetensors", "--format", "onnx", "-o", tmp_path / "out")
     assert "agrees with predict" in guagua(*export, "--verify", stored / rows).stderr
+
+
+@pytest.mark.parametrize("shard_bytes", ["8KB", "1MB"])
+def test_rare_padded_cells_do_not_crowd_out_the_common_ones(tmp_path, shard_bytes):
+    cells = [f"A{n}" for n in range(2100)] + ["yes", "no"] * 1200
+    path = tmp_path / "rows.csv"
+    path.write_text("y,code\n" + "".join(f"{n % 2},{cell:12}\n" for n, cell in enumerate(cells)))
+    model = train(path, iterations=5, input__shard_bytes=shard_bytes)[1]
+    runtime = open_runtime("onnx", model.export("onnx"))
+    assert commands.verify(model, runtime, make_job(input__paths=path))["rows"] == len(cells)
+
+
+def test_pmml_refuses_categories_that_differ_only_in_a_control_character(tmp_path):
+    (tmp_path / "rows.csv").write_text("y,code\n" + "0,a b\n1,a\x02b\n" * 20)
+    with pytest.raises(gg.DataError, match=r"PMML cannot tell 'a.*b' from 'a.*b' in 'code'"):
+        train(tmp_path / "rows.csv")[1].export("pmml")

@@ -9,10 +9,13 @@ from guagua_py.data.columns.cell_rules import first_version_notices
 from guagua_py.data.columns.column import Column, Role, match_columns, without_partitions
 from guagua_py.data.columns.layout import Layout, build_layout
 from guagua_py.data.files.input_files import InputFile
+from guagua_py.data.files.lines import first_lines
 from guagua_py.data.formats.libsvm import LibsvmFormat
 from guagua_py.data.formats.registry import find_format
 from guagua_py.data.formats.sample import Sample, take_sample
 from guagua_py.errors import DataError
+
+_UNLIKELY_SEPARATOR = "\x01"
 
 
 def matching_layout(
@@ -33,6 +36,9 @@ def matching_layout(
     if was_sparse and settings.format == "auto" and _has_only_pairs(files[0]):
         settings = replace(settings, format="libsvm")
     sample = take_sample(files, settings, known_names)
+    if settings.separator == "auto" and _is_one_column_cut_up(sample, known_names):
+        settings = replace(settings, separator=_UNLIKELY_SEPARATOR)
+        sample = take_sample(files, settings, known_names)
     if sample.first_rows.format.is_sparse != was_sparse:
         raise DataError(
             f"{sample.file_name}: either both the training files and these are LIBSVM, or neither"
@@ -52,6 +58,15 @@ def matching_layout(
 def _has_only_pairs(file: InputFile) -> bool:
     """Tell LIBSVM lines that lack their labels, which alone would be taken for delimited text."""
     return find_format("auto", [file]).name == "delimited" and LibsvmFormat.has_pairs(file)
+
+
+def _is_one_column_cut_up(sample: Sample, known_names: Collection[str]) -> bool:
+    """Tell a header of one name above cells such as 0,5, which alone would be taken for a title."""
+    first_rows = sample.first_rows
+    if first_rows.named or first_rows.format.name != "delimited":
+        return False
+    first_line = next(first_lines(first_rows.file)).text.decode()
+    return first_line.strip().strip('"').lower() in map(str.lower, known_names)
 
 
 def _with_other_columns(

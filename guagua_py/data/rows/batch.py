@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import TypeAlias, TypedDict
 
 import pyarrow as pa
 
@@ -10,6 +11,15 @@ from guagua_py.data.files.lines import Line, Place
 
 MAX_EXAMPLES = 20
 MAX_PADDED_SPELLINGS = 2000
+
+
+class PaddedCell(TypedDict):
+    trimmed: str
+    rows: int
+
+
+PaddedCells: TypeAlias = dict[str, dict[str, PaddedCell]]
+"""Each category column has its commonest cells with spaces or quotes around them, by their raw text."""
 
 
 @dataclass(frozen=True)
@@ -87,5 +97,4 @@ class Batch:
     """They say why the first few skipped rows were bad."""
     zeroed: int
     """`input.gaps=zero` filled in this many cells."""
-    padded: dict[str, dict[str, str]]
-    """For each category column, this maps cells with spaces or quotes around them to their trimmed text."""
+    padded: PaddedCells

@@ -17,7 +17,16 @@ from guagua_py.data.cells.dates import to_days
 from guagua_py.data.cells.text import as_text, map_distinct, normalize_column, normalize_text
 from guagua_py.data.columns.column import Column, describe_unreadable
 from guagua_py.data.columns.layout import Layout
-from guagua_py.data.rows.batch import MAX_EXAMPLES, MAX_PADDED_SPELLINGS, Batch, Cells, Features, Problem
+from guagua_py.data.rows.batch import (
+    MAX_EXAMPLES,
+    MAX_PADDED_SPELLINGS,
+    Batch,
+    Cells,
+    Features,
+    PaddedCell,
+    PaddedCells,
+    Problem,
+)
 from guagua_py.data.rows.where_filter import Condition, ValueType
 from guagua_py.data.stats.categories import MAX_CATEGORY_CHARACTERS
 from guagua_py.errors import DataError, listing, quoted
@@ -156,7 +165,7 @@ class RowConverter:
         )
         return rounded
 
-    def _other_features(self, cells: Cells) -> tuple[list[pa.Array], dict[str, dict[str, str]]]:
+    def _other_features(self, cells: Cells) -> tuple[list[pa.Array], PaddedCells]:
         """Return the category or sparse columns, and the cells among them that had to be trimmed."""
         features = []
         padded = {}
@@ -167,7 +176,7 @@ class RowConverter:
             encoded = pc.dictionary_encode(_as_text(column, cells))
             trimmed = self._trim(column, encoded.dictionary)
             features.append(trimmed.take(encoded.indices))
-            if spellings := _padded_spellings(encoded.dictionary, trimmed):
+            if spellings := _padded_cells(encoded, trimmed):
                 padded[column.name] = spellings
         return features, padded
 
@@ -279,14 +288,20 @@ def _other_columns_with_words(words: dict[str, str]) -> str:
     return f". Several columns of numbers hold words: {examples}"
 
 
-def _padded_spellings(written: pa.Array, trimmed: pa.Array) -> dict[str, str]:
-    differs = np.asarray(pc.not_equal(written, trimmed).fill_null(True))
-    positions = np.flatnonzero(differs)[:MAX_PADDED_SPELLINGS]
+def _padded_cells(written: pa.DictionaryArray, trimmed: pa.Array) -> dict[str, PaddedCell]:
+    """Return the commonest cells that differ from their trimmed text, which `trimmed` has for each."""
+    differs = np.asarray(pc.not_equal(written.dictionary, trimmed).fill_null(True))
+    positions = np.flatnonzero(differs)
     if not len(positions):
         return {}
-    pairs = zip(written.take(positions).to_pylist(), trimmed.take(positions).to_pylist(), strict=True)
+    rows = np.bincount(written.indices.drop_null().to_numpy())
+    commonest = positions[np.argsort(-rows[positions], kind="stable")[:MAX_PADDED_SPELLINGS]]
+    cells = written.dictionary.take(commonest).to_pylist()
+    found = zip(cells, trimmed.take(commonest).to_pylist(), rows[commonest].tolist(), strict=True)
     return {
-        cell: text or "" for cell, text in pairs if _is_unusual(cell) and len(cell) <= MAX_CATEGORY_CHARACTERS
+        cell: PaddedCell(trimmed=text or "", rows=count)
+        for cell, text, count in found
+        if _is_unusual(cell) and len(cell) <= MAX_CATEGORY_CHARACTERS
     }
 
 

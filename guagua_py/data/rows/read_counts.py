@@ -2,12 +2,11 @@
 
 import logging
 from collections.abc import Iterable, Sequence
-from itertools import islice
 from typing import TypedDict
 
 from guagua_py.data.files.input_files import InputFile
 from guagua_py.data.files.lines import Line, Place, PlaceRecord, format_places
-from guagua_py.data.rows.batch import MAX_EXAMPLES, MAX_PADDED_SPELLINGS, Batch
+from guagua_py.data.rows.batch import MAX_EXAMPLES, MAX_PADDED_SPELLINGS, Batch, PaddedCell, PaddedCells
 from guagua_py.errors import LOUD, DataError, quoted
 
 _LARGE_BAD_SHARE = 0.1
@@ -47,8 +46,8 @@ class ReadCounts(TypedDict):
     """`input.gaps=zero` filled in this many cells."""
     problems: list[SkippedRow]
     """These are the first few of the skipped rows."""
-    padded: dict[str, dict[str, str]]
-    """These are the first few of `Batch.padded`, which an export needs if its runtime cannot trim."""
+    padded: PaddedCells
+    """An export needs these if its runtime cannot trim."""
     findings: dict[str, Finding]
     """The first few of the formats' findings are counted here, by their text."""
 
@@ -123,13 +122,15 @@ def _merge_findings(left: dict[str, Finding], right: dict[str, Finding]) -> dict
     return merged
 
 
-def _merge_padded(
-    left: dict[str, dict[str, str]], right: dict[str, dict[str, str]]
-) -> dict[str, dict[str, str]]:
+def _merge_padded(left: PaddedCells, right: PaddedCells) -> PaddedCells:
     merged = dict(left)
-    for name, spellings in right.items():
-        both = left.get(name, {}) | spellings
-        merged[name] = dict(islice(both.items(), MAX_PADDED_SPELLINGS))
+    for name, cells in right.items():
+        both = dict(left.get(name, {}))
+        for text, cell in cells.items():
+            rows_before = both[text]["rows"] if text in both else 0
+            both[text] = PaddedCell(trimmed=cell["trimmed"], rows=rows_before + cell["rows"])
+        commonest = sorted(both.items(), key=lambda item: -item[1]["rows"])
+        merged[name] = dict(commonest[:MAX_PADDED_SPELLINGS])
     return merged
 
 

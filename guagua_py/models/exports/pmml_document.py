@@ -6,14 +6,16 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from guagua_py.models.exports.xml_text import NOT_IN_XML, element, escaped, start_tag
+from guagua_py.errors import DataError, quoted
+from guagua_py.models.exports.xml_text import element, escaped, start_tag
 from guagua_py.models.predictor import SupervisedPredictor
 
 NUMBER = {"optype": "continuous", "dataType": "double"}
 TEXT = {"optype": "categorical", "dataType": "string"}
 
 _KEY_PREFIX = ":"
-_SPACES = r"[\s\xA0]+"  # Java and Python read this alike, if Python is told that \s is ASCII
+_SPACES = r"[\x00-\x20\xA0\uFFFE\uFFFF]+"
+"""The characters that XML cannot hold count as spaces. Java and Python read this pattern alike."""
 
 
 class Expression(NamedTuple):
@@ -110,11 +112,10 @@ class PmmlDocument:
         self._mining.add(element("MiningField", name=name))
         key = self._derive(f"text({name})", _category_key_of(name), TEXT)
         by_key = {category_key(""): default}  # a table must have a row
-        by_key |= {category_key(spelling): number for spelling, number in numbers.items()}
+        by_key |= _numbers_by_key(name, numbers)
         rows = [
             "\n" + element("row", element("value", escaped(text)), element("slot", str(number)))
             for text, number in by_key.items()
-            if not NOT_IN_XML.search(text)
         ]
         mapping = element(
             "MapValues",
@@ -147,7 +148,19 @@ class PmmlDocument:
 
 def category_key(cell: str) -> str:
     """Return the key that a PMML engine looks up. Without the prefix, some text counts as missing."""
-    return _KEY_PREFIX + re.sub(_SPACES, " ", cell, flags=re.ASCII).strip(" ").lower()
+    return _KEY_PREFIX + re.sub(_SPACES, " ", cell).strip(" ").lower()
+
+
+def _numbers_by_key(column: str, numbers: Mapping[str, int]) -> dict[str, int]:
+    first_spellings: dict[str, str] = {}
+    for spelling, number in numbers.items():
+        first = first_spellings.setdefault(category_key(spelling), spelling)
+        if numbers[first] != number:
+            raise DataError(
+                f"PMML cannot tell {quoted(first)} from {quoted(spelling)} in {quoted(column)}, "
+                "as XML has no control characters; export as ONNX"
+            )
+    return {key: numbers[spelling] for key, spelling in first_spellings.items()}
 
 
 def _category_key_of(field: str) -> str:

@@ -5,7 +5,7 @@ from xml.sax.saxutils import escape
 
 from guagua_py.errors import DataError, quoted
 
-NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 _SPECIAL = re.compile('[\x00-\x1f<>&"\ufffe\uffff]')
 _ENTITIES = {'"': "&quot;", "\t": "&#9;", "\n": "&#10;", "\r": "&#13;"}
@@ -25,7 +25,7 @@ def start_tag(tag: str, /, **attributes: str | float) -> str:
 def escaped(text: str) -> str:
     if not _SPECIAL.search(text):
         return text
-    if NOT_IN_XML.search(text):
+    if _NOT_IN_XML.search(text):
         raise DataError(f"{quoted(text)} holds a control character, which XML cannot carry; export as ONNX")
     return escape(text, _ENTITIES)
 

@@ -166,13 +166,14 @@ def _is_full_row(cells: Sequence[str], width: int) -> bool:
 
 
 def _names_match(cells: Sequence[str], names: Collection[str], notation: Notation) -> bool:
-    """Return whether a row is a header with most of these names. Numbers among them prove nothing alone."""
+    """Return whether a row has most of these names, or nothing else. Numbers prove nothing alone."""
     found = [cell.lower() for cell in cells]
     wanted = [name.lower() for name in names]
     if found == wanted:
         return True
     words = {name for name in wanted if notation.is_word(name)}
-    return len(words.intersection(found)) * 2 > len(words)
+    shared = len(words.intersection(found))
+    return shared * 2 > len(words) or shared == len(found)
 
 
 def _stands_out(cells: Sequence[str], rows_below: Sequence[Sequence[str]]) -> bool:

@@ -7,6 +7,7 @@ from guagua_py.arrays import Array
 from guagua_py.data.columns.column import Column
 from guagua_py.data.columns.layout import Layout
 from guagua_py.data.columns.type_inference import undeclared_missing_word
+from guagua_py.data.rows.batch import PaddedCells
 from guagua_py.data.stats.column_stats import ColumnStats
 from guagua_py.data.table.encoders import max_abs, one_hot, zscore
 from guagua_py.errors import DataError, listing, quoted
@@ -27,13 +28,13 @@ class FittedEncoding:
     rare_spellings: list[list[str]] = field(default_factory=list)
     sparse_scale: Array | None = None
 
-    def padded_spellings(self, padded: Mapping[str, Mapping[str, str]]) -> list[dict[str, str]]:
+    def padded_spellings(self, padded: PaddedCells) -> list[dict[str, str]]:
         """Return, for each category column, those of its padded cells that belong to a category."""
         kept = []
         for name, categories in self.categories.items():
             seen = {spelling for category in categories for spelling in category.spellings}
             pairs = sorted(padded.get(name, {}).items())
-            kept.append({cell: trimmed for cell, trimmed in pairs if trimmed in seen})
+            kept.append({text: cell["trimmed"] for text, cell in pairs if cell["trimmed"] in seen})
         return kept
 
     @property
