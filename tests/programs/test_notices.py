@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import guagua_py as gg
-from tests.support import ROOT, defined, guagua, run_here, write_frame
+from tests.support import ROOT, defined, guagua, run_here, write_frame, write_rows
 
 BAYES = f"{ROOT}/examples/naive_bayes.py:NaiveBayes"
 
@@ -126,6 +126,13 @@ def test_many_empty_columns_are_one_line(said, tmp_path):
     assert "e0 and the next 1,199" in checked
     guagua("report", tmp_path / "out")
     assert (tmp_path / "out/report.html").read_text().count("no values") == 1
+
+
+def test_a_header_is_found_beside_many_empty_columns(tmp_path):
+    rows = [["Loans", ""], ["y", "x"], *([n % 2, n / 7] for n in range(40))]
+    path = write_rows(tmp_path / "rows.csv", [row + [""] * 30 for row in rows])
+    summary = run_here(path, iterations=1).summary
+    assert (summary["label"], summary["title_lines"], summary["rows"]["read"]) == ("y", 1, 40)
 
 
 @pytest.mark.parametrize(("bad_rows", "is_loud"), [(4, False), (316, True)])

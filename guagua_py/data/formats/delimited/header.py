@@ -110,13 +110,20 @@ def read_header_file(
 
 
 def find_header_row(
-    rows: Sequence[Sequence[str]], width: int, notation: Notation, names: Collection[str], is_certain: bool
+    rows: Sequence[Sequence[str]],
+    width: int,
+    notation: Notation,
+    names: Collection[str],
+    is_certain: bool,
+    counts_empty_columns: bool,
 ) -> int | None:
     """Return the index of the first full row with words above columns of numbers, unless data comes first.
 
     A row that holds `names` is the header too. With `is_certain`, the user has said that there is one.
     """
     table = [cells for cells in rows if len(cells) == width]
+    # A spreadsheet may save thousands of empty columns, which make no row less full.
+    used_width = width if counts_empty_columns else sum(map(any, zip(*table, strict=True)))
     body = table[1 : MAX_TITLE_LINES * 3]
     numeric_positions = [
         position
@@ -129,7 +136,7 @@ def find_header_row(
             continue
         if names and _names_match(cells, names, notation):
             return index
-        if not _is_full_row(cells, width):
+        if sum(map(bool, cells)) * 2 <= used_width:
             continue
         if is_certain:
             return index

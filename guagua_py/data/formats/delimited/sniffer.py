@@ -133,7 +133,14 @@ def _sniff_table(lines: Sequence[Line], settings: InputSettings, known_names: Co
     header_row = None
     if settings.header is not False:
         is_certain = settings.header is True
-        header_row = find_header_row(table, width, lenient, header or known_names, is_certain)
+        header_row = find_header_row(
+            table,
+            width,
+            lenient,
+            header or known_names,
+            is_certain,
+            counts_empty_columns=settings.reading_version == 1,
+        )
     if header_row is None:
         title_count = count_titles(table, width, lenient)
         first_data_row = title_count
