@@ -1,4 +1,4 @@
-"""Builds the C kernel and the scanner. Everything else is declared in pyproject.toml."""
+"""Builds the C kernels and the scanner. Everything else is declared in pyproject.toml."""
 
 from glob import glob
 
@@ -22,4 +22,14 @@ scanner = Extension(
     optional=True,  # or reads with Arrow alone
 )
 
-setup(ext_modules=[fused, scanner], options={"bdist_wheel": {"py_limited_api": "cp311"}})
+trees = Extension(
+    "guagua_py.learn.trees._kernel",
+    sources=sorted(glob("guagua_py/learn/trees/c/*.c")),
+    depends=sorted(glob("guagua_py/learn/trees/c/*.h")),
+    # The last flag lets a comparison become a vector's select. It changes no result.
+    extra_compile_args=[*fused.extra_compile_args, "-fno-trapping-math"],
+    py_limited_api=True,
+    optional=True,
+)
+
+setup(ext_modules=[fused, scanner, trees], options={"bdist_wheel": {"py_limited_api": "cp311"}})

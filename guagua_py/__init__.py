@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from guagua_py.models.network import Model
     from guagua_py.models.predictor import Predictor
     from guagua_py.models.program_model import ProgramModel
+    from guagua_py.models.trees import TreeModel
     from guagua_py.program import Interceptor, MasterContext, Program, RecordProgram, Shard, WorkerContext
     from guagua_py.tabular.dataset import Dataset, TrainingRows
     from guagua_py.tabular.supervised_program import SupervisedProgram
@@ -41,6 +42,7 @@ __all__ = [
     "SupervisedProgram",
     "TableProgram",
     "TrainingRows",
+    "TreeModel",
     "WorkerContext",
     "load_model",
     "run",
@@ -58,6 +60,7 @@ _NAMES_BY_MODULE = {
     "models.network": ["Model"],
     "models.predictor": ["Predictor"],
     "models.program_model": ["ProgramModel"],
+    "models.trees": ["TreeModel"],
     "program": ["Interceptor", "MasterContext", "Program", "RecordProgram", "Shard", "WorkerContext"],
     "tabular.dataset": ["Dataset", "TrainingRows"],
     "tabular.supervised_program": ["SupervisedProgram"],

@@ -174,7 +174,7 @@ def _table_forecast(program: TableProgram, splits: Sequence[Split], job: Job) ->
     if sample.stats is None:
         raise DataError("the sample has no rows; check input.where, and that there are rows below the header")
     stats = stats_by_column(sample.stats, layout)
-    encoding = fit_encoding(stats, layout, job.input.max_categories)
+    encoding = fit_encoding(stats, layout, job.input.max_categories, program.takes_raw_values)
     columns = describe_columns(stats, encoding)
     label = layout.with_role("label")
     if label:

@@ -81,6 +81,13 @@ class WorkerContext(Context, Protocol):
     def cache(self) -> dict[str, Any]:
         """The shard keeps this dict from round to round. It may be empty at any time."""
 
+    def sums(self, name: str, shape: int | tuple[int, ...]) -> Any:
+        """Return an int64 array to add this shard's counts to. The round's total has it under `name`.
+
+        Integers add up exactly in any order, so shards share the array, and a worker sends only one.
+        It holds what earlier shards added: add to it, and never read or assign to it.
+        """
+
     def vote_to_halt(self) -> None:
         """The job ends after an iteration in which every shard with rows votes."""
 
@@ -156,7 +163,7 @@ class Program(ABC):
     """The job holds the resolved settings. A program's own are in `job.params`."""
 
     declared_keys: Sequence[str] | None = None
-    """The program reads these keys or sections of `model`, `update` and `local`. Any other is refused."""
+    """The program reads these keys or sections of `model`, `tree`, `update` and `local`, and no other."""
 
     declared_params: Any = None
     """This dataclass types the program's `params`. `self.params` is its instance; others are refused."""

@@ -19,6 +19,8 @@ BUILT_IN = {
     "nn": "guagua_py.programs.nn.program:NeuralNetwork",
     "logistic": "guagua_py.programs.regression:Logistic",
     "linear": "guagua_py.programs.regression:Linear",
+    "gbdt": "guagua_py.programs.trees.boosting:BoostedTrees",
+    "forest": "guagua_py.programs.trees.forest:Forest",
     "kmeans": "guagua_py.programs.kmeans:KMeans",
     "sum": "guagua_py.programs.sum:Sum",
 }

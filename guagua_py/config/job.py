@@ -50,6 +50,9 @@ RULE_NAMES = (
     "quickprop",
 )
 
+MAX_LEAVES = 1 << 16
+MAX_DEPTH = 64
+
 MISSING_WORDS = ("NA", "N/A", "#N/A", "NaN", "null", "None", "\\N", "?")
 
 
@@ -103,7 +106,13 @@ class ModelSettings:
     hidden: Annotated[tuple[Annotated[int, Ge(1), Le(1 << 20)], ...], MaxLen(255)] = (32,)
     activation: Literal["sigmoid", "tanh", "relu"] = "relu"
     task: Literal["auto", "binary", "multiclass", "regression"] = "auto"
-    loss: Literal["auto", "log", "squared"] = "auto"
+    loss: Literal[
+        "auto", "log", "squared", "absolute", "huber", "quantile", "poisson", "gamma", "tweedie"
+    ] = "auto"
+    quantile: Annotated[float, Gt(0), Lt(1)] = 0.5
+    power: Annotated[float, Gt(1), Lt(2)] = 1.5
+    delta: Positive | None = None
+    monotone: dict[str, Annotated[int, Ge(-1), Le(1)]] = field(default_factory=dict)
     flat_spot: Amount = 0.0
     l1: Amount = 0.0
     l2: Amount | None = None
@@ -112,6 +121,19 @@ class ModelSettings:
     init: Annotated[str | None, Syntax.PATH] = None
     k: Annotated[int, Ge(1), Le(10_000)] = 8
     dtype: Literal["float32", "float64"] = "float32"
+
+
+@dataclass(frozen=True)
+class TreeSettings:
+    """The `tree.*` keys limit each tree. One that is not set follows from the rows and the columns."""
+
+    leaves: Annotated[int, Ge(2), Le(MAX_LEAVES)] | None = None
+    depth: Annotated[int, Ge(1), Le(MAX_DEPTH)] | None = None
+    min_rows: Count | None = None
+    bins: Annotated[int, Ge(2), Le(256)] = 255
+    row_fraction: Share | None = None
+    column_fraction: Share | None = None
+    node_column_fraction: Share | None = None
 
 
 @dataclass(frozen=True)
@@ -223,6 +245,7 @@ class Job:
     output: Annotated[str | None, Syntax.PATH] = None
     input: InputSettings = field(default_factory=InputSettings)
     model: ModelSettings = field(default_factory=ModelSettings)
+    tree: TreeSettings = field(default_factory=TreeSettings)
     update: UpdateSettings = field(default_factory=UpdateSettings)
     local: LocalSettings = field(default_factory=LocalSettings)
     stop: StopSettings = field(default_factory=StopSettings)
@@ -268,7 +291,12 @@ DEFAULTS = Job()
 PROGRAM_DEFAULTS: dict[str, dict[str, Any]] = {
     "logistic": {"model.hidden": ()},
     "linear": {"model.hidden": (), "model.task": "regression"},
+    "gbdt": {"input.max_categories": 10_000},
+    "forest": {"input.max_categories": 10_000},
     "kmeans": {"input.test_fraction": 0.0},
     "sum": {"iterations": 1},
 }
 """These built-in programs have other defaults, by dotted key."""
+
+OPEN_ENDED_DEFAULTS: dict[str, dict[str, Any]] = {"gbdt": {"iterations": 3000, "stop.patience": 50}}
+"""Unless a job gives `iterations` or has no validation rows, these programs stop early."""

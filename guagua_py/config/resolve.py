@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from typing import Any
 
-from guagua_py.config.job import PROGRAM_DEFAULTS, Job
+from guagua_py.config.job import OPEN_ENDED_DEFAULTS, PROGRAM_DEFAULTS, Job
 from guagua_py.config.keys import KEYS, SECTIONS, Key, SecretInValue, flat_pairs
 from guagua_py.config.sources import Setting, typed_scalar
 from guagua_py.config.yaml_text import to_yaml
@@ -57,8 +57,7 @@ def resolve(settings: Iterable[Setting]) -> Job:
             raise ConfigError(
                 f"{setting.origin}: {setting.key} is {_shown(setting.value)}: {error}"
             ) from None
-    program_defaults = PROGRAM_DEFAULTS.get(values.get("program", ""), {})
-    return _build_job(program_defaults | values)
+    return _build_job(_program_defaults(values) | values)
 
 
 def job_yaml(job: Job) -> str:
@@ -70,7 +69,21 @@ def brief_yaml(job: Job) -> str:
     """Write only the keys that are not at their default, which is quicker to write and to read."""
     defaults = resolve([Setting("program", job.program, "the job")])
     changed = {key: job.value(key) for key in KEYS if job.value(key) != defaults.value(key)}
+    if changed.keys() & OPEN_ENDED_DEFAULTS.get(job.program, {}).keys() or _lacks_validation_rows(changed):
+        changed |= {key: job.value(key) for key in OPEN_ENDED_DEFAULTS.get(job.program, {})}
     return to_yaml({"program": job.program} | changed)
+
+
+def _program_defaults(values: Mapping[str, Any]) -> dict[str, Any]:
+    program = values.get("program", "")
+    defaults = PROGRAM_DEFAULTS.get(program, {})
+    if "iterations" in values or _lacks_validation_rows(values):
+        return defaults
+    return defaults | OPEN_ENDED_DEFAULTS.get(program, {})
+
+
+def _lacks_validation_rows(values: Mapping[str, Any]) -> bool:
+    return values.get("input.validation_fraction") == 0 and not values.get("input.validation_paths")
 
 
 def _build_job(values: Mapping[str, Any]) -> Job:

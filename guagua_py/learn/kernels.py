@@ -20,6 +20,11 @@ except ImportError:
 else:
     COMPILED = True
 
+NOT_BUILT = (
+    "running on NumPy, which is slower: the C kernel was not built at installation; "
+    "install gcc or clang, then reinstall guagua-py with pip's --no-cache-dir"
+)
+
 _NO_OUTPUT = np.empty(0)  # the C code skips an output whose buffer is empty
 
 
@@ -132,10 +137,7 @@ def choose(dtype: str = "float32") -> Kernel:
 def why_only_numpy() -> str | None:
     """Return a notice for the user if this host cannot run the C kernel."""
     if not COMPILED:
-        return (
-            "running on NumPy, which is slower: the C kernel was not built at installation; "
-            "install gcc or clang, then reinstall guagua-py with pip's --no-cache-dir"
-        )
+        return NOT_BUILT
     if available() == ["numpy"]:
         return "running on NumPy, which is slower: the C kernel needs a CPU with AVX2 or NEON"
     return None

@@ -15,6 +15,7 @@ InputCounts: TypeAlias = dict[str, dict[str, int]]
 """Each finding has a count of rows for each column that it applies to."""
 
 _MISSING = "missing values were filled in"
+_KEPT_MISSING = "values are missing"
 _UNKNOWN = "values are rare or new"
 _FAR_OUTSIDE = "values lie far outside those of training"
 
@@ -30,8 +31,9 @@ class InputNotice(NamedTuple):
 
 
 class InputChecker:
-    def __init__(self, schema: Schema) -> None:
+    def __init__(self, schema: Schema, takes_raw_values: bool = False) -> None:
         self._schema = schema
+        self._missing_finding = _KEPT_MISSING if takes_raw_values else _MISSING
         self._numeric = schema.features("number", "date")
         offsets = np.array([column.offset for column in self._numeric])
         lowest, highest = _usual_bounds(schema)
@@ -47,7 +49,11 @@ class InputChecker:
         is_far = (features.numbers < self._lowest[:, None]) | (features.numbers > self._highest[:, None])
         names = [column.name for column in self._numeric]
         far_outside = dict(zip(names, is_far.sum(axis=1).tolist(), strict=True))
-        return {_MISSING: _found(missing), _UNKNOWN: _found(unknown), _FAR_OUTSIDE: _found(far_outside)}
+        return {
+            self._missing_finding: _found(missing),
+            _UNKNOWN: _found(unknown),
+            _FAR_OUTSIDE: _found(far_outside),
+        }
 
     def notices(self, counts: InputCounts, rows: int) -> Iterator[InputNotice]:
         """Yield a line for each finding, with the columns that it affects most first."""

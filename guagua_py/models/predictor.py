@@ -34,6 +34,8 @@ class Predictor(ABC):
     schema: Schema
     dtype: str
     reads_tables = True
+    takes_raw_values = False
+    """If this is true, the model fills in no missing value."""
 
     @property
     @abstractmethod
@@ -63,15 +65,18 @@ class Predictor(ABC):
 
     def pieces(self, rows: FeatureRows) -> Iterator[tuple[slice, FeatureRows]]:
         """Yield the rows in spans whose inputs and scores take little memory, however wide they are."""
-        dense_inputs = 1 if self.schema.is_sparse else self.schema.input_count
-        length = rows_at_once(max(dense_inputs, len(self.schema.classes)))
+        length = rows_at_once(max(self._numbers_per_row, len(self.schema.classes)))
         for start in range(0, len(rows), length):
             stop = min(len(rows), start + length)
             yield slice(start, stop), rows.take(np.arange(start, stop))
 
+    @property
+    def _numbers_per_row(self) -> int:
+        return 1 if self.schema.is_sparse else self.schema.input_count
+
     @cached_property
     def input_checker(self) -> InputChecker:
-        return InputChecker(self.schema)
+        return InputChecker(self.schema, self.takes_raw_values)
 
     def load_code(self) -> None:  # noqa: B027
         """Find any code that scoring needs, so that it travels to the workers with the model."""

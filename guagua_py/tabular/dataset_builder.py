@@ -1,6 +1,7 @@
 """A shard's raw columns are given up, block by block, for a `Dataset`."""
 
 import logging
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -11,9 +12,10 @@ from guagua_py.data.columns.layout import Layout
 from guagua_py.data.files.shard import EmptyShard
 from guagua_py.data.rows.batch import Features
 from guagua_py.data.rows.regroup import Regrouper
+from guagua_py.data.table import train_test_split
 from guagua_py.data.table.raw_table import RawTable
 from guagua_py.data.table.schema import Schema
-from guagua_py.data.table.train_test_split import NAMES
+from guagua_py.data.table.train_test_split import NAMES, SURVEY, TRAIN
 from guagua_py.tabular.dataset import Dataset, Pack, TrainingRows, Unpack
 from guagua_py.tabular.row_plan import RowPlan, planned_blocks
 
@@ -50,6 +52,19 @@ class DatasetBuilder:
             group.flush()
         _log_row_counts(table.shard.index, dataset)
         return dataset
+
+    def training_rows(self, table: RawTable, share: float) -> Iterator[TrainingRows]:
+        """Yield about this share of the training rows, and leave the table as it is."""
+        for block, targets, shares in planned_blocks(table, self._plan, self._job.seed):
+            is_chosen = (block.subsets == TRAIN) & (shares > 0)
+            if share < 1:
+                is_chosen &= train_test_split.draws(self._job.seed, block.row_numbers, SURVEY) < share
+            chosen = np.flatnonzero(is_chosen)
+            if len(chosen):
+                part = self._used_features(block.features.take(chosen))
+                weights = (block.weights[chosen] / shares[chosen]).astype(part.numbers.dtype)
+                numbers = block.row_numbers[chosen]
+                yield TrainingRows(self._columns, part, "train", numbers, targets[chosen], weights)
 
     def _used_features(self, features: Features) -> Features:
         numbers = features.numbers

@@ -102,6 +102,9 @@ class TableSurvey(Program):
     needs_column_stats = False
     """If this is true, the survey also measures quantiles and counts by label, for `column_stats`."""
 
+    takes_raw_values = False
+    """If this is true, the program takes missing values and categories as they are, rare ones too."""
+
     _inherited: Schema | None = None
 
     def configure(self, files: Sequence[InputFile]) -> None:
@@ -141,7 +144,7 @@ class TableSurvey(Program):
         plan["target_mean"] = measured["target"]["mean"][0]
         self._check_subsets(measured, task)
         stats = stats_by_column(measured["features"], self.layout)
-        encoding = fit_encoding(stats, self.layout, self.job.input.max_categories)
+        encoding = fit_encoding(stats, self.layout, self.job.input.max_categories, self.takes_raw_values)
         schema = self._schema_from(encoding, task, measured["target"], counts["read"])
         held_out = {
             subset: notices.CategoryCounts.of(self.layout, **own)
@@ -338,7 +341,7 @@ class TableSurvey(Program):
             for column, count in zip(features, counts.tolist(), strict=True)
             if count and column.name in schema.spans
         }
-        if missing:
+        if missing and not self.takes_raw_values:
             where = listing(f"{count:,} in {quoted(name)}" for name, count in missing.items())
             log.warning(f"missing values were filled in: {where}")
         return missing

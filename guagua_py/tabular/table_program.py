@@ -1,6 +1,6 @@
 """`TableProgram` is the base of programs whose input is a table."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -52,6 +52,11 @@ class TableProgram(TableSurvey):
         """LIBSVM input is sparse. This is known once `TableProgram.configure` has run."""
         return self.layout.is_sparse
 
+    @cached_property
+    def feature_kinds(self) -> Mapping[str, str]:
+        """Each feature is a `number`, `date`, `category` or `sparse`. The survey may yet leave some out."""
+        return {column.name: column.kind for column in self.layout.columns if column.role == "feature"}
+
     def rows_in(self, input_bytes: int) -> int:
         """Return about how many rows that much of the input holds, as a power of two."""
         return self.layout.rows_in(input_bytes)
@@ -74,6 +79,14 @@ class TableProgram(TableSurvey):
         result: SurveyResult = super().survey(context)
         save_details(details_of(result), context)  # the report of a running job shows the columns
         return result
+
+    def surveyed_rows(self, data: Any, schema: Any, share: float = 1.0) -> Iterator[TrainingRows]:
+        """In a round of your own `survey`, yield about this share of a shard's training rows.
+
+        `schema` is what the base class's `survey` returned. Send it in the round's message.
+        """
+        builder = DatasetBuilder(self.layout, Schema.from_value(schema["columns"]), schema["_plan"], self.job)
+        return builder.training_rows(data, share)
 
     def prepare(self, data: Any, schema: Any) -> Any:
         pack = _pack_sparse if self.columns.is_sparse else _pack_inputs

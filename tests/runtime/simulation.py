@@ -94,7 +94,8 @@ class Worker:
         if parts := dict(tree.subtrees()):
             tree.subtrees().clear()
             seconds = sum(map(len, parts.values())) * self.world.compute_cost / self.speed * STEP_S
-            self.outbox.append((ev.ResultArrived(self.number, self.round, tuple(parts), seconds), parts))
+            result = ev.ResultArrived(self.number, self.round, tuple(parts), seconds, self.world.has_sums)
+            self.outbox.append((result, parts))
 
 
 class World:
@@ -107,6 +108,7 @@ class World:
         self.poison = (
             draw.randrange(len(self.sizes)) if draw.random() < 0.05 and self.policy.min_ratio == 1 else None
         )
+        self.has_sums = seed % 3 == 0
         self.storm = draw.choice([0.02, 0.06, 0.2])
         self.workers = [Worker(self) for _ in range(self.count)]
         self.numbers, self.seen, self.past_results = itertools.count(), Counter(), []
@@ -136,6 +138,7 @@ class World:
             match instruction:
                 case ev.Merge(ranges):
                     assert event.round == self.round
+                    assert ranges == event.ranges or not event.has_sums, "sums cannot be taken apart"
                     for shard_range in ranges:
                         self.tree.add(shard_range, parts[shard_range])
                 case ev.Commit():

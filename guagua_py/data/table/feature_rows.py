@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 
 from guagua_py.arrays import Array
+from guagua_py.data.formats.libsvm import sparse_parts
 from guagua_py.data.rows.batch import Features
+from guagua_py.data.table.encoders.one_hot import OneHotEncoder
 from guagua_py.data.table.schema import Schema
 from guagua_py.errors import ConfigError, quoted, suggestion
 
@@ -36,6 +38,31 @@ class FeatureRows:
     def sparse_inputs(self) -> tuple[Array, Array, Array]:
         """LIBSVM input comes as the three arrays of CSR here: row starts, indices and values."""
         return self._schema.encode_sparse(self._features)
+
+    @property
+    def numbers(self) -> Array:
+        """The numbers and dates have the shape (columns, rows) here, with NaN where one is missing.
+
+        Each is less its column's `offset`, which is 0 unless float32 would lose its digits.
+        """
+        return self._features.numbers
+
+    @property
+    def category_numbers(self) -> list[Array]:
+        """Each category column numbers its categories, the commonest first. A last number is for others."""
+        encoders = [encoder for encoder in self._schema.encoders if isinstance(encoder, OneHotEncoder)]
+        return [each.category_numbers(self._features.others[each.position]) for each in encoders]
+
+    @property
+    def sparse_values(self) -> Any:
+        """LIBSVM input is a CSR array of its unscaled values here. Each row's indices rise."""
+        from scipy.sparse import csr_array
+
+        starts, indices, values = sparse_parts(self._features.others[0])
+        width = max(self._schema.input_count, int(indices.max(initial=0)) + 1)
+        matrix = csr_array((values, indices, starts), (len(self), width), self.numbers.dtype, copy=True)
+        matrix.sum_duplicates()
+        return matrix
 
     def column(self, name: str) -> Array:
         """Return a feature's raw values: numbers with NaN where one is missing, or text with None.

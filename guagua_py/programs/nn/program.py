@@ -336,6 +336,8 @@ class NeuralNetwork(gg.SupervisedProgram):
 
 
 def _head_for(task: str, loss: str) -> Head:
+    if loss not in ("auto", "log", "squared"):
+        raise gg.ConfigError(f"a network has no model.loss={loss}; use log or squared, or program=gbdt")
     if task == "regression":
         if loss == "log":
             raise gg.ConfigError("model.loss=log needs classes; set model.task, or use model.loss=squared")

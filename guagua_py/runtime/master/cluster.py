@@ -180,7 +180,8 @@ class Cluster:
         self._registry.record_usage(worker, result)
         ranges = tuple(ShardRange(subtree.first, subtree.stop) for subtree in result.subtrees)
         pairs_by_range = dict(zip(ranges, pairs, strict=True))
-        event = ev.ResultArrived(worker, result.round, ranges, result.seconds)
+        has_sums = any("sums" in effects for _, effects in pairs)
+        event = ev.ResultArrived(worker, result.round, ranges, result.seconds, has_sums)
         for instruction in self._coordinator.handle(event, time.monotonic()):
             if isinstance(instruction, ev.Merge):
                 for shards in instruction.ranges:

@@ -2,6 +2,10 @@
 
 from typing import Any, NamedTuple, Protocol, TypedDict
 
+import numpy as np
+
+from guagua_py.arrays import Array
+from guagua_py.errors import JobError
 from guagua_py.runtime.protocol.shared_values import SharedValue
 
 READY = "@ready"
@@ -21,6 +25,8 @@ class Effects(TypedDict, total=False):
     """This many shards have no rows."""
     files: dict[str, str]
     """This maps `shard/name` to the temporary name under which that shard wrote its part of the output."""
+    sums: dict[str, Array]
+    """These exact sums cover all the shards of a worker's message, and travel with its first subtree."""
     dropped: list[int]
     """The master adds this entry, for the late shards that the round went on without."""
 
@@ -51,6 +57,17 @@ class Rounds(Protocol):
         """Give the schema to every worker, which then prepares its shards."""
 
 
+def with_sums(total: Any, sums: dict[str, Array]) -> Any:
+    """Return a round's total with its exact sums as further entries."""
+    if not sums:
+        return total
+    if total is None:
+        return sums
+    if not isinstance(total, dict) or not total.keys().isdisjoint(sums):
+        raise JobError("a hook that uses context.sums must return None, or a dict with other names")
+    return total | sums
+
+
 def are_effects(value: Any) -> bool:
     """Return whether a value from the wire has the form of a worker's `Effects`."""
     if not isinstance(value, dict):
@@ -61,6 +78,8 @@ def are_effects(value: Any) -> bool:
 def _is_effect(key: str, value: Any) -> bool:
     if key == "counters":
         return _is_dict_of(int, value)
+    if key == "sums":
+        return _is_dict_of(np.ndarray, value)
     if key == "files":
         return _is_dict_of(str, value)
     return key in ("votes", "empty") and isinstance(value, int)

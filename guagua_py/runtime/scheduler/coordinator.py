@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from guagua_py.errors import listing
+from guagua_py.runtime.protocol.merge_tree import ShardRange
 from guagua_py.runtime.scheduler import events as ev
 from guagua_py.runtime.scheduler.balancer import Balancer
 from guagua_py.runtime.scheduler.pending_shards import PendingShards, WorkerState, WorkerTasks
@@ -184,6 +185,7 @@ class Coordinator:
         """
         sizes = self.shards.sizes
         missing = self.shards.missing
+        is_refused_whole = result.has_sums and not self._lacks_all(result.ranges, tasks)
         accepted = []
         overlapping: list[int] = []
         for shard_range in result.ranges:
@@ -192,7 +194,7 @@ class Coordinator:
                 continue
             tasks.pending.difference_update(numbers)
             tasks.done_bytes += sum(sizes[shard_range.first : shard_range.stop])
-            if not missing.issuperset(numbers):
+            if is_refused_whole or not missing.issuperset(numbers):
                 overlapping.extend(numbers)
                 continue
             missing.difference_update(numbers)
@@ -205,6 +207,10 @@ class Coordinator:
         if accepted:
             self._instruct(ev.Merge(tuple(accepted)))
         return overlapping
+
+    def _lacks_all(self, ranges: Sequence[ShardRange], tasks: WorkerTasks) -> bool:
+        awaited = self.shards.missing & tasks.requested
+        return all(awaited.issuperset(range(*shard_range)) for shard_range in ranges)
 
     def _on_tick(self) -> None:
         if not self.shards.missing:

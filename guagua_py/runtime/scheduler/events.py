@@ -53,6 +53,8 @@ class ResultArrived:
     round: int
     ranges: tuple[ShardRange, ...]
     seconds: float = 0.0
+    has_sums: bool = False
+    """Exact sums cover all the ranges at once, so either all of them count or none."""
 
 
 @dataclass(frozen=True)

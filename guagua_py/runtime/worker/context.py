@@ -8,6 +8,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO, Any
 
+import numpy as np
+
+from guagua_py.arrays import Array
 from guagua_py.config.job import Job
 from guagua_py.errors import JobError
 from guagua_py.filenames import ATTEMPTS_FOLDER
@@ -22,8 +25,15 @@ class ShardContext(BaseContext):
     """This class implements `program.WorkerContext`, and collects the hook's side effects in `effects`."""
 
     def __init__(
-        self, job: Job, request: Request, shard: int, cache: dict[str, Any], shared: SharedValues
+        self,
+        job: Job,
+        request: Request,
+        shard: int,
+        cache: dict[str, Any],
+        shared: SharedValues,
+        sums: dict[str, Array] | None = None,
     ) -> None:
+        self._sums = sums
         self.settings = job
         self.iteration = request.iteration
         self.shard = shard
@@ -34,6 +44,17 @@ class ShardContext(BaseContext):
 
     def halt(self, *_: object) -> None:
         raise JobError("only the master halts a job; a shard can call context.vote_to_halt()")
+
+    def sums(self, name: str, shape: int | tuple[int, ...]) -> Array:
+        if self._sums is None:
+            raise JobError("context.sums belongs to a round, so it is not there while a shard loads")
+        shape = shape if isinstance(shape, tuple) else (shape,)
+        if name not in self._sums:
+            self._sums[name] = np.zeros(shape, np.int64)
+        sums = self._sums[name]
+        if sums.shape != shape:
+            raise JobError(f"the sums {name!r} have the shape {sums.shape} on another shard, not {shape}")
+        return sums
 
     def vote_to_halt(self) -> None:
         self.effects["votes"] = 1

@@ -3,13 +3,23 @@
 import threading
 import time
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
+from guagua_py.arrays import Array
 from guagua_py.program import add_up
 from guagua_py.runtime.protocol.merge_tree import Combine, MergeTree, ShardRange
 from guagua_py.runtime.protocol.rounds import Effects
 
 SubtreeResults: TypeAlias = dict[ShardRange, tuple[Any, Effects]]
+
+
+@dataclass
+class Accumulator:
+    """One thread at a time adds its shards' exact sums here. Their other results wait to go with them."""
+
+    sums: dict[str, Array] = field(default_factory=dict)
+    results: list[tuple[int, Any, Effects]] = field(default_factory=list)
 
 
 class ResultBuffer:
@@ -30,11 +40,20 @@ class ResultBuffer:
         self.is_cancelled = False
         self._clear()
 
-    def add(self, shard: int, result: Any, effects: Effects, began_s: float) -> None:
+    def borrow_accumulator(self) -> Accumulator:
+        """Return an accumulator for one shard. `add` takes it back."""
         with self._lock:
-            self._tree.add(ShardRange(shard, shard + 1), result)
-            if effects:
-                self._effects[shard] = effects
+            return self._accumulators.pop() if self._accumulators else Accumulator()
+
+    def add(
+        self, shard: int, result: Any, effects: Effects, accumulator: Accumulator, began_s: float
+    ) -> None:
+        with self._lock:
+            if accumulator.sums:
+                accumulator.results.append((shard, result, effects))
+                self._accumulators.append(accumulator)
+            else:
+                self._merge(shard, result, effects)
             # Threads overlap, and time that two of them spent counts once.
             now_s = time.monotonic()
             self._seconds += now_s - max(began_s, self._timed_until_s)
@@ -50,17 +69,31 @@ class ResultBuffer:
     def flush(self) -> None:
         """Send what is done, unless the round was cancelled."""
         with self._lock:
+            sums: dict[str, Array] = {}
+            for accumulator in self._accumulators:
+                add_up(sums, accumulator.sums)
+                for waiting in accumulator.results:
+                    self._merge(*waiting)
             subtrees = self._tree.subtrees()
             effects = self._effects
             seconds = self._seconds
             self._clear()
         if subtrees and not self.is_cancelled:
             results = {shards: (result, _total(effects, shards)) for shards, result in subtrees.items()}
+            if sums:
+                _, first_effects = next(iter(results.values()))
+                first_effects["sums"] = sums
             self._send(results, seconds)
+
+    def _merge(self, shard: int, result: Any, effects: Effects) -> None:
+        self._tree.add(ShardRange(shard, shard + 1), result)
+        if effects:
+            self._effects[shard] = effects
 
     def _clear(self) -> None:
         self._tree = MergeTree(self._shard_count, self._combine)
         self._effects: dict[int, Effects] = {}
+        self._accumulators: list[Accumulator] = []
         self._seconds = 0.0
 
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from guagua_py import host
+from guagua_py.arrays import Array
 from guagua_py.config.job import Job
 from guagua_py.config.sizes import format_size
 from guagua_py.data.files.lines import Place
@@ -125,17 +126,20 @@ class ShardStore:
                 # The second check keeps a survey's round from data that was prepared meanwhile.
                 if is_ready and not results.is_cancelled:
                     began_s = time.monotonic()
-                    result, effects = self._compute_shard(shard, request)
-                    results.add(index, result, effects, began_s)
+                    accumulator = results.borrow_accumulator()
+                    result, effects = self._compute_shard(shard, request, accumulator.sums)
+                    results.add(index, result, effects, accumulator, began_s)
 
-    def _compute_shard(self, shard: _StoredShard, request: Request) -> tuple[Any, Effects]:
+    def _compute_shard(
+        self, shard: _StoredShard, request: Request, sums: dict[str, Array]
+    ) -> tuple[Any, Effects]:
         if request.method == READY:
             effects = copy.deepcopy(shard.load_effects)
             effects["empty"] = int(shard.is_empty)
             return None, effects
         if shard.is_empty:
             return None, {}
-        context = ShardContext(self.program.job, request, shard.plan.index, shard.cache, self.shared)
+        context = ShardContext(self.program.job, request, shard.plan.index, shard.cache, self.shared, sums)
         try:
             result = _run_hooks(self.program, request, shard.data, context)
             # Merging reuses a result's memory, which may be part of the shard's data.

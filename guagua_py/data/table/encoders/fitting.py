@@ -48,8 +48,11 @@ class FittedEncoding:
         return len(self.mean) + sum(len(column) + 1 for column in self.categories.values())
 
 
-def fit_encoding(stats: Mapping[str, ColumnStats], layout: Layout, max_categories: int) -> FittedEncoding:
+def fit_encoding(
+    stats: Mapping[str, ColumnStats], layout: Layout, max_categories: int, keeps_rare: bool = False
+) -> FittedEncoding:
     _refuse_numbers_taken_for_text(stats, layout)
+    rare_share = 0 if keeps_rare else one_hot.RARE_SHARE
     fitted = FittedEncoding()
     left_out: dict[str, str] = {}
     for column in layout.numeric_features:
@@ -66,7 +69,7 @@ def fit_encoding(stats: Mapping[str, ColumnStats], layout: Layout, max_categorie
         if own.index_maxima:
             fitted.sparse_scale = max_abs.scales_for(own.index_maxima)
             continue
-        categories = one_hot.common_categories(own, max_categories, layout.reading_version == 1)
+        categories = one_hot.common_categories(own, max_categories, layout.reading_version == 1, rare_share)
         if _is_id_like(own, categories):
             left_out[column.name] = _ID_LIKE
         else:

@@ -18,7 +18,7 @@ from guagua_py.data.rows.batch import Features
 from guagua_py.data.stats.column_stats import ColumnStats
 from guagua_py.data.table.encoders.base import Encoder, OnnxBuilder, PmmlBuilder, Spelling
 
-_RARE_SHARE = 1 / 2000
+RARE_SHARE = 1 / 2000
 
 
 class Category(NamedTuple):
@@ -28,7 +28,7 @@ class Category(NamedTuple):
 
 
 def common_categories(
-    stats: ColumnStats, max_categories: int, merges_numbers: bool = False
+    stats: ColumnStats, max_categories: int, merges_numbers: bool = False, rare_share: float = RARE_SHARE
 ) -> list[Category]:
     """Choose the values that get an input of their own, the commonest first.
 
@@ -40,7 +40,7 @@ def common_categories(
         value = normalize_text(spelling) if merges_numbers else fold_text(spelling)
         spellings.setdefault(value, []).append(spelling)
         totals[value] += rows
-    fewest_rows = max(2, stats.rows * _RARE_SHARE)
+    fewest_rows = max(2, stats.rows * rare_share)
     common = [value for value, rows in totals.items() if rows >= fewest_rows]
     common.sort(key=lambda value: (-totals[value], normalize_text(value), value))
     return [Category(spellings[value], totals[value]) for value in common[:max_categories]]
@@ -69,7 +69,7 @@ class OneHotEncoder(Encoder):
         return [f"{self.name}={value}" for value in (*values, "(other)")]
 
     def encode(self, features: Features, inputs: Array) -> None:
-        numbers = self._category_numbers(features.others[self.position])
+        numbers = self.category_numbers(features.others[self.position])
         inputs[:] = 0
         inputs[numbers, np.arange(features.rows)] = 1
 
@@ -93,7 +93,7 @@ class OneHotEncoder(Encoder):
         self, row: Features, cells: Mapping[str, Any], is_listed: Callable[[str, Collection[str]], bool]
     ) -> list[Spelling]:
         cell = cells[self.name] or ""
-        (number,) = self._category_numbers(row.others[self.position])
+        (number,) = self.category_numbers(row.others[self.position])
         if number == self._other or is_listed(cell, self.likely_spellings):
             return []
         return [Spelling(self.name, cell, self.categories[number][0])]
@@ -102,7 +102,7 @@ class OneHotEncoder(Encoder):
         return {self.name: features.others[self.position].null_count}
 
     def count_unknown(self, features: Features) -> dict[str, int]:
-        numbers = self._category_numbers(features.others[self.position].drop_null())
+        numbers = self.category_numbers(features.others[self.position].drop_null())
         return {self.name: int((numbers == self._other).sum())}
 
     @property
@@ -139,7 +139,7 @@ class OneHotEncoder(Encoder):
             return self._number_by_spelling.get("", self._other)
         return self._number_by_value.get(normalize_number(spelling), self._other)
 
-    def _category_numbers(self, cells: pa.Array) -> Array:
+    def category_numbers(self, cells: pa.Array) -> Array:
         encoded = pc.dictionary_encode(cells.fill_null(""))
         distinct = [self.number_of(value) for value in encoded.dictionary.to_pylist()]
         return np.asarray(np.array(distinct, np.intp)[encoded.indices.to_numpy()])

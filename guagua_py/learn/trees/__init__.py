@@ -1,0 +1,1 @@
+"""This package has the mathematics of histogram trees. It knows no rounds and no files."""

@@ -1,0 +1,80 @@
+/* The hot loops of trees. numpy_kernel.py has each of them in NumPy, with the same results to the last bit. */
+#ifndef GUAGUA_TREES_H
+#define GUAGUA_TREES_H
+
+#include <stddef.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Only exactly rounded operations are used, so the width of the vectors changes no result. */
+#if defined(__x86_64__) && defined(__GLIBC__) && !defined(GUAGUA_NO_CLONES)
+#define VECTORISED __attribute__((target_clones("avx2", "default")))
+#else
+#define VECTORISED
+#endif
+#define INLINE static inline __attribute__((always_inline))
+
+enum { MAX_BINS = 256, WORD_FEATURES = 8 };
+enum { UNUSED, ORDERED, UNORDERED };
+
+/* BinnedRows in layouts.py describes these fields. */
+typedef struct {
+    ptrdiff_t rows, features;
+    const int32_t *offsets;
+    const uint8_t *by_feature;
+    const uint64_t *by_row;
+    int is_sparse;
+    const int32_t *starts, *positions;
+    const uint8_t *zero_bins;
+} BinnedRows;
+
+/* layouts.py describes a split. */
+typedef struct {
+    int32_t leaf, feature, low, high;
+    uint32_t set[MAX_BINS / 32];
+} Split;
+
+/* A leaf's rows are order[start:stop]. */
+typedef struct {
+    int32_t start, stop;
+} Span;
+
+typedef struct {
+    int16_t gradient, hessian;
+} Quantised;
+
+/* SplitRules in layouts.py describes these fields. */
+typedef struct {
+    double gradient_unit, hessian_unit, l1, l2, min_hessian, lowest, highest;
+    double category_smoothing, category_min_hessian, category_penalty;
+} SplitRules;
+
+typedef struct {
+    double gain, left_value, right_value, left_share;
+} SplitOutcome;
+
+void portable_exp(const double *values, double *out, ptrdiff_t count);
+void portable_log(const double *values, double *out, ptrdiff_t count);
+
+void bin_values(const float *values, ptrdiff_t count, const float *thresholds, int bins, uint8_t *out);
+void transpose_bins(const uint8_t *by_feature, ptrdiff_t rows, ptrdiff_t features, uint8_t *by_row);
+
+void quantise(const double *gradients, const double *hessians, const uint32_t *keys, ptrdiff_t rows,
+              uint32_t salt, double gradient_scale, double hessian_scale, int levels, Quantised *out);
+void add_leaf_sums(const double *gradients, const double *hessians, const int32_t *order, const Span *spans,
+                   ptrdiff_t leaves, double gradient_scale, double hessian_scale, int64_t *sums);
+void add_leaf_values(const int32_t *order, const Span *spans, const double *values, ptrdiff_t leaves,
+                     double *margins);
+SplitOutcome best_split(const int64_t *histogram, int lanes, const int32_t *offsets, ptrdiff_t features,
+                        const int8_t *kinds, const int8_t *directions, const SplitRules *rules, Split *split);
+
+/* These return 0 if there is no memory for their scratch space. */
+int add_histograms(const BinnedRows *bins, const Quantised *quantised, const int32_t *order, const Span *spans,
+                   ptrdiff_t leaves, int lanes, int64_t *histograms);
+int partition(const BinnedRows *bins, const Split *splits, ptrdiff_t first, ptrdiff_t stop, int32_t *order,
+              Span *spans);
+int add_trees(const BinnedRows *bins, const Split *splits, const int32_t *split_counts, ptrdiff_t trees,
+              const double *values, ptrdiff_t outputs, double *margins);
+
+#endif

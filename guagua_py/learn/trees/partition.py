@@ -1,0 +1,45 @@
+"""A partition keeps a block's rows sorted by their leaves in the tree that is growing."""
+
+import numpy as np
+
+from guagua_py.arrays import Array
+from guagua_py.learn.trees.kernels import kernel
+from guagua_py.learn.trees.layouts import BinnedRows
+
+
+class Partition:
+    def __init__(self, rows: Array, quantised: Array, scales: tuple[float, float]) -> None:
+        self.order = rows.copy()
+        self.spans = np.array([[0, len(rows)]], np.int32)
+        """A leaf's rows are `order[start:stop]`."""
+        self.quantised = quantised
+        """Every row of the block has its gradient and hessian here, times the scales."""
+        self.scales = scales
+
+    @property
+    def split_count(self) -> int:
+        return len(self.spans) - 1
+
+    def apply(self, bins: BinnedRows, splits: Array) -> None:
+        """Apply those of a tree's splits that are new."""
+        applied = self.split_count
+        if applied < len(splits):
+            self.spans = np.concatenate([self.spans, np.empty((len(splits) - applied, 2), np.int32)])
+            kernel.partition(bins, splits, applied, self.order, self.spans)
+
+    def add_histograms(self, bins: BinnedRows, leaves: list[int], histograms: Array) -> None:
+        lanes = histograms.shape[1]
+        kernel.add_histograms(bins, self.quantised, self.order, self.spans[leaves], lanes, histograms)
+
+    def add_leaf_sums(
+        self, gradients: Array, hessians: Array, scales: tuple[float, float], sums: Array
+    ) -> None:
+        kernel.add_leaf_sums(gradients, hessians, self.order, self.spans, scales, sums)
+
+    def add_leaf_values(self, values: Array, margins: Array) -> None:
+        kernel.add_leaf_values(self.order, self.spans, values, margins)
+
+    def leaf_numbers(self) -> Array:
+        """Return the leaf of each row in `order`."""
+        leaves = np.argsort(self.spans[:, 0], kind="stable")
+        return np.repeat(leaves, (self.spans[:, 1] - self.spans[:, 0])[leaves])

@@ -1,0 +1,44 @@
+"""A column's values are cut into bins that hold about equally many rows."""
+
+import numpy as np
+
+from guagua_py.arrays import Array
+
+
+def thresholds_for(values: Array, counts: Array, max_bins: int) -> Array:
+    """Return each bin's highest value, given distinct, rising float32 values and their counts.
+
+    The first threshold, -inf, belongs to the missing bin, and the last is inf.
+    """
+    last_values = np.arange(len(values) - 1)
+    if len(values) > max_bins:
+        last_values = _equal_frequency_cuts(counts, max_bins)
+    lower = values[last_values]
+    upper = values[last_values + 1]
+    middle = lower / 2 + upper / 2
+    between = np.where((lower <= middle) & (middle < upper), middle, lower)  # neighbours have no middle
+    return np.concatenate([[-np.inf], between, [np.inf]], dtype=np.float32)
+
+
+def thresholds_of_sample(sample: Array, max_bins: int, zeros: int = 0) -> Array:
+    """Return the thresholds for a sample of a column. `zeros` more rows, which it leaves out, hold 0."""
+    present = sample[~np.isnan(sample)]
+    if zeros:
+        present = np.append(present, np.float32(0))
+    values, counts = np.unique(present + np.float32(0), return_counts=True)  # adding 0 turns -0 into 0
+    if zeros:
+        counts[values == 0] += zeros - 1
+    return thresholds_for(values, counts, max_bins)
+
+
+def _equal_frequency_cuts(counts: Array, bins: int) -> Array:
+    """Return the position of each bin's last value, but for the last bin."""
+    # A very common value counts as one bin's worth, so that it does not use up the bins of the others.
+    commonest = np.sort(counts)[::-1][:bins]
+    rows_left = counts.sum() - (np.cumsum(commonest) - commonest)
+    rows_per_bin = rows_left / np.arange(bins, 0, -1)
+    bin_rows = rows_per_bin[np.argmax(commonest <= rows_per_bin)]
+    capped = np.minimum(counts, bin_rows)
+    middles = np.cumsum(capped) - capped / 2
+    bin_of_value = np.minimum(np.floor(middles / bin_rows), bins - 1)
+    return np.flatnonzero(np.diff(bin_of_value))

@@ -1,0 +1,1 @@
+"""The programs `gbdt` and `forest` grow histogram trees, in a few rounds each."""

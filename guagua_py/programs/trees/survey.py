@@ -1,0 +1,160 @@
+"""Trees survey the rows once more, for their bins, their target statistics and their first scores."""
+
+from collections.abc import Sequence
+from typing import Any, TypedDict
+
+import numpy as np
+
+import guagua_py as gg
+from guagua_py.arrays import Array
+from guagua_py.learn.losses import LossSetting, loss_for, weighted_quantile
+from guagua_py.learn.trees import features
+from guagua_py.learn.trees.binning import Binning
+from guagua_py.learn.trees.ensemble import Ensemble
+from guagua_py.learn.trees.layouts import MAX_BINS, row_keys
+from guagua_py.programs.trees import settings
+
+_SAMPLE_CELLS = 1 << 23
+_SAMPLE_ROWS = (1 << 13, 1 << 17)
+_SPARSE_SAMPLE_BYTES = 128 << 20
+_HUBER_DEVIATIONS = 2.0
+"""This many median absolute deviations are Huber's 1.345 standard deviations of normal errors."""
+
+
+class Baseline(TypedDict):
+    """The trees of a job start from this. It is the shared value `baseline`."""
+
+    binning: dict[str, Any]
+    bias: Array
+    loss: LossSetting
+    trees: list[Array]
+    """These are the arrays of the ensemble in `model.init`. A forest's values are not divided here."""
+    mean_weight: float
+    label_spread: float
+
+
+class _Sample(TypedDict):
+    values: list[Any]
+    """Each block has its numbers, or the three arrays of its sparse values."""
+    targets: list[Array]
+    weights: list[Array]
+
+
+class TreeSurvey(gg.SupervisedProgram):
+    takes_raw_values = True
+    is_forest: bool
+
+    def configure(self, files: Sequence[Any]) -> None:
+        if self.job.model.init:
+            self.inherit_encoding(self._initial_model())
+        super().configure(files)
+
+    def survey(self, context: gg.MasterContext) -> Any:
+        self.schema = schema = super().survey(context)
+        loss = settings.loss_setting(self.job, self.columns.task)
+        sample = self._draw_sample(schema, context)
+        targets = np.concatenate(sample["targets"], dtype=np.float64)
+        weights = np.concatenate(sample["weights"], dtype=np.float64)
+        deviations = np.abs(targets - weighted_quantile(targets, weights, 0.5))
+        spread = float(np.average(deviations, weights=weights)) or 1.0
+        if self.job.model.init:
+            model = self._initial_model()
+            binning, bias = model.binning, model.bias
+            loss = settings.inherited_loss(self.job, loss, model.loss_setting)
+            trees = model.ensemble.scaled(model.iterations if self.is_forest else 1)
+        else:
+            if loss["name"] == "huber" and not loss["parameter"]:
+                loss["parameter"] = _HUBER_DEVIATIONS * weighted_quantile(deviations, weights, 0.5) or spread
+            binning = self._fit_binning(sample, schema, context)
+            bias = loss_for(loss, self.columns.task).best_constant(targets, weights, self.output_count)
+            trees = Ensemble.joined([])
+        baseline = Baseline(
+            binning=binning.as_value(),
+            bias=bias,
+            loss=loss,
+            trees=list(trees),
+            mean_weight=float(weights.mean()),
+            label_spread=spread,
+        )
+        return self.schema | {"baseline": context.share("baseline", baseline)}
+
+    @property
+    def output_count(self) -> int:
+        return len(self.columns.classes) if self.columns.task == "multiclass" else 1
+
+    def sample_rows(self, data: Any, message: dict[str, Any], context: gg.WorkerContext) -> _Sample:
+        sample = _Sample(values=[], targets=[], weights=[])
+        for rows in self.surveyed_rows(data, message["schema"], message["share"]):
+            if self.input_is_sparse:
+                matrix = rows.sparse_values
+                sample["values"].append([matrix.data, matrix.indices, matrix.indptr])
+            else:
+                sample["values"].append(rows.numbers)
+            sample["targets"].append(rows.targets)
+            sample["weights"].append(rows.weights)
+        return sample
+
+    def join_samples(self, left: dict[str, list[Any]], right: dict[str, list[Any]]) -> dict[str, list[Any]]:
+        return {name: blocks + right[name] for name, blocks in left.items()}
+
+    def sum_labels_by_category(self, data: Any, schema: Any, context: gg.WorkerContext) -> list[Array] | None:
+        counts = [len(categories) + 1 for categories in schema["columns"]["categories"]]
+        classes = len(schema["columns"]["classes"])
+        totals: list[Array] | None = None
+        for rows in self.surveyed_rows(data, schema):
+            keys = row_keys(rows.row_numbers, self.job.seed)
+            addends = np.vstack([np.ones(len(rows)), rows.weights, rows.weights * _averaged(rows, classes)])
+            pairs = zip(rows.category_numbers, counts, strict=True)
+            sums = [features.sum_by_category(numbers, count, keys, addends) for numbers, count in pairs]
+            totals = list(map(np.add, totals, sums)) if totals else sums
+        return totals
+
+    def _draw_sample(self, schema: Any, context: gg.MasterContext) -> _Sample:
+        if self.input_is_sparse:
+            wanted_rows = self.rows_in(_SPARSE_SAMPLE_BYTES)
+        else:
+            wanted_rows = _SAMPLE_CELLS // max(1, len(self.columns.mean))
+        message = {"schema": schema, "share": np.clip(wanted_rows, *_SAMPLE_ROWS) / self.row_counts["train"]}
+        sample: _Sample = context.round(self.sample_rows, message, self.join_samples)
+        if not any(weights.any() for weights in sample["weights"]):
+            raise gg.DataError("next to no training row has a weight; leave the others out with input.where")
+        return sample
+
+    def _fit_binning(self, sample: _Sample, schema: Any, context: gg.MasterContext) -> Binning:
+        bins = min(self.job.tree.bins, MAX_BINS - 1)
+        if self.input_is_sparse:
+            return self._fit_sparse_binning(sample, bins)
+        found = features.number_features(np.concatenate(sample["values"], axis=1), bins)
+        if self.columns.categories:
+            for source, sums in enumerate(context.round(self.sum_labels_by_category, schema)):
+                found += features.category_features(source, sums)
+        return Binning.of(found)
+
+    def _fit_sparse_binning(self, sample: _Sample, bins: int) -> Binning:
+        from scipy import sparse
+
+        width = self.columns.input_count
+        blocks = [sparse.csr_array(tuple(parts), (len(parts[2]) - 1, width)) for parts in sample["values"]]
+        matrix = sparse.vstack(blocks, "csr")
+        rows = self.row_counts["train"]
+        min_rows = settings.min_rows(self.job, rows, self.is_forest)
+        found = features.sparse_features(matrix, bins, min_rows * matrix.shape[0] // rows)
+        if not found:
+            raise gg.DataError(
+                f"no index is in {min_rows} training rows, as a leaf needs; lower tree.min_rows"
+            )
+        return Binning.of(found, is_sparse=True)
+
+    def _initial_model(self) -> gg.TreeModel:
+        model = gg.load_model(str(self.job.model.init))
+        if not isinstance(model, gg.TreeModel) or model.is_forest != self.is_forest:
+            raise gg.ConfigError(f"model.init is {model.description}, to which {self.job.program} cannot add")
+        return model
+
+
+def _averaged(rows: gg.TrainingRows, classes: int) -> Array:
+    """Return what the target statistics are the means of: the label, or whether it is each class."""
+    if classes <= 2:
+        return rows.targets[None]
+    with_statistics = classes if classes <= features.MAX_STATISTIC_CLASSES else 0
+    return np.asarray(rows.targets == np.arange(with_statistics)[:, None])
