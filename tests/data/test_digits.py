@@ -120,3 +120,17 @@ def test_labels_come_back_as_they_were_written(tmp_path, extension, classes):
 def test_many_long_integers_are_a_quantity(tmp_path):
     path = write_rows(tmp_path / "a.csv", [[KEY + n * 10**15, n % 9] for n in range(1500)])
     assert train(path)[1].task == "regression"
+
+
+@pytest.mark.parametrize("step", [1, 10**9])
+def test_integers_that_float64_merges_bring_a_notice(tmp_path, caplog, step):
+    rows = [["y", "k"], *([n % 2, 1234567890123456000 + n % 50 * step] for n in range(100))]
+    train(write_rows(tmp_path / "a.csv", rows))
+    assert ("such as 1234567890123456000 and 1234567890123456001" in caplog.text) == (step == 1)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_close_values_that_are_not_standardized_bring_a_notice(tmp_path, caplog, dtype):
+    rows = [["y", "t"], *([n % 2, 1_700_000_000 + n % 50] for n in range(100))]
+    train(write_rows(tmp_path / "a.csv", rows), input__standardize=False, model__dtype=dtype)
+    assert ("rounds the close values of 't' together" in caplog.text) == (dtype == "float32")

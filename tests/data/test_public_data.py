@@ -52,6 +52,25 @@ def test_adults_test_labels_are_explained_and_mended(shared):
     assert summary["test"]["auc"] > 0.9
 
 
+@pytest.mark.parametrize(
+    ("folder", "label", "rows", "codes"),
+    [
+        (
+            "diabetes-readmission",
+            "readmitted",
+            101_766,
+            ["admission_type_id", "diag_1", "diag_3", "A1Cresult"],
+        ),
+        ("hotel-bookings", "is_canceled", 119_390, []),
+        ("motor-claims", "nclaims", 163_212, []),
+    ],
+)
+def test_a_large_table_trains_given_its_label(shared, folder, label, rows, codes):
+    summary, model = train(shared / "data" / folder, input__label=label, iterations=0)
+    assert summary["rows"]["read"] == rows
+    assert {column.name for column in model.schema.features("category")} >= set(codes)
+
+
 def test_agaricus_is_read_as_libsvm(shared):
     folder = shared / "data/agaricus"
     summary, _ = train(

@@ -6,6 +6,7 @@ import pytest
 
 import guagua_py as gg
 from guagua_py.data.rows.dataframes import features_of
+from guagua_py.errors import DataError
 from tests.support import guagua, train, write_frame, write_rows
 
 
@@ -93,3 +94,9 @@ def test_the_model_keeps_the_padded_spellings_of_its_categories(tmp_path):
     rows = [[n % 2, [" 36 months", "60 months  ", "36 months"][n % 3]] for n in range(60)]
     schema = train(write_rows(tmp_path / "a.csv", [["y", "x"], *rows, [0, " rare"]]))[1].schema
     assert schema.padded_spellings == [{" 36 months": "36 months", "60 months  ": "60 months"}]
+
+
+def test_a_label_that_is_a_word_for_missing_points_to_the_list_of_classes(tmp_path):
+    path = write_rows(tmp_path / "a.csv", [["y", "x"], ["Mild", 1], ["None", 2], ["Severe", 3]])
+    with pytest.raises(DataError, match=r"a\.csv:3: the label 'None' .* input\.classes"):
+        train(path)

@@ -12,7 +12,7 @@ from guagua_py.data.cells.text import fold_text, normalize_text
 from guagua_py.data.columns import precision
 from guagua_py.data.columns.column import Column
 from guagua_py.data.formats.sample import Sample
-from guagua_py.errors import quoted
+from guagua_py.errors import listing, quoted
 
 
 def with_cell_rules(column: Column, sample: Sample, settings: InputSettings) -> Column:
@@ -36,6 +36,23 @@ def with_offset(column: Column, sample: Sample) -> Column:
         )
         return column
     return replace(column, offset=precision.offset_for(values))
+
+
+def digit_notices(columns: Sequence[Column], sample: Sample, settings: InputSettings) -> Iterator[str]:
+    """Name the features that lose telling digits, although they have an offset where that can help."""
+    unscaled = [quoted(column.name) for column in columns if column.offset and not settings.standardize]
+    if unscaled:
+        yield (
+            f"under input.standardize=false, float32 rounds the close values of {listing(unscaled)} "
+            "together; leave that key out, or set model.dtype=float64"
+        )
+    for column in columns:
+        is_quantity = column.role == "feature" and column.kind == "number"
+        if is_quantity and (pair := precision.merged_integers(sample.cells[column.name])):
+            yield (
+                f"{column} holds integers such as {pair[0]} and {pair[1]}, which are too long to be told "
+                "apart as quantities; subtract a constant from them, or name the column in input.categorical"
+            )
 
 
 def first_version_notices(

@@ -7,7 +7,12 @@ from functools import cached_property
 from guagua_py.config.job import READING_VERSION, ColumnName, InputSettings, Job
 from guagua_py.data.cells.numbers_and_missing import Notation
 from guagua_py.data.columns import type_inference
-from guagua_py.data.columns.cell_rules import first_version_notices, with_cell_rules, with_offset
+from guagua_py.data.columns.cell_rules import (
+    digit_notices,
+    first_version_notices,
+    with_cell_rules,
+    with_offset,
+)
 from guagua_py.data.columns.column import Column, Kind, without_partitions
 from guagua_py.data.columns.further_rows import look_further
 from guagua_py.data.columns.lookup import ColumnLookup
@@ -119,6 +124,7 @@ def training_layout(files: Sequence[InputFile], job: Job, labelled: bool = True)
     else:
         layout.notices.extend(first_version_notices(layout.columns, sample, settings))
     layout.notices.extend(role_notices(layout.columns, sample, settings))
+    layout.notices.extend(digit_notices(layout.columns, sample, settings))
     declared_categories = frozenset([*assigner.categorical, *assigner.codes])
     return replace(layout, declared_categories=declared_categories, dtype=job.model.dtype)
 

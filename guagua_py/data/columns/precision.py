@@ -1,18 +1,20 @@
 """Features are kept in float32. This module finds the columns whose digits do not fit it as they are."""
 
 import math
+import re
 from collections.abc import Sequence
 
 import numpy as np
 
 from guagua_py.data.cells.dates import is_date, parse_date
-from guagua_py.data.cells.numbers_and_missing import Notation
+from guagua_py.data.cells.numbers_and_missing import FIRST_ROUNDED_INTEGER, Notation
 from guagua_py.data.columns.column import Column
 
 _CELLS_TO_LOOK_AT = 32
 _FEWEST_STEPS = 1024  # between its quartiles, a column keeps this many values apart
 _FLOAT32_DIGITS = 24
 _LARGEST_PLAIN_INTEGER = 1 << 20
+_DIGITS_OF_ROUNDED_INTEGERS = len(str(FIRST_ROUNDED_INTEGER))
 _SMALLEST_FLOAT32 = float(np.finfo(np.float32).smallest_normal)
 
 
@@ -49,6 +51,21 @@ def may_be_rounded(cell: str, notation: Notation) -> bool:
     if is_date(cell):
         return ":" in cell and not parse_date(cell).is_integer()
     return notation.is_number(cell) and abs(float(cell.replace(",", "."))) >= 2**_FLOAT32_DIGITS
+
+
+def merged_integers(cells: Sequence[str]) -> list[str]:
+    """Return two integers that float64 takes for one, if it so merges half of a column's values."""
+    if len(next(filter(None, cells), "")) < _DIGITS_OF_ROUNDED_INTEGERS:
+        return []
+    distinct = sorted(set(cells) - {""})
+    by_float: dict[float, list[str]] = {}
+    for cell in distinct:
+        if re.fullmatch(r"-?[1-9][0-9]+", cell):
+            by_float.setdefault(float(cell), []).append(cell)
+    merged_count = sum(len(group) - 1 for group in by_float.values())
+    if merged_count * 2 < len(distinct):
+        return []
+    return max(by_float.values(), key=len)[:2]
 
 
 def are_too_small(values: Sequence[float]) -> bool:

@@ -246,8 +246,15 @@ class RowConverter:
         def explain(fault: str, row: int) -> tuple[str, str]:
             return f"the label {quoted(written[row].as_py())} in {column} {fault}", _LABEL_REMEDY
 
+        def explain_unusable(row: int) -> tuple[str, str]:
+            fault, remedy = explain("is missing or out of range", row)
+            cell = written[row].as_py().strip()
+            if cell and self._notation.is_missing(cell):
+                remedy = f"if it is a class, list all the classes in input.classes; or else {remedy}"
+            return fault, remedy
+
         is_unusable = np.asarray(names.is_null()) | (np.abs(numbers) > _LARGEST_LABEL)
-        status.mark_bad(is_unusable[label_of_row], partial(explain, "is missing or out of range"))
+        status.mark_bad(is_unusable[label_of_row], explain_unusable)
         if column.kind == "number":
             is_word = np.isnan(numbers)
             status.mark_bad(is_word[label_of_row], partial(explain, "is not a number like the others"))
