@@ -62,7 +62,7 @@ def test_adults_test_labels_are_explained_and_mended(shared):
             ["admission_type_id", "diag_1", "diag_3", "A1Cresult"],
         ),
         ("hotel-bookings", "is_canceled", 119_390, []),
-        ("motor-claims", "nclaims", 163_212, []),
+        ("motor-claims", "nclaims", 163_212, ["postcode"]),
     ],
 )
 def test_a_large_table_trains_given_its_label(shared, folder, label, rows, codes):

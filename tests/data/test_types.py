@@ -65,6 +65,7 @@ def test_the_look_further_reaches_the_end_of_a_file_that_it_cannot_read_whole(tm
         ("c", "csv", ["250.8", "414", "V57", "428", "786", "E888", "V45", *map(str, range(40))], "category"),
         ("c", "csv", ["01067", "80331", "04109"], "category"),
         ("shop_id", "csv", [1, 5, 17], "category"),
+        ("postcode", "csv", [1000] * 1200 + [1030, 9000] * 150, "category"),
         ("postcode", "parquet", [1000.0, 1030.0, 9000.0], "category"),
         ("c", "parquet", ["10115", "80331"], "category"),
         ("c", "parquet", ["1", "2", "3+"], "category"),

@@ -21,6 +21,11 @@ def are_codes(name: str, present: Sequence[str], words: Sequence[str]) -> bool:
     return _are_padded_with_zeros(present) or _are_named_as_codes(name, present)
 
 
+def may_be_sorted_codes(name: str, cells: Sequence[str]) -> bool:
+    """Return whether a column is named like codes, and its first cells are too few different ones to tell."""
+    return bool(_CODE_NAME.fullmatch(name)) and len(set(cells)) < _FEWEST_EXAMPLES
+
+
 def are_quantities_as_text(cells: Sequence[str], notation: Notation) -> bool:
     """Return whether a column that a schema calls text shows why numbers would have become text."""
     distinct = set(cells) - {""}
@@ -52,4 +57,4 @@ def _are_named_as_codes(name: str, cells: Sequence[str]) -> bool:
         return False
     distinct = set(cells)
     are_whole = all(cell.removesuffix(".0").isdigit() for cell in distinct)
-    return are_whole and 2 < len(distinct) < len(cells)
+    return are_whole and _FEWEST_EXAMPLES <= len(distinct) < len(cells)

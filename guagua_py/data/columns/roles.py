@@ -70,7 +70,7 @@ class RoleAssigner:
         notation = self._first_rows.notation
         present = (cell for cell in self._sample.cells[column.name] if not notation.is_missing(cell))
         first = next(present, None)
-        if first is None:
+        if first is None or codes.may_be_sorted_codes(column.name, self._sample.cells[column.name]):
             return True
         return precision.may_be_rounded(first, notation) and all(cell == first for cell in present)
 
