@@ -56,7 +56,12 @@ def test_a_table_in_memory_trains_the_model_of_its_file(tmp_path, as_table):
     frame = customers(500)
     frame.to_csv(tmp_path / "rows.csv", index=False)
     model = gg.run(as_table(frame), input={"label": "churn"}, iterations=3).model
-    assert model.to_bytes() == train(tmp_path / "rows.csv", input__label="churn")[1].to_bytes()
+    frame.to_parquet(tmp_path / "rows.parquet")
+    assert model.to_bytes() == train(tmp_path / "rows.parquet", input__label="churn")[1].to_bytes()
+    # The schema of text differs in one thing: there, NA is a missing value.
+    np.testing.assert_array_equal(
+        model.weights, train(tmp_path / "rows.csv", input__label="churn")[1].weights
+    )
     np.testing.assert_array_equal(
         model.predict_proba(as_table(frame)), model.predict_proba(pd.read_csv(tmp_path / "rows.csv"))
     )
@@ -66,7 +71,7 @@ def test_a_tables_truth_values_come_back_as_such_and_its_faults_name_the_table()
     frame = pd.DataFrame({"y": [True, False] * 20, "x": [1, 0] * 20})
     assert gg.run(data=frame, iterations=20).model.predict(frame[:2]).tolist() == [True, False]
     with pytest.raises(gg.DataError, match=r"^the table, row 40: column 1"):
-        gg.run(frame.assign(x=[1] * 39 + ["a"]))
+        gg.run(frame.assign(x=[1] * 39 + [np.inf]))
 
 
 def test_a_program_that_lacks_hooks_is_refused_by_their_names():
