@@ -60,14 +60,24 @@ def scoring_options(command: Command) -> Command:
     metavar="COLUMN",
     help="A feature that the files may lack, and that then counts as missing; repeatable.",
 )
-def predict(model: str, output: str, ids: tuple[str, ...], may_lack: tuple[str, ...], **options: Any) -> None:
+@click.option(
+    "--contributions", is_flag=True, help="Add what each column contributes to the margin (TreeSHAP)."
+)
+def predict(
+    model: str,
+    output: str,
+    ids: tuple[str, ...],
+    may_lack: tuple[str, ...],
+    contributions: bool,
+    **options: Any,
+) -> None:
     """Score files with MODEL, an output folder or its model file: one line per row, in order."""
     from guagua_py.scoring import commands
 
     _refuse_overwriting(model, output)
     passthrough = [int(name) if name.removeprefix("-").isdecimal() else name for name in ids]
     predictor, job = _read_model_and_job(model, **options)
-    rows = commands.predict(predictor, job, output, passthrough, may_lack)
+    rows = commands.predict(predictor, job, output, passthrough, may_lack, contributions)
     told = [f"{kind} {count:,} rows" for kind, count in rows.items() if count or kind == "scored"]
     if predictor.reads_tables and predictor.schema.task == "binary":
         click.echo(f"score is the probability of {quoted(predictor.schema.classes[1])}", err=True)

@@ -2,7 +2,7 @@
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -50,6 +50,27 @@ class Predictor(ABC):
         """Return probabilities of the shape (rows, classes), in the order of `classes`."""
         raise ConfigError(f"{self.description} has no probabilities; use predict")
 
+    def contributions(self, table: Any) -> dict[str, Array]:
+        """Return the columns that `guagua predict --contributions` adds. They add up to the margin."""
+        names = self.contribution_names
+        rows = self._rows_of(table)
+        values = np.empty((len(names), len(rows)))
+        for span, piece in self.pieces(rows, len(names)):
+            values[:, span] = self.contribution_values(piece)
+        return dict(zip(names, values, strict=True))
+
+    @property
+    def contribution_names(self) -> list[str]:
+        """A kind of model that has contributions overrides this and `contribution_values`."""
+        raise self._without_contributions()
+
+    def contribution_values(self, rows: FeatureRows) -> Array:
+        """Return the contributions in the shape (names, rows)."""
+        raise self._without_contributions()
+
+    def _without_contributions(self) -> ConfigError:
+        return ConfigError(f"{self.description} has no contributions; the models of gbdt and forest have")
+
     @abstractmethod
     def prediction_columns(self, rows: Any) -> dict[str, Array]:
         """Return the columns that `guagua predict` writes for some `FeatureRows`, or a list of lines."""
@@ -63,9 +84,9 @@ class Predictor(ABC):
         """Return prediction columns whose labels are numbers or truth values where `predict`'s are."""
         return columns
 
-    def pieces(self, rows: FeatureRows) -> Iterator[tuple[slice, FeatureRows]]:
-        """Yield the rows in spans whose inputs and scores take little memory, however wide they are."""
-        length = rows_at_once(max(self._numbers_per_row, len(self.schema.classes)))
+    def pieces(self, rows: FeatureRows, outputs: int = 1) -> Iterator[tuple[slice, FeatureRows]]:
+        """Yield the rows in spans whose inputs and outputs take little memory, however wide they are."""
+        length = rows_at_once(max(self._numbers_per_row, len(self.schema.classes), outputs))
         for start in range(0, len(rows), length):
             stop = min(len(rows), start + length)
             yield slice(start, stop), rows.take(np.arange(start, stop))
@@ -196,6 +217,23 @@ def output_columns(outputs: Array, schema: Schema, loss: Loss) -> dict[str, Arra
         for name, scores in zip(schema.classes, outputs, strict=True):
             columns[f"score_{name}"] = scores
     return columns
+
+
+def name_contributions(columns: Sequence[str], schema: Schema) -> list[str]:
+    """Return a name for each column's contribution and then for the bias, for each output in turn."""
+    endings = [f"_for_{label}" for label in schema.classes] if schema.task == "multiclass" else [""]
+    names = [f"contribution_{column}{ending}" for ending in endings for column in (*columns, "bias")]
+    taken = set(names)
+    seen = set()
+    for position in reversed(range(len(names))):  # so the bias keeps its name, and a column gives way
+        name = names[position]
+        if name in seen:
+            while name in taken:
+                name += "_"
+            names[position] = name
+            taken.add(name)
+        seen.add(name)
+    return names
 
 
 def _typed_labels(names: list[str]) -> Array:

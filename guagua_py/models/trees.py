@@ -12,8 +12,9 @@ from guagua_py.errors import DataError
 from guagua_py.learn.losses import LossSetting, NewtonLoss, loss_for
 from guagua_py.learn.trees.binning import NUMBER, Binning
 from guagua_py.learn.trees.ensemble import Ensemble
+from guagua_py.learn.trees.explanation.shap import TreeShap
 from guagua_py.learn.trees.layouts import FEATURE, HIGH, LOW, SET, SPLIT_WIDTH
-from guagua_py.models.predictor import SupervisedPredictor
+from guagua_py.models.predictor import SupervisedPredictor, name_contributions
 from guagua_py.serialization.tensor_file import FileKind, TensorFile
 from guagua_py.serialization.values import plain
 
@@ -82,6 +83,29 @@ class TreeModel(SupervisedPredictor):
         margins = np.repeat(self.bias[:, None], len(rows), axis=1)
         self.ensemble.add_to(margins, self.binning.bin(rows))
         return margins
+
+    @cached_property
+    def contribution_names(self) -> list[str]:
+        return name_contributions(self._players, self.schema)
+
+    def contribution_values(self, rows: FeatureRows) -> Array:
+        values = np.zeros((len(self.bias), len(self._players) + 1, len(rows)))
+        self._shap.add_to(values, self.binning.bin(rows))
+        values[:, -1] = (self.bias + self._shap.means)[:, None]
+        return values.reshape(-1, len(rows))
+
+    @cached_property
+    def _players(self) -> list[str]:
+        """These columns get contributions. Of LIBSVM input, they are the indices that a tree splits."""
+        if not self.schema.is_sparse:
+            return self.features
+        return [self.column_of_feature[feature] for feature in np.unique(self.ensemble.splits[:, FEATURE])]
+
+    @cached_property
+    def _shap(self) -> TreeShap:
+        numbers = {name: number for number, name in enumerate(self._players)}
+        player_of_feature = np.array([numbers.get(name, -1) for name in self.column_of_feature])
+        return TreeShap(self.ensemble, len(self.bias), player_of_feature)
 
     def to_bytes(self) -> bytes:
         splits = self.ensemble.splits

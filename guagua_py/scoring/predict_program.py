@@ -29,10 +29,16 @@ class PredictRows(ScoringProgram):
     roles = ("feature",)
 
     def __init__(
-        self, model: Predictor, parts: PartFiles, passthrough: Sequence[ColumnName], may_lack: Sequence[str]
+        self,
+        model: Predictor,
+        parts: PartFiles,
+        passthrough: Sequence[ColumnName],
+        may_lack: Sequence[str],
+        contribution_names: Sequence[str] = (),
     ) -> None:
         super().__init__(model, passthrough, may_lack)
         self.parts = parts
+        self.contribution_names = contribution_names
 
     def load(self, shard: Any) -> ScoringCounts:
         reader = self.reader(shard)
@@ -58,10 +64,13 @@ class PredictRows(ScoringProgram):
 
     def _output_pieces(self, batch: Batch) -> Iterator[NamedColumns]:
         ids = dict(zip(self.layout.passthrough, map(_trimmed, batch.passthrough), strict=True))
-        for span, rows in self.model.pieces(FeatureRows(self.model.schema, batch.features)):
+        names = self.contribution_names
+        for span, rows in self.model.pieces(FeatureRows(self.model.schema, batch.features), len(names)):
             predictions = self.model.prediction_columns(rows)
             if self.parts.writer.keeps_types:
                 predictions = self.model.with_typed_labels(predictions)
+            if names:
+                predictions |= zip(names, self.model.contribution_values(rows), strict=True)
             yield [*((name, cells[span]) for name, cells in ids.items()), *predictions.items()]
 
 

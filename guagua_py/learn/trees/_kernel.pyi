@@ -2,6 +2,7 @@
 from guagua_py.learn.trees.numpy_kernel import add_histograms as add_histograms
 from guagua_py.learn.trees.numpy_kernel import add_leaf_sums as add_leaf_sums
 from guagua_py.learn.trees.numpy_kernel import add_leaf_values as add_leaf_values
+from guagua_py.learn.trees.numpy_kernel import add_shap_values as add_shap_values
 from guagua_py.learn.trees.numpy_kernel import add_trees as add_trees
 from guagua_py.learn.trees.numpy_kernel import best_split as best_split
 from guagua_py.learn.trees.numpy_kernel import bin_values as bin_values

@@ -29,6 +29,20 @@ TOTAL, ROW_COUNT = -2, -1
 
 NOTHING = np.empty(0, np.uint8)
 
+EDGE = np.dtype(
+    [
+        ("split", np.int32),
+        ("is_right", np.int32),
+        ("feature", np.int32),  # a position among the features that any tree splits
+        ("player", np.int32),
+        ("depth", np.int32),  # 1 below the root
+        ("earlier_depth", np.int32),  # of the same player's last edge above, or 0
+        ("cover", np.float64),  # the product of the rows' shares over that player's edges down to here
+        ("value", np.float64),  # of the leaf below, or 0
+    ]
+)
+"""TreeSHAP walks a tree's edges, each of which is one side of a split."""
+
 
 class BinnedRows(NamedTuple):
     """Dense rows have `by_feature`, and for training `by_row` too. Sparse rows have the last three fields."""

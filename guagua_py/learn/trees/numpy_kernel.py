@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from guagua_py.arrays import Array
+from guagua_py.learn.trees.explanation.numpy_shap import add_shap_values as add_shap_values
 from guagua_py.learn.trees.layouts import (
     FEATURE,
     LEAF,

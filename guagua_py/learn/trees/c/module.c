@@ -163,6 +163,26 @@ static PyObject *py_add_trees(PyObject *module, PyObject *args) {
     Py_RETURN_NONE;
 }
 
+static int edges_fit(const Edge *edges, Py_ssize_t count, Py_ssize_t rows, Py_ssize_t bins, Py_ssize_t values) {
+    for (const Edge *edge = edges; edge < edges + count; edge++)
+        if ((edge->feature + 1) * rows > bins || (edge->player + 1) * rows > values) return 0;
+    return 1;
+}
+
+static PyObject *py_add_shap_values(PyObject *module, PyObject *args) {
+    struct { Py_buffer by_feature, splits, edges, rule, out; } b;
+    Py_ssize_t rows;
+    if (!PyArg_ParseTuple(args, "y*ny*y*y*w*", &b.by_feature, &rows, &b.splits, &b.edges, &b.rule, &b.out))
+        return NULL;
+    Py_ssize_t edges = LENGTH(b.edges, Edge), points = LENGTH(b.rule, QuadraturePoint);
+    FINISH(b,
+           edges == 2 * LENGTH(b.splits, Split) && points > 0 &&
+               edges_fit(b.edges.buf, edges, rows, b.by_feature.len, LENGTH(b.out, double)),
+           has_memory = add_shap_values(b.by_feature.buf, rows, b.splits.buf, b.edges.buf, edges, b.rule.buf, points,
+                                        b.out.buf));
+    Py_RETURN_NONE;
+}
+
 static PyObject *py_best_split(PyObject *module, PyObject *args) {
     struct { Py_buffer histogram, offsets, kinds, directions, split; } b;
     SplitRules rules;
@@ -193,6 +213,7 @@ static PyMethodDef methods[] = {
     {"add_leaf_values", py_add_leaf_values, METH_VARARGS, NULL},
     {"partition", py_partition, METH_VARARGS, NULL},
     {"add_trees", py_add_trees, METH_VARARGS, NULL},
+    {"add_shap_values", py_add_shap_values, METH_VARARGS, NULL},
     {"best_split", py_best_split, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},
 };

@@ -3,14 +3,6 @@
 
 enum { SCORED_ROWS = 2048, MOST_SWEPT_SPLITS = 255 };
 
-INLINE int is_set(const Split *split) { return split->low > split->high; }
-
-INLINE int in_set(const Split *split, unsigned bin) { return split->set[bin / 32] >> bin % 32 & 1; }
-
-INLINE int in_range(const Split *split, uint8_t bin) {
-    return (uint8_t)(bin - split->low) <= (uint8_t)(split->high - split->low);
-}
-
 static uint8_t sparse_bin(const BinnedRows *bins, int32_t row, int32_t feature) {
     int32_t first = bins->offsets[feature];
     const int32_t *entry = bins->positions + bins->starts[row];

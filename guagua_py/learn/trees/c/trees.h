@@ -35,6 +35,24 @@ typedef struct {
     uint32_t set[MAX_BINS / 32];
 } Split;
 
+INLINE int is_set(const Split *split) { return split->low > split->high; }
+
+INLINE int in_set(const Split *split, unsigned bin) { return split->set[bin / 32] >> bin % 32 & 1; }
+
+INLINE int in_range(const Split *split, uint8_t bin) {
+    return (uint8_t)(bin - split->low) <= (uint8_t)(split->high - split->low);
+}
+
+/* EDGE in layouts.py describes these fields. */
+typedef struct {
+    int32_t split, is_right, feature, player, depth, earlier_depth;
+    double cover, value;
+} Edge;
+
+typedef struct {
+    double position, weight;
+} QuadraturePoint;
+
 /* A leaf's rows are order[start:stop]. */
 typedef struct {
     int32_t start, stop;
@@ -76,5 +94,7 @@ int partition(const BinnedRows *bins, const Split *splits, ptrdiff_t first, ptrd
               Span *spans);
 int add_trees(const BinnedRows *bins, const Split *splits, const int32_t *split_counts, ptrdiff_t trees,
               const double *values, ptrdiff_t outputs, double *margins);
+int add_shap_values(const uint8_t *by_feature, ptrdiff_t rows, const Split *splits, const Edge *edges,
+                    ptrdiff_t edge_count, const QuadraturePoint *rule, ptrdiff_t points, double *out);
 
 #endif

@@ -1,0 +1,1 @@
+"""This package says why trees predict what they do."""
