@@ -31,7 +31,7 @@ from guagua_py.data.table.train_test_split import NAMES, TEST, TRAIN, draws
 from guagua_py.errors import LOUD, DataError, GuaguaError, listing, quoted, suggestion
 from guagua_py.launch.local import worker_count
 from guagua_py.learn import kernels
-from guagua_py.learn.metrics import METRIC_NAMES
+from guagua_py.learn.metrics import LOSS_METRIC_NAMES, METRIC_NAMES
 from guagua_py.programs.nn.program import NeuralNetwork
 from guagua_py.registry import create_program
 from guagua_py.runtime.master.lifecycle import plan_job
@@ -134,7 +134,7 @@ def _add_positive_label(table: TableForecast, program: TableProgram) -> None:
     job = program.job
     label = table.layout.with_role("label")
     labels = job.input.classes or all_labels(table.labels)
-    if not label or len(labels) != 2 or job.model.task not in ("auto", "binary"):
+    if not label or len(labels) != 2 or job.model.implied_task not in ("auto", "binary"):
         return
     earlier = program._inherited
     task = Task(earlier.task, earlier.classes) if earlier else decide_task(table.labels, label, job)
@@ -148,7 +148,7 @@ def _unknown_metric(program: SupervisedProgram) -> Iterator[str]:
     """Only a run shows what a program reports by itself, so an unknown name is no error yet."""
     name = program.job.stop.metric
     known = ["error", *METRIC_NAMES]
-    if name and name.removeprefix("validation_") not in (*known, "train_error"):
+    if name and name.removeprefix("validation_") not in (*known, *LOSS_METRIC_NAMES, "train_error"):
         yield (
             f"{LOUD}stop.metric is {quoted(name)}, so the job fails unless {type(program).__name__} reports "
             f"that by itself; the built-in metrics are {listing(known, len(known))}{suggestion(name, known)}"

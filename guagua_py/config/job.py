@@ -50,6 +50,9 @@ RULE_NAMES = (
     "quickprop",
 )
 
+LOG_LINK_LOSSES = ("poisson", "gamma", "tweedie")
+QUANTITY_LOSSES = ("absolute", "huber", "quantile", *LOG_LINK_LOSSES)
+
 MAX_LEAVES = 1 << 16
 MAX_DEPTH = 64
 
@@ -83,6 +86,7 @@ class InputSettings:
     continuous: Annotated[tuple[ColumnName, ...], Syntax.COLUMN] = ()
     max_categories: Annotated[int, Ge(1), Le(10_000)] = 100
     weight: Annotated[ColumnName | None, Syntax.COLUMN] = None
+    exposure: Annotated[ColumnName | None, Syntax.COLUMN] = None
     split_by: Annotated[ColumnName | None, Syntax.COLUMN] = None
     where: str | None = None
     sample: Annotated[Share | dict[str, Share] | None, Syntax.SHARES] = None
@@ -121,6 +125,11 @@ class ModelSettings:
     init: Annotated[str | None, Syntax.PATH] = None
     k: Annotated[int, Ge(1), Le(10_000)] = 8
     dtype: Literal["float32", "float64"] = "float32"
+
+    @property
+    def implied_task(self) -> str:
+        """This is `task`, which a loss for quantities settles where it is `auto`."""
+        return "regression" if self.task == "auto" and self.loss in QUANTITY_LOSSES else self.task
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,11 @@ class Expansion(NamedTuple):
 
 
 class Loss(ABC):
+    @property
+    def metric(self) -> str | None:
+        """The mean error has this name among the metrics, unless it is one of the task's usual ones."""
+        return None
+
     @abstractmethod
     def outputs(self, raw_scores: Array) -> Array:
         """Return probabilities or values, in float64."""
@@ -84,6 +89,10 @@ class HuberLoss(_RobustLoss):
 
     delta: float
 
+    @property
+    def metric(self) -> str:
+        return "huber_loss"
+
     def expand(self, raw_scores: Array, targets: Array) -> Expansion:
         misses = raw_scores - targets
         gradients = np.clip(misses, -self.delta, self.delta)
@@ -99,6 +108,10 @@ class QuantileLoss(_RobustLoss):
 
     quantile: float
     factor: float = 1.0
+
+    @property
+    def metric(self) -> str | None:
+        return "pinball_loss" if self.factor == 1 else None
 
     def expand(self, raw_scores: Array, targets: Array) -> Expansion:
         misses = raw_scores - targets
@@ -118,6 +131,14 @@ class TweedieLoss(NewtonLoss):
 
     power: float
     largest_step = 1.0
+
+    @property
+    def name(self) -> str:
+        return {1.0: "poisson", 2.0: "gamma"}.get(self.power, "tweedie")
+
+    @property
+    def metric(self) -> str:
+        return "deviance"
 
     def outputs(self, raw_scores: Array) -> Array:
         return exp(raw_scores)
@@ -240,6 +261,14 @@ def loss_for(setting: LossSetting, task: str) -> NewtonLoss:
         "tweedie": TweedieLoss(parameter),
     }
     return by_name[setting["name"]]
+
+
+def starting_scores(bias: Array, rows: int, exposures: Array | None) -> Array:
+    """Return the raw scores before any input counts. Under a log link, an exposure is a factor."""
+    scores = np.repeat(bias[:, None], rows, axis=1)
+    if exposures is not None:
+        scores += log(exposures)
+    return scores
 
 
 def weighted_quantile(values: Array, weights: Array, quantile: float) -> float:

@@ -1,7 +1,7 @@
 """Scored rows are summed up in a form that merges across shards, and the metrics follow from that."""
 
 import math
-from typing import TypedDict
+from typing import TypedDict, cast
 
 import numpy as np
 
@@ -18,6 +18,11 @@ METRIC_NAMES = {
     "mae": "MAE",
     "r2": "R²",
 }
+
+LOSS_METRIC_NAMES = {"deviance": "mean deviance", "pinball_loss": "pinball loss", "huber_loss": "Huber loss"}
+"""A model has at most one of these: that of its own loss."""
+
+ALL_METRIC_NAMES = LOSS_METRIC_NAMES | METRIC_NAMES
 
 MAX_RANKED_CLASSES = 100
 """Beyond this many classes, there is no AUC and no confusion matrix."""
@@ -43,6 +48,9 @@ class Metrics(TypedDict, total=False):
     log_loss: float
     confusion: list[list[float]]
     gains: list[dict[str, float]]
+    deviance: float
+    pinball_loss: float
+    huber_loss: float
     rmse: float
     mae: float
     r2: float | None
@@ -125,7 +133,8 @@ def metrics(summary: ScoreSummary | None, target_scale: float = 1.0) -> Metrics:
 def _regression_metrics(mean: dict[str, float], target_scale: float) -> Metrics:
     variance = mean["target_squares"] - mean["targets"] ** 2
     is_constant = not variance > 1e-14 * mean["target_squares"]
-    return {
+    of_the_loss = cast(Metrics, {name: mean[name] for name in LOSS_METRIC_NAMES if name in mean})
+    return of_the_loss | {
         "rmse": math.sqrt(mean["squares"]) * target_scale,
         "mae": mean["misses"] * target_scale,
         "r2": None if is_constant else 1 - mean["squares"] / variance,

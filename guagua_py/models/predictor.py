@@ -14,7 +14,7 @@ from guagua_py.data.rows.dataframes import features_of
 from guagua_py.data.table.feature_rows import FeatureRows
 from guagua_py.data.table.schema import Schema
 from guagua_py.errors import ConfigError
-from guagua_py.learn.losses import Loss, SigmoidSquaredLoss
+from guagua_py.learn.losses import Loss, SigmoidSquaredLoss, TweedieLoss
 from guagua_py.learn.metrics import probabilities
 from guagua_py.models.exports.registry import find_exporter
 from guagua_py.models.input_notices import InputChecker
@@ -74,6 +74,11 @@ class Predictor(ABC):
     @abstractmethod
     def prediction_columns(self, rows: Any) -> dict[str, Array]:
         """Return the columns that `guagua predict` writes for some `FeatureRows`, or a list of lines."""
+
+    @property
+    def log_link(self) -> str | None:
+        """It names the loss if a prediction is e to the power of a score, times any exposure."""
+        return None
 
     @property
     def needs_all_digits(self) -> bool:
@@ -141,7 +146,14 @@ class SupervisedPredictor(Predictor):
 
     @abstractmethod
     def raw_scores(self, rows: FeatureRows) -> Array:
-        """Return the scores before the loss's output function, in the shape (outputs, rows)."""
+        """Return the scores before the loss's output function, in the shape (outputs, rows).
+
+        They include the logarithm of any exposure.
+        """
+
+    @property
+    def log_link(self) -> str | None:
+        return self.loss.name if isinstance(self.loss, TweedieLoss) else None
 
     @property
     def task(self) -> str:

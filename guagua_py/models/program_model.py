@@ -131,6 +131,11 @@ class SupervisedProgramModel(ProgramModel, SupervisedPredictor):
         return loss
 
     @property
+    def log_link(self) -> None:
+        """Only the program's code could tell, and that may not be at hand."""
+        return None
+
+    @property
     def standardizes_label(self) -> bool:  # type: ignore[override]
         return bool(self.scoring_program.standardizes_label)
 

@@ -9,7 +9,7 @@ from guagua_py.arrays import Array
 from guagua_py.data.table.feature_rows import FeatureRows
 from guagua_py.data.table.schema import Schema
 from guagua_py.errors import DataError
-from guagua_py.learn.losses import LossSetting, NewtonLoss, loss_for
+from guagua_py.learn.losses import LossSetting, NewtonLoss, loss_for, starting_scores
 from guagua_py.learn.trees.binning import NUMBER, Binning
 from guagua_py.learn.trees.ensemble import Ensemble
 from guagua_py.learn.trees.explanation.shap import TreeShap
@@ -80,7 +80,7 @@ class TreeModel(SupervisedPredictor):
         return dict(sorted(shares.items(), key=lambda item: -item[1]))
 
     def raw_scores(self, rows: FeatureRows) -> Array:
-        margins = np.repeat(self.bias[:, None], len(rows), axis=1)
+        margins = starting_scores(self.bias, len(rows), rows.exposures)
         self.ensemble.add_to(margins, self.binning.bin(rows))
         return margins
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 
+from guagua_py.data.columns.column import SCORING_ROLES
 from guagua_py.data.table.feature_rows import FeatureRows
 from guagua_py.data.table.label_counts import (
     LabelCounts,
@@ -46,7 +47,7 @@ class _ScoredShard(NamedTuple):
 
 
 class Evaluate(ScoringProgram, MetricRounds):
-    roles = ("feature", "label", "weight")
+    roles = (*SCORING_ROLES, "label", "weight")
     model: SupervisedPredictor
 
     def load(self, shard: Any) -> _ScoredShard:

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from guagua_py.arrays import Array
 from guagua_py.config.job import ColumnName
+from guagua_py.data.columns.column import SCORING_ROLES
 from guagua_py.data.files.shard import FileShard
 from guagua_py.data.rows.batch import Batch
 from guagua_py.data.table.feature_rows import FeatureRows
@@ -26,7 +27,7 @@ log = logging.getLogger(__name__)
 
 
 class PredictRows(ScoringProgram):
-    roles = ("feature",)
+    roles = SCORING_ROLES
 
     def __init__(
         self,
@@ -60,6 +61,9 @@ class PredictRows(ScoringProgram):
         return {"rows": self.report(state)}
 
     def _advice_on_absent(self, name: str) -> str:
+        exposure = self.model.schema.exposure
+        if exposure and name == exposure.name:
+            return "; that is the exposure, and a column of 1 gives the prediction for one unit"
         return f"; to score without it, pass --allow-missing {quoted(name, 200)}"
 
     def _output_pieces(self, batch: Batch) -> Iterator[NamedColumns]:

@@ -110,9 +110,10 @@ class ScoringProgram(Program):
     def _layout_of(self, files: Sequence[InputFile]) -> Layout:
         schema = self.model.schema
         columns = [column for column in self._trained_columns() if column.name not in self.absent]
-        return matching_layout(
+        layout = matching_layout(
             files, self.job.input, columns, schema.named, self.roles, self.passthrough, schema.classes
         )
+        return replace(layout, log_link=self.model.log_link)
 
     def _advice_on_absent(self, name: str) -> str:
         return ""

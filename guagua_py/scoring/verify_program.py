@@ -6,6 +6,7 @@ from typing import Any, TypedDict
 import numpy as np
 
 from guagua_py.arrays import Array
+from guagua_py.data.columns.column import SCORING_ROLES
 from guagua_py.data.formats.libsvm import sparse_parts
 from guagua_py.data.rows.batch import Batch, Features
 from guagua_py.data.table.feature_rows import FeatureRows
@@ -38,7 +39,7 @@ class _Comparison(TypedDict):
 class Verify(ScoringProgram):
     """It holds a runtime, which cannot travel, so it runs in this process."""
 
-    roles = ("feature",)
+    roles = SCORING_ROLES
     model: SupervisedPredictor
 
     def __init__(self, model: SupervisedPredictor, runtime: Runtime) -> None:
@@ -88,6 +89,8 @@ class Verify(ScoringProgram):
         model = self.model
         features = batch.features.take(positions)
         columns = self._raw_numbers(features)
+        if model.schema.exposure and features.exposures is not None:
+            columns[model.schema.exposure.name] = features.exposures
         for name, cells in zip(self.layout.passthrough, batch.passthrough, strict=True):
             columns[name] = np.array(cells.take(positions).to_pylist(), object)
         with failures_of(self.runtime.name, "score with"):

@@ -11,7 +11,7 @@ from guagua_py.arrays import Array
 from guagua_py.data.columns.layout import Layout
 from guagua_py.data.files.shard import EmptyShard
 from guagua_py.data.rows.batch import Features
-from guagua_py.data.rows.regroup import Regrouper
+from guagua_py.data.rows.regroup import Regrouper, as_optional_row, from_optional_row
 from guagua_py.data.table import train_test_split
 from guagua_py.data.table.raw_table import RawTable
 from guagua_py.data.table.schema import Schema
@@ -46,8 +46,10 @@ class DatasetBuilder:
                     continue
                 part = features.take(chosen)
                 weights = (block.weights[chosen] / shares[chosen]).astype(part.numbers.dtype)
+                row_numbers = block.row_numbers[chosen]
+                exposures = as_optional_row(part.exposures, part.rows)
                 for _ in range(self._job.input.record_scale):
-                    group.add(part.numbers, block.row_numbers[chosen], targets[chosen], weights, *part.others)
+                    group.add(part.numbers, row_numbers, targets[chosen], weights, exposures, *part.others)
         for group in groups:
             group.flush()
         _log_row_counts(table.shard.index, dataset)
@@ -70,7 +72,7 @@ class DatasetBuilder:
         numbers = features.numbers
         if len(self._numeric) < len(numbers):
             numbers = numbers[self._numeric]
-        return Features(numbers, [features.others[n] for n in self._others])
+        return Features(numbers, [features.others[n] for n in self._others], features.exposures)
 
     def _keep(
         self,
@@ -81,6 +83,7 @@ class DatasetBuilder:
         row_numbers: Array,
         targets: Array,
         weights: Array,
+        exposures: Array,
         *others: Any,
     ) -> None:
         dataset.row_counts[subset] += len(weights)
@@ -88,7 +91,7 @@ class DatasetBuilder:
         if subset == "train":
             groups = targets if self._plan["classes"] else targets > self._plan["target_mean"]
             dataset.label_counts += np.bincount(groups, minlength=len(dataset.label_counts))
-        features = Features(numbers, list(others))
+        features = Features(numbers, list(others), from_optional_row(exposures))
         rows = TrainingRows(self._columns, features, subset, row_numbers, targets, weights)
         dataset.stored[subset].append(*pack(rows))
 

@@ -62,13 +62,16 @@ class MetricRounds(Program):
         summary = None
         for raw_scores, targets, weights in blocks:
             outputs = loss.outputs(raw_scores)
+            own_sums = {}
+            if loss.metric:
+                own_sums[loss.metric] = float((loss.row_errors(raw_scores, targets) * weights).sum())
             if not standardizes_label:
                 # Far from zero, the sums of squares behind R² would lose their digits.
                 outputs = schema.standardize_targets(outputs)
                 targets = schema.standardize_targets(targets.astype(float))
-            summary = metrics.merge(
-                summary, metrics.summarise(schema.task, raw_scores, outputs, targets, weights)
-            )
+            of_the_block = metrics.summarise(schema.task, raw_scores, outputs, targets, weights)
+            of_the_block["sums"] |= own_sums
+            summary = metrics.merge(summary, of_the_block)
         return summary
 
     def _merge_summaries(self, left: ScoreSummary, right: ScoreSummary) -> ScoreSummary | None:

@@ -2,13 +2,14 @@
 
 import logging
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 
 from guagua_py.arrays import Array
-from guagua_py.config.job import Job
-from guagua_py.data.columns.column import Role
+from guagua_py.config.job import LOG_LINK_LOSSES, Job
+from guagua_py.data.columns.column import SCORING_ROLES, Role
 from guagua_py.data.columns.layout import Layout, training_layout
 from guagua_py.data.columns.matching import matching_layout
 from guagua_py.data.files.input_files import InputFile
@@ -105,13 +106,19 @@ class TableSurvey(Program):
     takes_raw_values = False
     """If this is true, the program takes missing values and categories as they are, rare ones too."""
 
+    takes_exposure = False
+    """If this is true, the program multiplies the prediction of a log-link loss by `input.exposure`."""
+
     _inherited: Schema | None = None
+    _inherited_log_link: str | None = None
 
     def configure(self, files: Sequence[InputFile]) -> None:
         if sum(self.job.held_out_shares()) >= 1:
             raise ConfigError("input.test_fraction and input.validation_fraction leave no row for training")
+        log_link = self._log_link()
+        self._check_exposure(log_link)
         training_files = [file for file in files if file.subset == TRAIN]
-        self.layout = training_layout(training_files, self.job, self.labelled)
+        self.layout = replace(training_layout(training_files, self.job, self.labelled), log_link=log_link)
         _warn(notices.unnamed_label(self.layout, self.job))  # now, as the load may take long or fail by it
         if self._inherited:
             self.layout = warm_start.inherited_layout(self._inherited, self.layout)
@@ -175,9 +182,30 @@ class TableSurvey(Program):
             result["_stats"] = measured["features"]
         return result
 
+    def _log_link(self) -> str | None:
+        loss = self.job.model.loss
+        if loss == "auto":
+            return self._inherited_log_link
+        return loss if loss in LOG_LINK_LOSSES else None
+
+    def _check_exposure(self, log_link: str | None) -> None:
+        if self.job.input.exposure is None:
+            return
+        if not self.takes_exposure:
+            raise ConfigError(
+                f"input.exposure is set, but {self.job.program} has no use for it; "
+                "use program=linear or gbdt, with model.loss=poisson, gamma or tweedie"
+            )
+        if not log_link:
+            raise ConfigError(
+                f"input.exposure needs a loss with a log link, but model.loss is {self.job.model.loss}; "
+                "set model.loss=poisson, gamma or tweedie"
+            )
+
     def _held_out_layout(self, files: Sequence[InputFile]) -> Layout:
-        roles: tuple[Role, ...] = ("feature", "label", "weight")
-        return matching_layout(files, self.job.input, self.layout.columns, self.layout.named, roles)
+        roles: tuple[Role, ...] = (*SCORING_ROLES, "label", "weight")
+        layout = matching_layout(files, self.job.input, self.layout.columns, self.layout.named, roles)
+        return replace(layout, log_link=self.layout.log_link)
 
     def _count_rows(self, table: RawTable, message: None, context: WorkerContext) -> RowCounts:
         splits = zip(table.shard.splits, table.kept_by_split, strict=True)

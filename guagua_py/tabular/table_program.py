@@ -69,6 +69,7 @@ class TableProgram(TableSurvey):
         if not model.reads_tables:
             raise ConfigError(f"{model.description} reads plain lines, so it has no encoding to start from")
         self._inherited = model.schema
+        self._inherited_log_link = model.log_link
         # The encoding fits only cells that are read as they were then.
         self.job = self.job.with_reading_version(model.schema.reading_version)
 

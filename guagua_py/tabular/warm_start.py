@@ -16,6 +16,7 @@ from guagua_py.errors import ConfigError, DataError, listing, quoted
 
 def inherited_layout(earlier: Schema, layout: Layout) -> Layout:
     """Return the layout with codes, truth values and missing words read as the earlier model read them."""
+    _check_exposure(earlier, layout)
     by_name = {column.name.lower(): column for column in earlier.columns}
     columns = []
     codes = set(layout.declared_categories)
@@ -66,6 +67,14 @@ def inherited_schema(earlier: Schema, layout: Layout, surveyed: Sequence[Column]
         gaps=job.input.gaps,
         text_encoding=job.input.encoding,
     )
+
+
+def _check_exposure(earlier: Schema, layout: Layout) -> None:
+    has_exposure = layout.with_role("exposure") is not None
+    if earlier.exposure and not has_exposure:
+        raise ConfigError(f"model.init has the exposure {quoted(earlier.exposure.name)}; set input.exposure")
+    if has_exposure and not earlier.exposure:
+        raise ConfigError("model.init was trained without an exposure; leave input.exposure out")
 
 
 def _features_by_name(columns: Sequence[Column]) -> dict[str, Column]:

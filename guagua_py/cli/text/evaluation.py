@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from guagua_py.cli.text import aligned
-from guagua_py.learn.metrics import METRIC_NAMES
+from guagua_py.learn.metrics import ALL_METRIC_NAMES, LOSS_METRIC_NAMES
 
 _MOST_CLASSES = 30
-_METRICS_IN_THE_LABELS_UNIT = ("rmse", "mae")
+_METRICS_IN_THE_LABELS_UNIT = ("rmse", "mae", *LOSS_METRIC_NAMES)
 
 
 def evaluation_text(evaluation: Mapping[str, Any]) -> str:
@@ -30,7 +30,9 @@ def row_counts_text(rows: Mapping[str, int]) -> str:
 
 def metric_rows(metrics: Mapping[str, Any]) -> list[tuple[str, str]]:
     """Return the name and the value of each known metric."""
-    return [(name, _metric_text(key, metrics[key])) for key, name in METRIC_NAMES.items() if key in metrics]
+    return [
+        (name, _metric_text(key, metrics[key])) for key, name in ALL_METRIC_NAMES.items() if key in metrics
+    ]
 
 
 def _metric_text(key: str, value: float | None) -> str:

@@ -11,7 +11,7 @@ from guagua_py.cli.text import aligned, counted
 from guagua_py.cli.text.evaluation import metric_rows, row_counts_text
 from guagua_py.config.sizes import format_size
 from guagua_py.errors import listing
-from guagua_py.learn.metrics import METRIC_NAMES
+from guagua_py.learn.metrics import ALL_METRIC_NAMES
 from guagua_py.runtime.output.summary import JobSummary, RunSummary, is_run_entry
 
 _MOST_COUNTERS = 20
@@ -43,7 +43,7 @@ def _is_supervised(summary: JobSummary) -> bool:
     metrics = summary["test"]
     if not (isinstance(summary["task"], str) and isinstance(metrics, Mapping)):
         return False
-    return all(isinstance(metrics.get(key), int | float | None) for key in METRIC_NAMES)
+    return all(isinstance(metrics.get(key), int | float | None) for key in ALL_METRIC_NAMES)
 
 
 def _has_row_counts(summary: JobSummary) -> bool:

@@ -10,8 +10,11 @@ from guagua_py.errors import DataError, listing, quoted
 
 MAX_COLUMNS = 100_000
 
-Role = Literal["feature", "label", "weight", "key", "ignored"]
+Role = Literal["feature", "label", "weight", "exposure", "key", "ignored"]
 Kind = Literal["number", "date", "category", "sparse"]
+
+SCORING_ROLES: tuple[Role, ...] = ("feature", "exposure")
+"""A prediction needs the columns with these roles."""
 
 _ROLES_THAT_MAY_BE_ABSENT = ((), ("label",), ("label", "weight"), ("label", "weight", "key", "ignored"))
 """A table without names is tried as lacking the columns of each of these groups, in turn."""

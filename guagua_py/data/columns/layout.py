@@ -49,6 +49,8 @@ class Layout:
     """In training, parts may lack features, and the columns beyond this many are those of later parts."""
     reading_version: int = READING_VERSION
     dtype: str = "float32"
+    log_link: str | None = None
+    """It names the loss, if that has a log link. A label that the loss cannot take makes its row bad."""
 
     @property
     def is_sparse(self) -> bool:
@@ -153,7 +155,7 @@ def _completed_sample(sample: Sample, files: Sequence[InputFile], job: Job, labe
 
 
 def _with_rules_of_training(column: Column, sample: Sample, job: Job) -> Column:
-    if column.role in ("ignored", "weight"):
+    if column.role in ("ignored", "weight", "exposure"):
         return column
     if not sample.first_rows.all_numeric:
         column = with_cell_rules(column, sample, job.input)

@@ -12,6 +12,7 @@ from guagua_py.errors import listing, quoted
 _ID_WORDS = {"account", "acct", "code", "id", "key", "nbr", "no", "nr", "number", "phone", "ref", "serial"}
 _TIME_WORDS = {"at", "date", "epoch", "ms", "seconds", "time", "timestamp", "ts"}
 _WEIGHT_WORDS = {"w", "weight", "weights", "wgt", "wt"}
+_KEYS_BY_ROLE = {"weight": "input.weight", "exposure": "input.exposure", "key": "input.split_by"}
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _DIGITS = re.compile(r"[0-9]+")
 _ROWS_TO_TELL_AN_ID = 50
@@ -23,11 +24,11 @@ def role_notices(columns: Sequence[Column], sample: Sample, settings: InputSetti
     chosen = lookup.many(settings.features, "input.features")
     ignored = lookup.many(settings.ignore, "input.ignore")
     for column in columns:
-        if column.name in ignored or column.role not in ("weight", "key"):
+        if column.name in ignored or column.role not in _KEYS_BY_ROLE:
             continue
         may_be_meant = column.role == "weight" and not chosen and _WEIGHT_WORDS.isdisjoint(_words(column))
         if column.name in chosen or may_be_meant:
-            key = "input.weight" if column.role == "weight" else "input.split_by"
+            key = _KEYS_BY_ROLE[column.role]
             yield f"{column} is {key}, so it is not a feature; to have it as both, add a copy of the column"
     if chosen:
         return

@@ -84,7 +84,9 @@ class RoleAssigner:
 
     def _assign(self, column: Column) -> Column:
         if role := self._special_roles.get(column.name):
-            is_numeric = role == "weight" or (role == "label" and self._has_numeric_labels(column))
+            is_numeric = role in ("weight", "exposure") or (
+                role == "label" and self._has_numeric_labels(column)
+            )
             return replace(column, role=role, kind="number" if is_numeric else "category")
         if self._is_left_out(column):
             return column
@@ -164,13 +166,14 @@ class RoleAssigner:
 
 
 def _special_roles(lookup: ColumnLookup, settings: InputSettings, labelled: bool) -> dict[str, Role]:
-    """Return the roles of the label, the weight and the key, by the names of their columns."""
+    """Return the roles of the label, the weight, the exposure and the key, by the names of their columns."""
     requests: list[tuple[Role, str, ColumnName | None]] = []
     if labelled:
         requests.append(("label", "input.label", settings.label or 0))
     else:
         requests.append(("ignored", "input.label", settings.label))
     requests.append(("weight", "input.weight", settings.weight))
+    requests.append(("exposure", "input.exposure", settings.exposure))
     requests.append(("key", "input.split_by", settings.split_by))
 
     roles: dict[str, Role] = {}

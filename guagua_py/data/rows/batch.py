@@ -64,19 +64,24 @@ class Features:
     """
     others: list[pa.Array]
     """These are the categorical columns as text, with null for a missing value, or the one sparse column."""
+    exposures: Array | None = None
+    """Under `input.exposure`, each row has a positive one. It is no feature, but a prediction needs it."""
 
     @property
     def rows(self) -> int:
         return int(self.numbers.shape[1])
 
     def as_type(self, dtype: str) -> "Features":
-        return Features(self.numbers.astype(dtype), self.others)
+        exposures = None if self.exposures is None else self.exposures.astype(dtype)
+        return Features(self.numbers.astype(dtype), self.others, exposures)
 
     def take(self, rows: Array) -> "Features":
         """Select rows by their indices, which must be in increasing order."""
         if len(rows) == self.rows:
             return self
-        return Features(self.numbers.take(rows, axis=1), [column.take(rows) for column in self.others])
+        others = [column.take(rows) for column in self.others]
+        exposures = None if self.exposures is None else self.exposures[rows]
+        return Features(self.numbers.take(rows, axis=1), others, exposures)
 
 
 @dataclass(frozen=True)

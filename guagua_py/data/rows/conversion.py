@@ -35,6 +35,7 @@ _MOST_NAMED = 30
 _LARGEST_LABEL = 1e38
 _LARGEST_WEIGHT = 1e15
 _CELL_REMEDY = "correct it, list it in input.missing if it means a gap, or set input.bad_rows=skip"
+_ROW_REMEDY = "correct it, or leave such rows out with input.where or input.bad_rows=skip"
 _LABEL_REMEDY = "correct it, rename it with input.label_map, or set input.bad_rows=skip"
 
 _Explain = Callable[[int], tuple[str, str]]
@@ -82,6 +83,7 @@ class RowConverter:
         self._by_name = {column.name.lower(): column for column in layout.columns}
         self._label = layout.with_role("label")
         self._weight = layout.with_role("weight")
+        self._exposure = layout.with_role("exposure")
         self._key = layout.with_role("key")
 
     def convert(self, cells: Cells) -> Batch:
@@ -92,7 +94,8 @@ class RowConverter:
             # A row whose cell the filter could not read stays selected, so that it counts as bad.
             status.is_selected = np.asarray(matches.fill_null(False)) | status.is_bad
         others, padded = self._other_features(cells)
-        features = Features(self._numeric_features(status), others)
+        exposures = self._exposures(self._exposure, status) if self._exposure else None
+        features = Features(self._numeric_features(status), others, exposures)
         labels = self._labels(self._label, status) if self._label else None
         weights = self._weights(self._weight, status) if self._weight else None
         keys = _hashes(self._text(self._key, cells)) if self._key else None
@@ -258,6 +261,9 @@ class RowConverter:
         if column.kind == "number":
             is_word = np.isnan(numbers)
             status.mark_bad(is_word[label_of_row], partial(explain, "is not a number like the others"))
+        if loss := self._layout.log_link:
+            is_too_low = numbers <= 0 if loss == "gamma" else numbers < 0
+            status.mark_bad(is_too_low[label_of_row], partial(_explain_low_label, column, loss, written))
         return names.take(encoded.indices)
 
     def _mapped_labels(self, column: Column, written: pa.Array) -> pa.Array:
@@ -276,6 +282,16 @@ class RowConverter:
         is_in_range = (weights >= 0) & (weights <= _LARGEST_WEIGHT)
         status.mark_bad(~is_in_range, explain)
         return weights
+
+    def _exposures(self, column: Column, status: _RowStatus) -> Array:
+        exposures = self._numbers(column, "number", self._dtype, status)
+
+        def explain(row: int) -> tuple[str, str]:
+            found = "missing" if np.isnan(exposures[row]) else f"{exposures[row]:g}"
+            return f"the exposure in {column} is {found}, and must be above 0", _ROW_REMEDY
+
+        status.mark_bad(~(exposures > 0), explain)
+        return exposures
 
 
 def _as_text(column: Column, cells: Cells) -> pa.Array:
@@ -332,6 +348,12 @@ def _take(column: Array | pa.Array | None, rows: Array) -> Array | pa.Array | No
 
 def _explain_missing_value(column: Column, row: int) -> tuple[str, str]:
     return f"{column} has no value", "fill it in, or see input.gaps"
+
+
+def _explain_low_label(column: Column, loss: str, written: pa.Array, row: int) -> tuple[str, str]:
+    wanted = "above 0" if loss == "gamma" else "of 0 or more"
+    label = quoted(written[row].as_py())
+    return f"the label in {column} is {label}, but model.loss={loss} takes only labels {wanted}", _ROW_REMEDY
 
 
 def _hashes(keys: pa.Array) -> Array:

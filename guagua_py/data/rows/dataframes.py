@@ -14,7 +14,7 @@ from guagua_py.config.job import InputSettings
 from guagua_py.data.cells.numbers_and_missing import Notation
 from guagua_py.data.cells.text import as_text
 from guagua_py.data.columns import type_inference
-from guagua_py.data.columns.column import Column, column_names, match_columns
+from guagua_py.data.columns.column import SCORING_ROLES, Column, column_names, match_columns
 from guagua_py.data.columns.layout import Layout
 from guagua_py.data.files.input_files import CALLERS_TABLE_FILE, InputFile
 from guagua_py.data.files.lines import Place
@@ -75,7 +75,7 @@ def features_of(table: Any, schema: Schema, dtype: DTypeLike) -> Features:
     arrow, named = to_arrow(table)
     found = [Column(name, position, "ignored") for position, name in enumerate(arrow.column_names)]
     by_name = named and schema.named
-    columns = match_columns(schema.columns, ["feature"], found, by_name, _TABLE.name)
+    columns = match_columns(schema.columns, SCORING_ROLES, found, by_name, _TABLE.name)
     arrays = {column.name: arrow.column(column.position).combine_chunks() for column in columns}
     columns = [_with_date_order(column, arrays[column.name]) for column in columns]
     notation = Notation(".", tuple(schema.missing_words))

@@ -8,6 +8,17 @@ import pyarrow as pa
 from guagua_py.arrays import Array
 
 
+def as_optional_row(values: Array | None, length: int) -> Array:
+    """Return a matrix with the values as its one row, or with no row, which takes no memory."""
+    if values is None:
+        return np.empty((0, length))
+    return values[np.newaxis]
+
+
+def from_optional_row(matrix: Array) -> Array | None:
+    return matrix[0] if len(matrix) else None
+
+
 class Regrouper:
     """A regrouper collects rows, and calls `emit` with a copy of each full block."""
 

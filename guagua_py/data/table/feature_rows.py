@@ -64,6 +64,11 @@ class FeatureRows:
         matrix.sum_duplicates()
         return matrix
 
+    @property
+    def exposures(self) -> Array | None:
+        """Under `input.exposure`, each row has a positive number here that multiplies its prediction."""
+        return self._features.exposures
+
     def column(self, name: str) -> Array:
         """Return a feature's raw values: numbers with NaN where one is missing, or text with None.
 

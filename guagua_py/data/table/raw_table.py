@@ -15,7 +15,7 @@ from guagua_py.data.files.shard import FileShard
 from guagua_py.data.rows.batch import Batch, Features
 from guagua_py.data.rows.read_counts import ReadCounts
 from guagua_py.data.rows.reader import Reader
-from guagua_py.data.rows.regroup import Regrouper
+from guagua_py.data.rows.regroup import Regrouper, as_optional_row, from_optional_row
 from guagua_py.data.table import train_test_split
 from guagua_py.data.table.cache import CacheMiss, ShardCache
 from guagua_py.data.table.cache_key import cache_key
@@ -79,14 +79,14 @@ class RawTable:
         shift_of_split = first_rows[split_numbers] - split_starts
         blocks = self._blocks.drain() if for_the_last_time else self._blocks
         rows_done = 0
-        for numbers, label_numbers, label_codes, weights, keys, packed_others in blocks:
+        for numbers, label_numbers, label_codes, weights, keys, exposures, packed_others in blocks:
             rows = len(label_codes)
             rows_in_shard = np.arange(rows_done, rows_done + rows)
             split_of_row = np.searchsorted(split_ends, rows_in_shard, "right")
             row_numbers = rows_in_shard + shift_of_split[split_of_row]
             row_weights = weights[0] if len(weights) else np.ones(rows, numbers.dtype)
             split_keys = keys[0] if len(keys) else row_numbers
-            features = Features(numbers, _unpack(packed_others))
+            features = Features(numbers, _unpack(packed_others), from_optional_row(exposures))
             subsets = self._subsets(split_keys)
             yield RawBlock(features, label_numbers, label_codes, row_weights, row_numbers, subsets)
             rows_done += rows
@@ -148,9 +148,12 @@ class RawTable:
         for batch in reader:
             features = batch.features
             label_numbers, label_codes = self._read_labels(batch)
-            weights = _as_optional_row(batch.weights, features.rows)
-            keys = _as_optional_row(batch.keys, features.rows)
-            regrouper.add(features.numbers, label_numbers, label_codes, weights, keys, *features.others)
+            weights = as_optional_row(batch.weights, features.rows)
+            keys = as_optional_row(batch.keys, features.rows)
+            exposures = as_optional_row(features.exposures, features.rows)
+            regrouper.add(
+                features.numbers, label_numbers, label_codes, weights, keys, exposures, *features.others
+            )
         regrouper.flush()
         self.read_counts = reader.read_counts
         self.kept_by_split = reader.kept_by_split
@@ -167,13 +170,14 @@ class RawTable:
         label_codes: Array,
         weights: Array,
         keys: Array,
+        exposures: Array,
         *others: pa.Array,
     ) -> None:
         is_missing = np.isnan(numbers)
         if is_missing.any():
             self.missing[: len(numbers)] += is_missing.sum(axis=1)
         self.missing[len(numbers) :] += np.array([column.null_count for column in others], np.int64)
-        self._blocks.append(numbers, label_numbers, label_codes, weights, keys, _pack(others))
+        self._blocks.append(numbers, label_numbers, label_codes, weights, keys, exposures, _pack(others))
 
 
 def _block_rows(layout: Layout) -> int:
@@ -181,13 +185,6 @@ def _block_rows(layout: Layout) -> int:
         return min(_MOST_SPARSE_BLOCK_ROWS, layout.rows_in(_SPARSE_BLOCK_TEXT_BYTES))
     cells_per_row = len(layout.numeric_features) + _CELLS_PER_TEXT * len(layout.other_features)
     return max(1, _BLOCK_CELLS // cells_per_row)
-
-
-def _as_optional_row(values: Array | None, length: int) -> Array:
-    """Return a matrix with the values as its one row, or with no row, which takes no memory."""
-    if values is None:
-        return np.empty((0, length))
-    return values[np.newaxis]
 
 
 def _pack(columns: tuple[pa.Array, ...]) -> Array:

@@ -65,6 +65,10 @@ class Schema:
         return next((column for column in self.columns if column.role == "label"), None)
 
     @property
+    def exposure(self) -> Column | None:
+        return next((column for column in self.columns if column.role == "exposure"), None)
+
+    @property
     def is_sparse(self) -> bool:
         return self.sparse_scale is not None
 

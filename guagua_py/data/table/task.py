@@ -40,7 +40,7 @@ def decide_task(counts: LabelCounts, column: Column, job: Job, only_classes: boo
         return _declared_task(counts, column, job)
     classes = sorted(counts["numbers"], key=Decimal)
     classes += sorted(counts["words"], key=lambda word: (word.lower(), word))
-    task: str = job.model.task
+    task = job.model.implied_task
     if len(classes) == 1 and task != "regression":
         raise DataError(f"every row has the label {quoted(classes[0])} in {column}; check input.label")
     if task != "multiclass":
@@ -87,7 +87,7 @@ def _declared_task(counts: LabelCounts, column: Column, job: Job) -> Task:
                 f"{_place(count)}: the label {quoted(name)} in {column} is not among "
                 f"{listing(classes)}; correct it, or rename it with input.label_map"
             )
-    task = job.model.task
+    task = job.model.implied_task
     if task == "regression" or len(classes) < 2 or (task == "binary" and len(classes) > 2):
         raise ConfigError(f"input.classes has {len(classes)} labels, which does not fit model.task={task}")
     if task == "auto":

@@ -27,6 +27,8 @@ class OnnxGraph:
         self._outputs: list[Any] = []
         self._constants: list[Any] = []
         self._names = set(model.features)
+        if model.schema.exposure:
+            self._names.add(model.schema.exposure.name)
 
     def add_inputs(self) -> str:
         """Declare the raw columns, and return the encoded inputs."""
@@ -34,12 +36,17 @@ class OnnxGraph:
         return parts[0] if self._model.schema.is_sparse else self.op("Concat", *parts, axis=1)
 
     def add_outputs(self, raw_scores: str) -> None:
+        """Add the outputs, from raw scores that do not yet include any exposure."""
         model = self._model
         if model.task != "regression":
             self._add_class_outputs(raw_scores)
             return
         values = raw_scores
         kind = self._number_type
+        if model.log_link:
+            values = self.op("Exp", values)
+        if model.schema.exposure:
+            values = self.op("Mul", values, self.number_input(model.schema.exposure.name))
         if model.standardizes_label:
             scale: float | str = model.schema.target_scale
             mean: float | str = model.schema.target_mean

@@ -81,6 +81,20 @@ class PmmlDocument:
             self._output.add(element("OutputField", name=name, **NUMBER, feature="probability", value=label))
         return schema.label.name
 
+    def add_log_exposure(self) -> str | None:
+        """Declare any exposure, and return a field with its logarithm, which adds to the raw score.
+
+        A RegressionModel whose normalizationMethod is `exp` then gives the prediction of a log link.
+        """
+        exposure = self._schema.exposure
+        if not exposure:
+            return None
+        positive = element("Interval", closure="openOpen", leftMargin=0)
+        self._dictionary.add(element("DataField", positive, name=exposure.name, **NUMBER))
+        self._mining.add(element("MiningField", name=exposure.name))
+        logarithm = element("Apply", element("FieldRef", field=exposure.name), function="ln")
+        return self._derive(f"ln({exposure.name})", logarithm, NUMBER)
+
     def field_of(self, expression: Expression, name: str) -> str:
         """Return a field that holds a number, for the models that take no expression."""
         if expression.field and expression.value is None:

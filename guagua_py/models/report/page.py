@@ -8,7 +8,7 @@ from typing import Any
 from guagua_py.data.table.descriptions import without_long_runs
 from guagua_py.errors import ConfigError, DataError
 from guagua_py.filenames import DETAILS_FILE, METRICS_FILE, REPORT_FILE, SUMMARY_FILE
-from guagua_py.learn.metrics import METRIC_NAMES
+from guagua_py.learn.metrics import ALL_METRIC_NAMES
 from guagua_py.models.report import charts
 from guagua_py.serialization.metrics_file import parse_metrics
 from guagua_py.storage.atomic import whole_file
@@ -42,7 +42,7 @@ def write_report(folder: Path) -> Path:
         progress=_progress_chart(iterations),
         curves=curves,
         frame=charts,
-        metric_names=METRIC_NAMES,
+        metric_names=ALL_METRIC_NAMES,
     )
     with whole_file(folder / REPORT_FILE) as file:
         file.write(page.encode(errors="replace"))

@@ -7,6 +7,7 @@ import numpy as np
 
 import guagua_py as gg
 from guagua_py.arrays import Array
+from guagua_py.learn.losses import starting_scores
 from guagua_py.learn.trees.binning import Binning
 from guagua_py.learn.trees.ensemble import Ensemble
 from guagua_py.learn.trees.layouts import BinnedRows, row_keys
@@ -19,14 +20,15 @@ class StoredRows(NamedTuple):
     weights: Array
     """This is empty if every weight is 1."""
     keys: Array
+    exposures: Array | None
 
     @classmethod
     def unpack(cls, arrays: tuple[Array, ...], binning: Binning) -> "StoredRows":
-        by_feature, by_row, starts, positions, targets, weights, keys = arrays
+        by_feature, by_row, starts, positions, targets, weights, keys, exposures = arrays
         bins = BinnedRows(
             len(keys), binning.offsets, by_feature, by_row, starts, positions, binning.zero_bins
         )
-        return cls(bins, targets, weights, keys)
+        return cls(bins, targets, weights, keys, exposures if len(exposures) else None)
 
     def all_weights(self) -> Array:
         return self.weights if len(self.weights) else np.ones(len(self.keys))
@@ -37,7 +39,8 @@ def pack(rows: gg.TrainingRows, binning: Binning, seed: int) -> tuple[Array, ...
     bins = binning.bin(rows, keys if rows.subset == "train" else None)
     targets = rows.targets.astype(np.float64)
     weights = rows.weights.astype(np.float64) if (rows.weights != 1).any() else np.empty(0)
-    return bins.by_feature, bins.by_row, bins.starts, bins.positions, targets, weights, keys
+    exposures = np.empty(0) if rows.exposures is None else rows.exposures
+    return bins.by_feature, bins.by_row, bins.starts, bins.positions, targets, weights, keys, exposures
 
 
 class Derivatives(NamedTuple):
@@ -57,11 +60,11 @@ def trees_name(iteration: int) -> str:
 class BlockProgress:
     """It follows the shared trees. A new one catches up from the first tree, with the same bits."""
 
-    def __init__(self, bins: BinnedRows, bias: Array, initial_trees: Ensemble) -> None:
+    def __init__(self, rows: StoredRows, bias: Array, initial_trees: Ensemble) -> None:
         self.iterations = 0
-        self.sums = np.repeat(bias[:, None], bins.rows, axis=1)
-        """Each row has the bias plus its leaf values so far."""
-        initial_trees.add_to(self.sums, bins)
+        self.sums = starting_scores(bias, rows.bins.rows, rows.exposures)
+        """Each row has its starting score plus its leaf values so far."""
+        initial_trees.add_to(self.sums, rows.bins)
         self.derivatives: Derivatives | None = None
         self.partitions: dict[int, Partition] = {}
         """Each output has one for its tree of the next iteration."""

@@ -29,6 +29,7 @@ class BoostedTrees(TreeProgram):
         "update.rate",
     )
     is_forest = False
+    takes_exposure = True
 
     @cached_property
     def chosen(self) -> settings.ChosenSettings:

@@ -181,7 +181,7 @@ class TreeRounds(TreeSurvey):
             name = f"{subset} {number}"
             progress = context.cache.get(name)
             if progress is None or progress.iterations > iterations:
-                progress = BlockProgress(rows.bins, self.baseline["bias"], Ensemble(*self.baseline["trees"]))
+                progress = BlockProgress(rows, self.baseline["bias"], Ensemble(*self.baseline["trees"]))
                 context.cache[name] = progress
             progress.advance(rows.bins, iterations, context.shared)
             yield rows, progress

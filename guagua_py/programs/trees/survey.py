@@ -38,6 +38,7 @@ class _Sample(TypedDict):
     """Each block has its numbers, or the three arrays of its sparse values."""
     targets: list[Array]
     weights: list[Array]
+    exposures: list[Array]
 
 
 class TreeSurvey(gg.SupervisedProgram):
@@ -66,7 +67,9 @@ class TreeSurvey(gg.SupervisedProgram):
             if loss["name"] == "huber" and not loss["parameter"]:
                 loss["parameter"] = _HUBER_DEVIATIONS * weighted_quantile(deviations, weights, 0.5) or spread
             binning = self._fit_binning(sample, schema, context)
-            bias = loss_for(loss, self.columns.task).best_constant(targets, weights, self.output_count)
+            exposures = np.concatenate(sample["exposures"], dtype=np.float64)
+            best_constant = loss_for(loss, self.columns.task).best_constant
+            bias = best_constant(targets / exposures, weights * exposures, self.output_count)
             trees = Ensemble.joined([])
         baseline = Baseline(
             binning=binning.as_value(),
@@ -83,7 +86,7 @@ class TreeSurvey(gg.SupervisedProgram):
         return len(self.columns.classes) if self.columns.task == "multiclass" else 1
 
     def sample_rows(self, data: Any, message: dict[str, Any], context: gg.WorkerContext) -> _Sample:
-        sample = _Sample(values=[], targets=[], weights=[])
+        sample = _Sample(values=[], targets=[], weights=[], exposures=[])
         for rows in self.surveyed_rows(data, message["schema"], message["share"]):
             if self.input_is_sparse:
                 matrix = rows.sparse_values
@@ -92,6 +95,7 @@ class TreeSurvey(gg.SupervisedProgram):
                 sample["values"].append(rows.numbers)
             sample["targets"].append(rows.targets)
             sample["weights"].append(rows.weights)
+            sample["exposures"].append(_exposures(rows))
         return sample
 
     def join_samples(self, left: dict[str, list[Any]], right: dict[str, list[Any]]) -> dict[str, list[Any]]:
@@ -103,7 +107,10 @@ class TreeSurvey(gg.SupervisedProgram):
         totals: list[Array] | None = None
         for rows in self.surveyed_rows(data, schema):
             keys = row_keys(rows.row_numbers, self.job.seed)
-            addends = np.vstack([np.ones(len(rows)), rows.weights, rows.weights * _averaged(rows, classes)])
+            exposed_weights = rows.weights * _exposures(rows)  # a mean is then a label per exposure
+            addends = np.vstack(
+                [np.ones(len(rows)), exposed_weights, rows.weights * _averaged(rows, classes)]
+            )
             pairs = zip(rows.category_numbers, counts, strict=True)
             sums = [features.sum_by_category(numbers, count, keys, addends) for numbers, count in pairs]
             totals = list(map(np.add, totals, sums)) if totals else sums
@@ -150,6 +157,10 @@ class TreeSurvey(gg.SupervisedProgram):
         if not isinstance(model, gg.TreeModel) or model.is_forest != self.is_forest:
             raise gg.ConfigError(f"model.init is {model.description}, to which {self.job.program} cannot add")
         return model
+
+
+def _exposures(rows: gg.TrainingRows) -> Array:
+    return np.ones(len(rows)) if rows.exposures is None else rows.exposures
 
 
 def _averaged(rows: gg.TrainingRows, classes: int) -> Array:

@@ -13,6 +13,7 @@ from guagua_py.runtime.output.summary import BestIteration
 _DEFAULT_PATIENCE = 10
 
 _WELL_KNOWN_METRICS = {"error", "loss", "auc", "pr_auc", "ks", "accuracy", "log_loss", "rmse", "mae", "r2"}
+_WELL_KNOWN_METRICS |= {"deviance", "pinball_loss", "huber_loss"}
 _LIKELIHOODS = {"likelihood", "loglik", "loglikelihood", "elbo"}
 _RISING_IN_VERSION_1 = {"auc", "accuracy", "ks", "r2", "score", "likelihood"}
 _RISING = {"acc", "auroc", "f1", "mcc", "ndcg", "precision", "recall", "reward", "silhouette"}
