@@ -13,7 +13,7 @@ from guagua_py.cli.options import Command, definitions_option, read_job, workers
 from guagua_py.cli.text import counted
 from guagua_py.errors import ConfigError, quoted
 from guagua_py.filenames import MODEL_FILE
-from guagua_py.models.exports.registry import EXPORTERS
+from guagua_py.models.exports.registry import COLUMN_MAPPINGS, EXPORTERS
 
 if TYPE_CHECKING:
     from guagua_py.config.job import Job
@@ -114,25 +114,35 @@ def export(model: str, form: str, output: str, paths: tuple[str, ...], definitio
     from guagua_py.storage import store_for
 
     _refuse_overwriting(model, output)
-    if Path(output).resolve() in [Path(path).resolve() for path in paths]:
+    formats = {output: form}
+    if form in COLUMN_MAPPINGS:
+        formats[f"{output}.columns.json"] = COLUMN_MAPPINGS[form]
+    if {Path(path).resolve() for path in formats} & {Path(path).resolve() for path in paths}:
         raise ConfigError(f"-o {output} is one of the input files; name another")
     if definitions and not paths:
         raise ConfigError("-D says how the rows of --verify are read; pass --verify PATH, or leave -D out")
     predictor, job = _read_model_and_job(model, selects_rows=True, paths=paths, definitions=definitions)
-    content = predictor.export(form)
+    files = {path: predictor.export(format) for path, format in formats.items()}
     if paths:
-        _verify(predictor, form, content, job)
+        _verify(predictor, form, list(files.values()), job)
+    store = store_for(output)
     if output == "-":
-        click.echo(content, nl=False)
+        click.echo(files.pop(output), nl=False)
     else:
-        store_for(output).write(output, content)
+        store.write(output, files.pop(output))
+    for path, mapping in files.items():
+        if output == "-" or store.is_pipe_or_device(output):
+            click.echo(f"the model takes only numbers; --format {formats[path]} says which", err=True)
+        else:
+            store.write(path, mapping)
+            click.echo(f"the model takes only numbers; {path} says which", err=True)
 
 
-def _verify(model: Predictor, form: str, content: bytes, job: Job) -> None:
+def _verify(model: Predictor, form: str, files: list[bytes], job: Job) -> None:
     from guagua_py.models.exports.runtimes import open_runtime
     from guagua_py.scoring import commands
 
-    runtime = open_runtime(form, content)
+    runtime = open_runtime(form, *files)
     found = commands.verify(model, runtime, job)
     agreement = f"{counted(found['rows'], 'row')}, within {found['largest_difference']:.2g}"
     click.echo(f"{runtime.name} agrees with predict on {agreement}", err=True)

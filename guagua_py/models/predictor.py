@@ -108,7 +108,7 @@ class Predictor(ABC):
         """Find any code that scoring needs, so that it travels to the workers with the model."""
 
     def export(self, format: str) -> bytes:
-        """Return the model as a file for another runtime: `onnx`, `pmml` or `encog`."""
+        """Return the model as a file for another runtime: `onnx`, `pmml`, `lightgbm` or `encog`."""
         return find_exporter(self.kind.name, format, self.description)(self)
 
     @abstractmethod

@@ -35,27 +35,32 @@ class OnnxGraph:
         parts = [encoder.to_onnx(self) for encoder in self._model.schema.encoders]
         return parts[0] if self._model.schema.is_sparse else self.op("Concat", *parts, axis=1)
 
-    def add_outputs(self, raw_scores: str) -> None:
-        """Add the outputs, from raw scores that do not yet include any exposure."""
+    def add_outputs(self, raw_scores: str, bias: Array | None = None) -> None:
+        """Add the outputs, from raw scores that do not yet include any exposure, or this bias."""
         model = self._model
-        if model.task != "regression":
-            self._add_class_outputs(raw_scores)
-            return
         values = raw_scores
         kind = self._number_type
+        has_unknown_spread = bias is not None and not model.schema.standardized
+        if model.task == "regression" and (model.label_is_far_from_zero or has_unknown_spread):
+            kind = TensorProto.DOUBLE
+            values = self.op("Cast", values, to=kind)
+
+        def constant(value: Array | float) -> str:
+            return self._stored(np.asarray(value, helper.tensor_dtype_to_np_dtype(kind)))
+
+        if bias is not None:
+            values = self.op("Add", values, constant(bias))
+        if model.task != "regression":
+            self._add_class_outputs(values)
+            return
         if model.log_link:
             values = self.op("Exp", values)
         if model.schema.exposure:
-            values = self.op("Mul", values, self.number_input(model.schema.exposure.name))
+            exposures = self.number_input(model.schema.exposure.name)
+            values = self.op("Mul", values, self.op("Cast", exposures, to=kind))
         if model.standardizes_label:
-            scale: float | str = model.schema.target_scale
-            mean: float | str = model.schema.target_mean
-            if model.label_is_far_from_zero:
-                kind = TensorProto.DOUBLE
-                values = self.op("Cast", values, to=kind)
-                scale = self.double(model.schema.target_scale)
-                mean = self.double(model.schema.target_mean)
-            values = self.op("Add", self.op("Mul", values, scale), mean)
+            scaled = self.op("Mul", values, constant(model.schema.target_scale))
+            values = self.op("Add", scaled, constant(model.schema.target_mean))
         self._output(values, "prediction", kind)
 
     def to_bytes(self) -> bytes:
@@ -70,12 +75,12 @@ class OnnxGraph:
         self._inputs.append(helper.make_tensor_value_info(name, self._number_type, ["rows", width]))
         return name
 
-    def double_input(self, name: str) -> str:
+    def column_input(self, name: str, offset: float) -> str:
+        """A column with an offset keeps its digits only if that is subtracted in float64."""
+        if not offset:
+            return self.number_input(name)
         self._inputs.append(helper.make_tensor_value_info(name, TensorProto.DOUBLE, ["rows", 1]))
-        return name
-
-    def double(self, value: float) -> str:
-        return self._stored(np.array(value, np.float64))
+        return self.as_numbers(self.op("Sub", name, self._stored(np.array(offset, np.float64))))
 
     def text_input(self, name: str) -> str:
         self._inputs.append(helper.make_tensor_value_info(name, TensorProto.STRING, ["rows", 1]))

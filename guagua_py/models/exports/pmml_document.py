@@ -40,6 +40,13 @@ class Section:
         yield
         self.add(f"</{tag}>")
 
+    @contextmanager
+    def segment(self) -> Iterator[None]:
+        """The model within is one of a `Segmentation`, and applies to every row."""
+        with self.within("Segment"):
+            self.add(element("True"))
+            yield
+
 
 class PmmlDocument:
     """An exporter adds the elements of its kind of model to `body`."""
@@ -70,14 +77,14 @@ class PmmlDocument:
         values = [element("Value", value=value) for value in schema.classes]
         self._dictionary.add(element("DataField", *values, name=schema.label.name, **self.label_type))
         self._mining.add(element("MiningField", name=schema.label.name, usageType="target"))
-        prediction = self._unused_name("prediction")
+        prediction = self.unused_name("prediction")
         self._output.add(element("OutputField", name=prediction, feature="predictedValue", **self.label_type))
         if schema.task == "binary":
             scores = {"score": schema.classes[1]}
         else:
             scores = {f"probability({label})": label for label in schema.classes}
         for wanted, label in scores.items():
-            name = self._unused_name(wanted)
+            name = self.unused_name(wanted)
             self._output.add(element("OutputField", name=name, **NUMBER, feature="probability", value=label))
         return schema.label.name
 
@@ -116,9 +123,10 @@ class PmmlDocument:
         ]
         return b"".join(pieces)
 
-    def number_field(self, name: str, missing: float) -> Expression:
+    def number_field(self, name: str, missing: float | None = None) -> Expression:
         self._dictionary.add(element("DataField", name=name, **NUMBER))
-        self._mining.add(element("MiningField", name=name, missingValueReplacement=missing))
+        replacement = {} if missing is None else {"missingValueReplacement": missing}
+        self._mining.add(element("MiningField", name=name, **replacement))
         return Expression(element("FieldRef", field=name), name)
 
     def category_field(self, name: str, numbers: Mapping[str, int], default: int) -> str:
@@ -127,19 +135,14 @@ class PmmlDocument:
         key = self._derive(f"text({name})", _category_key_of(name), TEXT)
         by_key = {category_key(""): default}  # a table must have a row
         by_key |= _numbers_by_key(name, numbers)
-        rows = [
-            "\n" + element("row", element("value", escaped(text)), element("slot", str(number)))
-            for text, number in by_key.items()
-        ]
-        mapping = element(
-            "MapValues",
-            element("FieldColumnPair", field=key, column="value"),
-            element("InlineTable", *rows),
-            outputColumn="slot",
-            dataType="string",
-            defaultValue=default,
-        )
-        return self._derive(f"category({name})", mapping, TEXT)
+        return self._derive(f"category({name})", _map_values(key, by_key, default, "string"), TEXT)
+
+    def lookup_field(self, name: str, categories: str, table: list[int], is_ordered: bool) -> str:
+        """Return a field that has the table's entry for the number in a `category_field`."""
+        default = table[-1]
+        by_key = {str(number): entry for number, entry in enumerate(table) if entry != default or not number}
+        field_type = {"optype": "continuous" if is_ordered else "categorical", "dataType": "integer"}
+        return self._derive(name, _map_values(categories, by_key, default, "integer"), field_type)
 
     def apply(self, function: str, expression: Expression, *constants: float) -> Expression:
         operands = [element("Constant", repr(constant), dataType="double") for constant in constants]
@@ -149,11 +152,11 @@ class PmmlDocument:
         return Expression(element("NormDiscrete", field=field, value=value), field, str(value))
 
     def _derive(self, wanted: str, xml: str, field_type: dict[str, str]) -> str:
-        name = self._unused_name(wanted)
+        name = self.unused_name(wanted)
         self._transformations.add(element("DerivedField", xml, name=name, **field_type))
         return name
 
-    def _unused_name(self, name: str) -> str:
+    def unused_name(self, name: str) -> str:
         while name in self._names:
             name += "_"
         self._names.add(name)
@@ -163,6 +166,21 @@ class PmmlDocument:
 def category_key(cell: str) -> str:
     """Return the key that a PMML engine looks up. Without the prefix, some text counts as missing."""
     return _KEY_PREFIX + re.sub(_SPACES, " ", cell).strip(" ").lower()
+
+
+def _map_values(field: str, numbers: Mapping[str, int], default: int, data_type: str) -> str:
+    rows = [
+        "\n" + element("row", element("value", escaped(text)), element("slot", str(number)))
+        for text, number in numbers.items()
+    ]
+    return element(
+        "MapValues",
+        element("FieldColumnPair", field=field, column="value"),
+        element("InlineTable", *rows),
+        outputColumn="slot",
+        dataType=data_type,
+        defaultValue=default,
+    )
 
 
 def _numbers_by_key(column: str, numbers: Mapping[str, int]) -> dict[str, int]:

@@ -8,10 +8,14 @@ from guagua_py.errors import ConfigError, listing
 
 # An exporter is imported only when it is used, as its library may be large or absent.
 EXPORTERS = {
-    "onnx": {"network": "onnx_export:to_onnx"},
-    "pmml": {"network": "pmml_export:to_pmml"},
+    "onnx": {"network": "onnx_export:to_onnx", "trees": "trees_onnx:to_onnx"},
+    "pmml": {"network": "pmml_export:to_pmml", "trees": "trees_pmml:to_pmml"},
+    "lightgbm": {"trees": "trees_lightgbm:to_lightgbm"},
+    "lightgbm-columns": {"trees": "trees_lightgbm:to_lightgbm_columns"},
     "encog": {"network": "encog:to_encog"},
 }
+COLUMN_MAPPINGS = {"lightgbm": "lightgbm-columns"}
+"""These formats take no raw columns. A second export says how the columns become their inputs."""
 
 
 def find_exporter(kind: str, format: str, description: str) -> Callable[[Any], bytes]:
@@ -19,10 +23,10 @@ def find_exporter(kind: str, format: str, description: str) -> Callable[[Any], b
     if by_kind is None:
         raise ConfigError(f"there is no export format {format!r}; use {listing(EXPORTERS)}")
     if kind not in by_kind:
-        raise ConfigError(
-            f"{description} cannot be exported as {format}, which takes a {' or '.join(by_kind)}; "
-            "score with guagua predict"
-        )
+        possible = [name for name, kinds in EXPORTERS.items() if kind in kinds]
+        others = [name for name in possible if name not in COLUMN_MAPPINGS.values()]
+        remedy = f"use {' or '.join(others)}" if others else "score with guagua predict"
+        raise ConfigError(f"{description} cannot be exported as {format}; {remedy}")
     module, _, function = by_kind[kind].partition(":")
     exporter: Callable[[Any], bytes] = getattr(importlib.import_module(f"{__package__}.{module}"), function)
     return exporter

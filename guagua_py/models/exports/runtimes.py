@@ -37,16 +37,19 @@ class Runtime(ABC):
         """Tell whether the format finds a raw cell among an encoder's spellings."""
 
 
-def open_runtime(format: str, content: bytes) -> Runtime:
-    runtime: type[_Onnxruntime | _Jpmml | _Pypmml]
+def open_runtime(format: str, *files: bytes) -> Runtime:
+    """The files are the export, and any mapping of the columns that goes with it."""
+    runtime: type[Runtime]
     if format == "onnx":
         runtime = _Onnxruntime
     elif format == "pmml":
         runtime = _Jpmml if importlib.util.find_spec("jpmml_evaluator") else _Pypmml
+    elif format == "lightgbm":
+        runtime = _Lightgbm
     else:
-        raise ConfigError(f"--verify has no runtime for {format}; it takes onnx and pmml")
+        raise ConfigError(f"--verify has no runtime for {format}; it takes onnx, pmml and lightgbm")
     with failures_of(runtime.name, "load"):
-        return runtime(content)
+        return runtime(*files)
 
 
 @contextmanager
@@ -81,6 +84,36 @@ class _Onnxruntime(Runtime):
             feed[wanted.name] = column.reshape(len(column), -1)
         predictions, *shares = self._session.run(None, feed)
         return RuntimeScores(predictions[:, 0], shares[0] if shares else predictions[:, :0])
+
+    def knows(self, cell: str, spellings: Collection[str]) -> bool:
+        return cell in spellings
+
+
+class _Lightgbm(Runtime):
+    name = "LightGBM"
+    text_limit = "the mapping of the columns compares text exactly"
+
+    def __init__(self, content: bytes, column_mapping: bytes) -> None:
+        library = import_extra("lightgbm", "lightgbm", "--verify of LightGBM's format")
+        self._booster = library.Booster(model_str=content.decode())
+        self._mapping = json.loads(column_mapping)
+
+    def score(self, columns: Mapping[str, Array]) -> RuntimeScores:
+        inputs = []
+        for feature in self._mapping["features"]:
+            column = columns[feature["column"]]
+            if feature["kind"] == "category":
+                column = np.array([feature["codes"].get(cell or "", feature["other"]) for cell in column])
+            inputs.append(column)
+        matrix = np.column_stack(inputs).astype(np.float64)
+        outputs = self._booster.predict(matrix).reshape(len(matrix), -1)
+        if self._mapping["per_unit_of"]:
+            outputs *= columns[self._mapping["per_unit_of"]][:, None]
+        classes = np.array(self._mapping["classes"], object)
+        if not len(classes):
+            return RuntimeScores(outputs[:, 0], outputs[:, :0])
+        shares = outputs if outputs.shape[1] > 1 else np.hstack([1 - outputs, outputs])
+        return RuntimeScores(classes[shares.argmax(axis=1)], outputs)
 
     def knows(self, cell: str, spellings: Collection[str]) -> bool:
         return cell in spellings

@@ -16,11 +16,8 @@ class OnnxBuilder(Protocol):
 
     def number_input(self, name: str, width: int = 1) -> str: ...
 
-    def double_input(self, name: str) -> str:
-        """Declare a column of float64, whatever the model's dtype is."""
-
-    def double(self, value: float) -> str:
-        """Return a constant of float64. Those that `op` makes have the model's dtype."""
+    def column_input(self, name: str, offset: float) -> str:
+        """Declare a column of numbers, and return its values less the offset."""
 
     def text_input(self, name: str) -> str: ...
 

@@ -74,8 +74,12 @@ class OneHotEncoder(Encoder):
         inputs[numbers, np.arange(features.rows)] = 1
 
     def to_onnx(self, graph: OnnxBuilder) -> str:
+        return graph.as_numbers(graph.op("Equal", self.onnx_numbers(graph), np.arange(self._other + 1)))
+
+    def onnx_numbers(self, graph: OnnxBuilder) -> str:
+        """Declare the raw column, and return its `category_numbers`."""
         spellings = self.likely_spellings or {"": self._other}  # a LabelEncoder must have a key
-        numbers = graph.op(
+        return graph.op(
             "LabelEncoder",
             graph.text_input(self.name),
             domain="ai.onnx.ml",
@@ -83,11 +87,14 @@ class OneHotEncoder(Encoder):
             values_int64s=list(spellings.values()),
             default_int64=self._other,
         )
-        return graph.as_numbers(graph.op("Equal", numbers, np.arange(self._other + 1)))
 
     def to_pmml(self, document: PmmlBuilder) -> list[Any]:
-        field = document.category_field(self.name, self.likely_spellings, self._other)
+        field = self.pmml_numbers(document)
         return [document.indicator(field, number) for number in range(self._other + 1)]
+
+    def pmml_numbers(self, document: PmmlBuilder) -> str:
+        """Declare the raw column, and return the field of its `category_numbers`."""
+        return document.category_field(self.name, self.likely_spellings, self._other)
 
     def unlisted_spellings(
         self, row: Features, cells: Mapping[str, Any], is_listed: Callable[[str, Collection[str]], bool]

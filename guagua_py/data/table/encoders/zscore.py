@@ -56,7 +56,7 @@ class ZScoreEncoder(Encoder):
 
     def to_onnx(self, graph: OnnxBuilder) -> str:
         offsets = self._offsets if self.standardize else np.zeros(len(self.names))
-        columns = [_onnx_column(graph, *pair) for pair in zip(self.names, offsets.tolist(), strict=True)]
+        columns = [graph.column_input(*pair) for pair in zip(self.names, offsets.tolist(), strict=True)]
         numbers = graph.op("Concat", *columns, axis=1)
         mean = self.mean - offsets
         imputed = graph.op(
@@ -107,10 +107,3 @@ class ZScoreEncoder(Encoder):
         if self.standardize:
             weights /= self.scale
             biases -= (weights * self.mean).sum(axis=1)
-
-
-def _onnx_column(graph: OnnxBuilder, name: str, offset: float) -> str:
-    """A column with an offset keeps its digits only if that is subtracted in float64."""
-    if not offset:
-        return graph.number_input(name)
-    return graph.as_numbers(graph.op("Sub", graph.double_input(name), graph.double(offset)))
