@@ -33,6 +33,7 @@ from guagua_py.launch.local import worker_count
 from guagua_py.learn import kernels
 from guagua_py.learn.metrics import LOSS_METRIC_NAMES, METRIC_NAMES
 from guagua_py.programs.nn.program import NeuralNetwork
+from guagua_py.programs.trees.survey import TreeSurvey
 from guagua_py.registry import create_program
 from guagua_py.runtime.master.lifecycle import plan_job
 from guagua_py.runtime.worker.shard_store import budget_bytes
@@ -157,12 +158,24 @@ def _unknown_metric(program: SupervisedProgram) -> Iterator[str]:
 
 def _model_forecast(program: NeuralNetwork, table: TableForecast, threads: int) -> ModelForecast:
     job = program.job
-    label_count = len(all_labels(table.labels))
-    are_classes = bool(table.labels["words"]) or program.needs_classes or job.model.task == "multiclass"
-    outputs = label_count if are_classes and label_count > 2 else 1
+    outputs = _output_count(table.labels, job, program.needs_classes)
     weights, memory_bytes = program.forecast_memory(table.inputs, outputs, threads)
     host_bytes = host.memory_bytes() if job.cluster.launcher == "local" else None
     return ModelForecast(weights, memory_bytes, host_bytes)
+
+
+def _output_count(labels: LabelCounts, job: Job, needs_classes: bool = False) -> int:
+    label_count = len(all_labels(labels))
+    are_classes = bool(labels["words"]) or needs_classes or job.model.task == "multiclass"
+    return label_count if are_classes and label_count > 2 else 1
+
+
+def _row_bytes(program: TableProgram, encoding: FittedEncoding, labels: LabelCounts) -> int:
+    job = program.job
+    if isinstance(program, TreeSurvey):
+        category_counts = [len(categories) for categories in encoding.categories.values()]
+        return program.forecast_row_bytes(len(encoding.mean), category_counts, _output_count(labels, job))
+    return (encoding.input_count + 2) * np.dtype(job.model.dtype).itemsize  # with target and weight
 
 
 def _table_forecast(program: TableProgram, splits: Sequence[Split], job: Job) -> TableForecast:
@@ -182,8 +195,7 @@ def _table_forecast(program: TableProgram, splits: Sequence[Split], job: Job) ->
 
     text_bytes = sum(split.size * (_USUAL_COMPRESSION if split.file.compression else 1) for split in splits)
     rows = round(text_bytes / layout.row_bytes * sample.kept / sample.read)
-    row_bytes = (encoding.input_count + 2) * np.dtype(job.model.dtype).itemsize  # with target and weight
-    memory_bytes = text_bytes if layout.is_sparse else rows * row_bytes
+    memory_bytes = text_bytes if layout.is_sparse else rows * _row_bytes(program, encoding, sample.labels)
     held_out = {
         NAMES[subset]: notices.CategoryCounts.of(layout, own.kept, own.stats["categories"])
         for subset, own in samples.items()

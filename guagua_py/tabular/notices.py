@@ -96,7 +96,7 @@ def unseen_categories(
         earlier = zip(inherited.features("category"), inherited.categories, strict=True)
         categories = {names[each.name.lower()]: own for each, own in earlier if each.name.lower() in names}
         if found := _mostly_unseen(training, categories, usual_shares):
-            yield f"most training rows hold categories that model.init has no weights for: {listing(found)}"
+            yield f"most training rows hold categories that model.init does not know: {listing(found)}"
             return
         fitted = categories
     for subset, counts in held_out.items():

@@ -16,7 +16,7 @@ from guagua_py.learn.metrics import METRIC_NAMES
 from guagua_py.models.predictor import Predictor, output_columns
 from guagua_py.models.program_model import SupervisedProgramModel
 from guagua_py.models.raw_scores import by_output, checked
-from guagua_py.models.report.details import save_details
+from guagua_py.models.report.details import Explanation, save_details
 from guagua_py.program import MasterContext, WorkerContext
 from guagua_py.serialization.program_state import program_state, without_private_keys
 from guagua_py.tabular.dataset import Dataset, Rows, TrainingRows
@@ -97,9 +97,12 @@ class SupervisedProgram(TableProgram, MetricRounds):
             entries["positive"] = columns.classes[1]
             if on_test_rows:
                 details["curves"] = score_histogram.curves(on_test_rows["rankings"][0])
-        details["importance"] = self.column_importance(state, context)
-        save_details(details, context)
+        save_details({**details, **self.explain(state, context)}, context)
         return entries | {"classes": columns.classes, **errors, "test": self._metrics_of(on_test_rows)}
+
+    def explain(self, state: Any, context: MasterContext) -> Explanation:
+        """Return what the report says about the columns' parts in the model."""
+        return {"importance": self.column_importance(state, context)}
 
     def column_importance(self, state: Any, context: MasterContext) -> dict[str, float]:
         """Return how much the test error rises when each column is shuffled, the largest first."""

@@ -114,7 +114,7 @@ def test_a_long_tail_of_rare_categories_is_no_surprise_in_the_test_rows(said):
 def test_rows_that_a_warm_start_has_no_weights_for_are_pointed_out(said, tmp_path):
     run_here(write_frame(tmp_path / "old.csv", loans()), iterations=1, output=tmp_path / "old")
     outcome = said(loans(plan=["B", "B", "B", "P"] * 100), model__init=tmp_path / "old")
-    assert_said_once(outcome, "that model.init has no weights for: 100% in 'plan' (such as 'B')")
+    assert_said_once(outcome, "that model.init does not know: 100% in 'plan' (such as 'B')")
     assert said(loans(), model__init=tmp_path / "old")[0] == []
 
 

@@ -10,8 +10,9 @@ from typing import cast
 from guagua_py.cli.text import aligned, counted
 from guagua_py.cli.text.evaluation import metric_rows, row_counts_text
 from guagua_py.config.sizes import format_size
-from guagua_py.errors import listing
+from guagua_py.errors import listing, quoted
 from guagua_py.learn.metrics import ALL_METRIC_NAMES
+from guagua_py.models.report.tree_settings import tree_settings
 from guagua_py.runtime.output.summary import JobSummary, RunSummary, is_run_entry
 
 _MOST_COUNTERS = 20
@@ -64,6 +65,11 @@ def _program_rows(summary: JobSummary, is_supervised: bool) -> Iterator[Row]:
     if is_supervised:
         for name, value in metric_rows(summary["test"]):
             yield f"test {name}", value
+    if is_supervised and (settings := tree_settings(summary)):
+        unprinted = unprinted | {"loss_parameter"}
+        yield from settings.items()
+        if shares := summary.get("most_gain"):
+            yield "most gain", ", ".join(f"{quoted(name, 24)} {share:.0%}" for name, share in shares.items())
     for name, value in summary.items():
         if isinstance(value, int | float) and name not in unprinted and not is_run_entry(name):
             text = f"{value:.9g}" if isinstance(value, float) else str(value)

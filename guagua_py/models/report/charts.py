@@ -4,10 +4,14 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-WIDTH, HEIGHT = 440, 290
+from guagua_py.data.cells.dates import format_date
+
+WIDTH, HEIGHT = 360, 290
 LEFT, RIGHT, TOP, BOTTOM = 62, 425, 12, 245
 
 _MOST_POINTS = 600
+_MOST_LABEL_CHARACTERS = 44
+_DAY_MINUTES = 24 * 60
 
 
 @dataclass(frozen=True)
@@ -18,13 +22,13 @@ class Chart:
     y_ticks: list[tuple[float, str]]
 
 
-def line_chart(series: Mapping[str, Sequence[Sequence[float]]]) -> Chart | None:
+def line_chart(series: Mapping[str, Sequence[Sequence[float]]], x_is_date: bool = False) -> Chart | None:
     series = {name: _thinned(points) for name, points in series.items() if points}
     if not series:
         return None
     all_points = [point for points in series.values() for point in points]
-    x_ticks = _round_ticks([point[0] for point in all_points])
-    y_ticks = _round_ticks([point[1] for point in all_points])
+    x_ticks = _round_ticks([point[0] for point in all_points], least_span=0)
+    y_ticks = _round_ticks([point[1] for point in all_points], least_span=1e-3)
 
     def x(value: float) -> float:
         return round(LEFT + (RIGHT - LEFT) * (value - x_ticks[0]) / (x_ticks[-1] - x_ticks[0]), 1)
@@ -33,9 +37,28 @@ def line_chart(series: Mapping[str, Sequence[Sequence[float]]]) -> Chart | None:
         return round(BOTTOM + (TOP - BOTTOM) * (value - y_ticks[0]) / (y_ticks[-1] - y_ticks[0]), 1)
 
     lines = {name: " ".join(f"{x(a)},{y(b)}" for a, b in points) for name, points in series.items()}
-    return Chart(
-        lines, [(x(tick), f"{tick:.5g}") for tick in x_ticks], [(y(tick), f"{tick:.4g}") for tick in y_ticks]
-    )
+    x_labels = _date_labels(x_ticks) if x_is_date else _number_labels(x_ticks, 5)
+    x_labels_drawn = list(zip(map(x, x_ticks), x_labels, strict=True))
+    if sum(map(len, x_labels)) > _MOST_LABEL_CHARACTERS:
+        x_labels_drawn = x_labels_drawn[::2]
+    return Chart(lines, x_labels_drawn, list(zip(map(y, y_ticks), _number_labels(y_ticks, 4), strict=True)))
+
+
+def _number_labels(ticks: Sequence[float], least_digits: int) -> list[str]:
+    """Write enough digits to tell the ticks apart, and no exponent for an amount of money or the like."""
+    largest = max(abs(ticks[0]), abs(ticks[-1]))
+    digits = max(least_digits, math.ceil(math.log10(largest / (ticks[1] - ticks[0]))) + 1)
+    if largest < 10 ** (digits + 2):
+        digits = max(digits, len(f"{largest:.0f}"))
+    return [f"{tick:.{digits}g}" for tick in ticks]
+
+
+def _date_labels(ticks: Sequence[float]) -> list[str]:
+    """The ticks count days. Those less than a day apart also have the time."""
+    if ticks[1] - ticks[0] >= 1:
+        return [format_date(tick) for tick in ticks]
+    minutes = [divmod(round(tick * _DAY_MINUTES), _DAY_MINUTES) for tick in ticks]
+    return [f"{format_date(day)} {minute // 60:02}:{minute % 60:02}" for day, minute in minutes]
 
 
 def _thinned(points: Sequence[Sequence[float]]) -> list[Sequence[float]]:
@@ -43,9 +66,10 @@ def _thinned(points: Sequence[Sequence[float]]) -> list[Sequence[float]]:
     return [*points[::step], points[-1]]
 
 
-def _round_ticks(values: Sequence[float]) -> list[float]:
+def _round_ticks(values: Sequence[float], least_span: float) -> list[float]:
+    """The ticks span at least that share of the highest value."""
     low, high = min(values), max(values)
-    rough = max(high - low, abs(high) * 1e-3) / 5 or 1
+    rough = max(high - low, abs(high) * least_span) / 5 or 1
     power = 10.0 ** math.floor(math.log10(rough))
     step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough * 0.999)
     first = math.floor(low / step)

@@ -5,11 +5,13 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from guagua_py.data.table.descriptions import without_long_runs
+from guagua_py.data.table.descriptions import ColumnDescription, without_long_runs
 from guagua_py.errors import ConfigError, DataError
 from guagua_py.filenames import DETAILS_FILE, METRICS_FILE, REPORT_FILE, SUMMARY_FILE
 from guagua_py.learn.metrics import ALL_METRIC_NAMES
 from guagua_py.models.report import charts
+from guagua_py.models.report.details import Dependence
+from guagua_py.models.report.tree_settings import tree_settings
 from guagua_py.serialization.metrics_file import parse_metrics
 from guagua_py.storage.atomic import whole_file
 
@@ -41,6 +43,8 @@ def write_report(folder: Path) -> Path:
         columns=list(without_long_runs(details.get("columns", []))),
         progress=_progress_chart(iterations),
         curves=curves,
+        dependence=[_drawn(each, details["columns"]) for each in details.get("dependence", [])],
+        tree_settings=tree_settings(summary),
         frame=charts,
         metric_names=ALL_METRIC_NAMES,
     )
@@ -61,6 +65,17 @@ def _progress_chart(iterations: list[dict[str, Any]]) -> charts.Chart | None:
         with_figure = [line for line in iterations if isinstance(line.get(name), int | float)]
         series[name.replace("_", " ")] = [(line["iteration"], line[name]) for line in with_figure]
     return charts.line_chart(series)
+
+
+def _drawn(dependence: Dependence, columns: list[ColumnDescription]) -> dict[str, Any]:
+    """Add a chart for a number or a date, and whether training saw any value missing."""
+    if dependence["kind"] == "category":
+        return {**dependence, "chart": None}
+    values = [value for value in dependence["values"] if isinstance(value, int | float)]
+    series = {name: list(zip(values, means, strict=False)) for name, means in dependence["means"].items()}
+    has_missing = any(column["missing"] for column in columns if column["name"] == dependence["column"])
+    chart = charts.line_chart(series, x_is_date=dependence["kind"] == "date")
+    return {**dependence, "chart": chart, "has_missing": has_missing}
 
 
 def _read_json(path: Path) -> Any:

@@ -5,7 +5,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,12 +19,16 @@ from guagua_py.learn.trees.ensemble import Ensemble, Tree
 from guagua_py.learn.trees.grower import Grower, TreeLimits, sampled, search_kinds
 from guagua_py.learn.trees.kernels import COMPILED
 from guagua_py.learn.trees.layouts import UNUSED
-from guagua_py.programs.trees import settings
+from guagua_py.programs.trees import dependence, settings
 from guagua_py.programs.trees.blocks import trees_name
 from guagua_py.programs.trees.rounds import GrowingTree, TreeRequest, TreeRounds, TreeState, roots
 
+if TYPE_CHECKING:
+    from guagua_py.models.report.details import Explanation
+
 _HEADROOM = 1.25
 """The next derivatives may be this much larger before their first round has to be repeated."""
+_SUMMARY_COLUMNS = 5
 
 log = logging.getLogger(__name__)
 
@@ -123,12 +127,23 @@ class TreeProgram(TreeRounds):
         trees = Ensemble.joined([Ensemble(*arrays) for arrays in (self.baseline["trees"], *grown)])
         entries = super().summarize(state | {"trees": trees}, context)
         entries["loss"] = self.baseline["loss"]["name"]
+        if self.baseline["loss"]["parameter"] is not None:
+            entries["loss_parameter"] = self.baseline["loss"]["parameter"]
+        shares = list(self.make_model(state | {"trees": trees}).gain_shares().items())
+        entries["most_gain"] = {name: share for name, share in shares[:_SUMMARY_COLUMNS] if share > 0}
         depth = self.chosen.depth if self.chosen.depth < MAX_DEPTH else None
         entries["trees"] = {"count": len(trees.split_counts), **self.chosen._asdict(), "depth": depth}
         return entries
 
-    def column_importance(self, state: Any, context: gg.MasterContext) -> dict[str, float]:
-        return self.make_model(state).gain_shares()
+    def explain(self, state: Any, context: gg.MasterContext) -> "Explanation":
+        model = self.make_model(state)
+        explanation: Explanation = {"importance": model.gain_shares(), "importance_measure": "gain"}
+        sample = (
+            None if self.input_is_sparse else self.sample_bins(dependence.affordable_rows(model), context)
+        )
+        if sample:
+            explanation["dependence"] = dependence.partial_dependence(model, *sample)
+        return explanation
 
     @cached_property
     def _kinds(self) -> Array:

@@ -173,6 +173,26 @@ class TreeRounds(TreeSurvey):
         for rows, progress in self._blocks(data, subset, state, context):
             yield self.margins(progress).T, rows.targets, rows.all_weights()
 
+    def sample_bins(self, count: int, context: gg.MasterContext) -> tuple[Array, Array] | None:
+        """Bring the bins by feature and the weights of about this many dense training rows to the master."""
+        picked = context.round(self.pick_rows, count / self.training_rows, self.join_samples)
+        if not picked["keys"]:
+            return None
+        order = np.argsort(np.concatenate(picked["keys"]), kind="stable")  # however the rows are sharded
+        return np.hstack(picked["bins"]).take(order, axis=1), np.concatenate(picked["weights"])[order]
+
+    def pick_rows(self, data: gg.Dataset, share: float, context: gg.WorkerContext) -> dict[str, list[Array]]:
+        picked: dict[str, list[Array]] = {"keys": [], "bins": [], "weights": []}
+        for arrays in data.stored["train"]:
+            rows = StoredRows.unpack(arrays, self.binning)
+            weights = rows.all_weights()
+            chosen = np.flatnonzero((rows.keys < share * 2**32) & (weights > 0))
+            if len(chosen):
+                picked["keys"].append(rows.keys[chosen])
+                picked["bins"].append(rows.bins.by_feature[:, chosen])
+                picked["weights"].append(weights[chosen])
+        return picked
+
     def _blocks(
         self, data: gg.Dataset, subset: str, iterations: int, context: gg.WorkerContext
     ) -> Iterator[tuple[StoredRows, BlockProgress]]:

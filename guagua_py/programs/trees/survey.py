@@ -11,7 +11,7 @@ from guagua_py.learn.losses import LossSetting, loss_for, weighted_quantile
 from guagua_py.learn.trees import features
 from guagua_py.learn.trees.binning import Binning
 from guagua_py.learn.trees.ensemble import Ensemble
-from guagua_py.learn.trees.layouts import MAX_BINS, row_keys
+from guagua_py.learn.trees.layouts import MAX_BINS, WORD_FEATURES, row_keys
 from guagua_py.programs.trees import settings
 
 _SAMPLE_CELLS = 1 << 23
@@ -84,6 +84,13 @@ class TreeSurvey(gg.SupervisedProgram):
     @property
     def output_count(self) -> int:
         return len(self.columns.classes) if self.columns.task == "multiclass" else 1
+
+    def forecast_row_bytes(self, numbers: int, category_counts: Sequence[int], outputs: int) -> int:
+        """A dense training row has each feature's bin twice, and its label, weight and key."""
+        statistics = outputs if outputs <= features.MAX_STATISTIC_CLASSES else 0
+        with_statistics = sum(count > features.FEW_CATEGORIES for count in category_counts)
+        width = numbers + len(category_counts) + statistics * with_statistics
+        return 2 * width + -width % WORD_FEATURES + (20 if self.job.input.weight is not None else 12)
 
     def sample_rows(self, data: Any, message: dict[str, Any], context: gg.WorkerContext) -> _Sample:
         sample = _Sample(values=[], targets=[], weights=[], exposures=[])
