@@ -13,6 +13,7 @@ from guagua_py.learn.losses import LossSetting, NewtonLoss, loss_for, starting_s
 from guagua_py.learn.trees.binning import NUMBER, Binning
 from guagua_py.learn.trees.ensemble import Ensemble
 from guagua_py.learn.trees.explanation.shap import TreeShap
+from guagua_py.learn.trees.kernels import log
 from guagua_py.learn.trees.layouts import FEATURE, HIGH, LOW, SET, SPLIT_WIDTH
 from guagua_py.models.predictor import SupervisedPredictor, name_contributions
 from guagua_py.serialization.tensor_file import FileKind, TensorFile
@@ -91,15 +92,18 @@ class TreeModel(SupervisedPredictor):
     def contribution_values(self, rows: FeatureRows) -> Array:
         values = np.zeros((len(self.bias), len(self._players) + 1, len(rows)))
         self._shap.add_to(values, self.binning.bin(rows))
+        if rows.exposures is not None:
+            values[:, -2] = log(rows.exposures)
         values[:, -1] = (self.bias + self._shap.means)[:, None]
         return values.reshape(-1, len(rows))
 
     @cached_property
     def _players(self) -> list[str]:
         """These columns get contributions. Of LIBSVM input, they are the indices that a tree splits."""
-        if not self.schema.is_sparse:
-            return self.features
-        return [self.column_of_feature[feature] for feature in np.unique(self.ensemble.splits[:, FEATURE])]
+        players = self.features
+        if self.schema.is_sparse:
+            players = [self.column_of_feature[n] for n in np.unique(self.ensemble.splits[:, FEATURE])]
+        return [*players, self.schema.exposure.name] if self.schema.exposure else players
 
     @cached_property
     def _shap(self) -> TreeShap:

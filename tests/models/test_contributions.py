@@ -128,6 +128,15 @@ def test_each_class_has_contributions_of_its_own_in_any_pieces(frame, path, monk
     assert [len(column) for column in model.contributions(frame[:0]).values()] == [0] * 18
 
 
+def test_an_exposure_contributes_its_logarithm(frame, tmp_path):
+    rows = frame.assign(years=np.linspace(0.1, 3, len(frame)))
+    keys = {"model__loss": "poisson", "model__task": "regression", "input__exposure": "years"}
+    model = fit(write_frame(tmp_path / "rows.csv", rows), "size", **keys)
+    found = pd.DataFrame(model.contributions(rows))
+    np.testing.assert_allclose(found.contribution_years, np.log(rows.years), atol=1e-6)
+    np.testing.assert_allclose(np.exp(found.sum(axis=1)), model.predict(rows))
+
+
 def test_no_column_loses_its_name_to_a_renamed_one(path):
     names = name_contributions(["bias", "bias_"], fit(path, iterations=1).schema)
     assert names == ["contribution_bias__", "contribution_bias_", "contribution_bias"]
