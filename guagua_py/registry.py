@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import cloudpickle
 
 from guagua_py.config.declared import check_settings, typed_params
-from guagua_py.config.job import Job
+from guagua_py.config.job import LOG_LINK_LOSSES, Job
 from guagua_py.errors import ConfigError, explain, listing, suggestion
 from guagua_py.program import Interceptor, Program
 
@@ -25,13 +25,17 @@ BUILT_IN = {
     "sum": "guagua_py.programs.sum:Sum",
 }
 
+_GLM = "guagua_py.programs.glm:Glm"
+"""`linear` stands for this under a loss with a log link."""
+
 Instance = TypeVar("Instance")
 
 
 def create_program(job: Job, given: Mapping[str, Any] | None = None) -> Program:
     """Create the job's program, with all other code that the job names. `given` holds code by its name."""
     loader = _CodeLoader(given or {})
-    program = loader.program(job.program)
+    is_glm = job.program == "linear" and job.model.loss in LOG_LINK_LOSSES
+    program = loader.program(_GLM if is_glm else job.program)
     for key in ("interceptors.master", "interceptors.worker"):
         attribute = f"{key.partition('.')[2]}_interceptors"
         named = [loader.find(key, name) for name in job.value(key)]

@@ -9,6 +9,7 @@ from typing import Any
 from guagua_py.errors import ConfigError
 from guagua_py.filenames import MODEL_FILE
 from guagua_py.models.exports import encog
+from guagua_py.models.glm import GlmModel
 from guagua_py.models.network import Model
 from guagua_py.models.predictor import Predictor
 from guagua_py.models.program_model import ProgramModel, SupervisedProgramModel
@@ -16,7 +17,13 @@ from guagua_py.models.trees import TreeModel
 from guagua_py.serialization.tensor_file import TensorFile
 from guagua_py.storage import store_for
 
-MODEL_CLASSES: tuple[type[Predictor], ...] = (Model, TreeModel, ProgramModel, SupervisedProgramModel)
+MODEL_CLASSES: tuple[type[Predictor], ...] = (
+    Model,
+    GlmModel,
+    TreeModel,
+    ProgramModel,
+    SupervisedProgramModel,
+)
 
 _BYTE_ORDER_MARK_BYTES = 3
 

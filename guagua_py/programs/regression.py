@@ -35,6 +35,8 @@ class Logistic(_Regression):
 class Linear(_Regression):
     tasks = ("regression",)
     default_l2_times_rows = 0.0
+    takes_exposure = True
+    """It does so as a GLM, and under any other loss the refusal says that."""
 
     def first_rate(self) -> float:
         """The curvature can reach the number of standardised inputs, and plain descent diverges beyond it."""

@@ -13,7 +13,7 @@ import guagua_py as gg
 from tests.support import defined, guagua, held_out, run_here, write_frame
 
 ROWS = 2000
-PROGRAMS = ["gbdt"]
+PROGRAMS = ["gbdt", "linear"]
 
 
 @pytest.fixture(scope="module")
@@ -149,6 +149,7 @@ def test_an_exposure_must_be_there_and_positive(frame, path, tmp_path, program, 
     [
         ("gbdt", "squared", "input.exposure needs a loss with a log link, but model.loss is squared"),
         ("gbdt", "auto", "input.exposure needs a loss with a log link"),
+        ("linear", "auto", "input.exposure needs a loss with a log link"),
         ("forest", "auto", "input.exposure is set, but forest has no use for it"),
         ("nn", "auto", "input.exposure is set, but nn has no use for it"),
         ("kmeans", "auto", "input.exposure is set, but kmeans has no use for it"),

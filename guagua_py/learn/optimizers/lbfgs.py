@@ -16,6 +16,7 @@ from guagua_py.learn.optimizers.chain import (
     pseudo_gradient,
     within_orthant,
 )
+from guagua_py.learn.optimizers.preconditioners import applied
 
 _History: TypeAlias = list[list[Any]]
 """Each entry is a correction pair with its curvature: [step, change of the gradient, their dot product]."""
@@ -29,10 +30,14 @@ _MAX_LINE_SEARCH_TRIALS = 40
 
 
 class Lbfgs(Rule):
-    """L-BFGS uses the learning rate only as the length of its first step."""
+    """L-BFGS uses the learning rate only as the length of its first step.
 
-    def __init__(self, l1: Penalty | None = None) -> None:
+    A preconditioner is its first guess at the inverse Hessian. Under L1, it must be a diagonal.
+    """
+
+    def __init__(self, l1: Penalty | None = None, preconditioner: Array | None = None) -> None:
         self._l1 = l1
+        self._preconditioner = preconditioner
 
     def init(self, weights: Array) -> State:
         return {"pairs": [], "step": None, "gradient": None}
@@ -40,7 +45,7 @@ class Lbfgs(Rule):
     def update(
         self, gradient: Array, state: State, weights: Array, context: RuleContext
     ) -> tuple[Array, State]:
-        pairs = _updated_history(state, gradient)
+        pairs = _updated_history(state, gradient, self._preconditioner)
         slope = pseudo_gradient(gradient, weights, self._l1) if self._l1 else gradient
         histories = [pairs]
         if len(pairs) > 1:
@@ -57,6 +62,8 @@ class Lbfgs(Rule):
     def _direction(self, slope: Array, pairs: _History, weights: Array, rate: float) -> Array:
         """Return the search direction, by the two-loop recursion."""
         direction = -slope.astype(np.float64)
+        if not pairs and self._preconditioner is not None:
+            return applied(self._preconditioner, direction) * rate
         if not pairs:
             norm = math.sqrt(dot(slope, slope)) or 1
             return direction * (rate / norm)
@@ -68,7 +75,8 @@ class Lbfgs(Rule):
             alpha = dot(step, direction) / curvature
             direction -= alpha * change
             alphas.append(alpha)
-        direction *= _initial_scale(pairs)
+        direction = applied(self._preconditioner, direction)
+        direction *= _initial_scale(pairs, self._preconditioner)
         for step, change, curvature in pairs:
             beta = dot(change, direction) / curvature
             direction += (alphas.pop() - beta) * step
@@ -103,7 +111,7 @@ class Lbfgs(Rule):
         return context.loss_at(weights) + penalty
 
 
-def _updated_history(state: State, gradient: Array) -> _History:
+def _updated_history(state: State, gradient: Array, preconditioner: Array | None) -> _History:
     """Return the history with the last step's pair added, if that has a positive curvature."""
     pairs: _History = state["pairs"]
     step = state["step"]
@@ -111,7 +119,7 @@ def _updated_history(state: State, gradient: Array) -> _History:
         return pairs
     change = gradient - state["gradient"]
     curvature = dot(step, change)
-    if curvature > 1e-10 * dot(change, change):
+    if curvature > 1e-10 * _squared_norm(change, preconditioner):
         max_pairs = min(_MAX_PAIRS, max(_MIN_PAIRS, _HISTORY_BUDGET // len(gradient)))
         return [*pairs, [step, change, curvature]][-max_pairs:]
     return pairs
@@ -129,14 +137,20 @@ def _restricted_history(pairs: _History, can_move: Array) -> _History:
     return restricted or pairs
 
 
-def _initial_scale(pairs: _History) -> float:
+def _squared_norm(change: Array, preconditioner: Array | None) -> float:
+    return dot(change, applied(preconditioner, change))
+
+
+def _initial_scale(pairs: _History, preconditioner: Array | None) -> float:
     """Return the guess at the inverse curvature of the directions that the pairs do not span.
 
     The textbook takes it from the last pair. On a problem that takes long, those directions are flatter,
     and the boldest guess of the recent pairs saves iterations.
     """
     count = _PAIRS_FOR_SCALING if len(pairs) > _PAIRS_FOR_SCALING else 1
-    scales: list[float] = [curvature / dot(change, change) for _, change, curvature in pairs[-count:]]
+    scales: list[float] = [
+        curvature / _squared_norm(change, preconditioner) for _, change, curvature in pairs[-count:]
+    ]
     return max(scales)
 
 

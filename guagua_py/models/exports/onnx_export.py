@@ -1,7 +1,8 @@
-"""A network is exported as an ONNX graph, with its preprocessing."""
+"""A network or a GLM is exported as an ONNX graph, with its preprocessing."""
 
 from guagua_py.errors import ConfigError
 from guagua_py.models.exports.onnx_graph import OnnxGraph
+from guagua_py.models.glm import GlmModel
 from guagua_py.models.network import Model
 
 _MAX_BYTES = (1 << 31) - (1 << 20)
@@ -18,4 +19,10 @@ def to_onnx(model: Model) -> bytes:
             values = graph.op(activation, values)
         values = graph.op("Gemm", values, layer[:, :-1], layer[:, -1], transB=1)
     graph.add_outputs(values)
+    return graph.to_bytes()
+
+
+def glm_to_onnx(model: GlmModel) -> bytes:
+    graph = OnnxGraph(model)
+    graph.add_outputs(graph.op("Gemm", graph.add_inputs(), model.weights[:-1, None], model.weights[-1:]))
     return graph.to_bytes()

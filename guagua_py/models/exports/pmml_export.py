@@ -1,4 +1,4 @@
-"""A network is exported as PMML with its preprocessing. Without a hidden layer, it is a regression."""
+"""A network or a GLM is exported as PMML with its preprocessing. A single layer is a regression."""
 
 import numpy as np
 
@@ -7,6 +7,7 @@ from guagua_py.errors import ConfigError
 from guagua_py.learn.network.architecture import Activation, Head
 from guagua_py.models.exports.pmml_document import NUMBER, PmmlDocument, Section
 from guagua_py.models.exports.xml_text import element
+from guagua_py.models.glm import GlmModel
 from guagua_py.models.network import Model
 
 MAX_WEIGHTS = 2_000_000
@@ -16,8 +17,7 @@ _NORMALIZATIONS = {"regression": "none", "binary": "logit", "multiclass": "softm
 
 
 def to_pmml(model: Model) -> bytes:
-    if len(model.weights) > MAX_WEIGHTS:
-        raise ConfigError(f"PMML export takes up to {MAX_WEIGHTS:,} weights; export this model as ONNX")
+    _check_size(model.weights)
     layers = model.network.layers(model.weights.astype(np.float64))
     if model.task == "regression":
         layers[-1] *= model.schema.target_scale
@@ -27,13 +27,24 @@ def to_pmml(model: Model) -> bytes:
     return _neural_network(model, layers).to_bytes()
 
 
+def glm_to_pmml(model: GlmModel) -> bytes:
+    _check_size(model.weights)
+    return _regression_model(model, model.weights[None]).to_bytes()
+
+
+def _check_size(weights: Array) -> None:
+    if len(weights) > MAX_WEIGHTS:
+        raise ConfigError(f"PMML export takes up to {MAX_WEIGHTS:,} weights; export this model as ONNX")
+
+
 def _has_a_sigmoid_per_class(model: Model) -> bool:
     """PMML's RegressionModel cannot say that."""
     return model.task == "multiclass" and model.network.head is Head.SIGMOID_SQUARED
 
 
-def _regression_model(model: Model, layer: Array) -> PmmlDocument:
-    document = PmmlDocument(model, "RegressionModel", normalizationMethod=_NORMALIZATIONS[model.task])
+def _regression_model(model: Model | GlmModel, layer: Array) -> PmmlDocument:
+    normalization = "exp" if model.log_link else _NORMALIZATIONS[model.task]
+    document = PmmlDocument(model, "RegressionModel", normalizationMethod=normalization)
     numeric: list[tuple[int, str]] = []
     categorical: list[tuple[int, str, str]] = []
     is_used = np.asarray(layer[:, :-1].any(axis=0))
@@ -43,6 +54,7 @@ def _regression_model(model: Model, layer: Array) -> PmmlDocument:
         elif is_used[position]:
             name = f"input({model.schema.input_names[position]})"
             numeric.append((position, document.field_of(expression, name)))
+    log_exposure = document.add_log_exposure()
     document.add_label()
 
     body = document.body
@@ -50,6 +62,8 @@ def _regression_model(model: Model, layer: Array) -> PmmlDocument:
     for unit, weights in enumerate(layer):
         target = {"targetCategory": classes[unit]} if classes else {}
         with body.within("RegressionTable", intercept=weights[-1], **target):
+            if log_exposure:
+                body.add(element("NumericPredictor", name=log_exposure, coefficient=1.0))
             for position, field in numeric:
                 body.add(element("NumericPredictor", name=field, coefficient=weights[position]))
             for position, field, value in categorical:

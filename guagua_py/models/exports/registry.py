@@ -8,8 +8,16 @@ from guagua_py.errors import ConfigError, listing
 
 # An exporter is imported only when it is used, as its library may be large or absent.
 EXPORTERS = {
-    "onnx": {"network": "onnx_export:to_onnx", "trees": "trees_onnx:to_onnx"},
-    "pmml": {"network": "pmml_export:to_pmml", "trees": "trees_pmml:to_pmml"},
+    "onnx": {
+        "network": "onnx_export:to_onnx",
+        "glm": "onnx_export:glm_to_onnx",
+        "trees": "trees_onnx:to_onnx",
+    },
+    "pmml": {
+        "network": "pmml_export:to_pmml",
+        "glm": "pmml_export:glm_to_pmml",
+        "trees": "trees_pmml:to_pmml",
+    },
     "lightgbm": {"trees": "trees_lightgbm:to_lightgbm"},
     "lightgbm-columns": {"trees": "trees_lightgbm:to_lightgbm_columns"},
     "encog": {"network": "encog:to_encog"},

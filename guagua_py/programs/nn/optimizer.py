@@ -87,11 +87,18 @@ def copies_of_the_weights(name: str) -> int:
     return 2 * len(arrays)  # the old state and the new
 
 
-def build(job: Job, name: str, code: Mapping[str, Any], l1: Penalty, l2: Penalty) -> Rule:
+def build(
+    job: Job,
+    name: str,
+    code: Mapping[str, Any],
+    l1: Penalty,
+    l2: Penalty,
+    preconditioner: Array | None = None,
+) -> Rule:
     """Chain clipping by value, clipping by norm, the user's processors, the penalties and the rule."""
     settings = job.update
     if name == "lbfgs":
-        rule: Rule = Lbfgs(l1 if l1.strength else None)
+        rule: Rule = Lbfgs(l1 if l1.strength else None, preconditioner)
     else:
         momentum = {} if settings.momentum is None else {"momentum": settings.momentum}
         if name in RULES:

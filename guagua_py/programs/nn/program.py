@@ -10,11 +10,12 @@ import numpy as np
 
 import guagua_py as gg
 from guagua_py.arrays import Array
+from guagua_py.config.job import LOG_LINK_LOSSES, QUANTITY_LOSSES
 from guagua_py.errors import listing
 from guagua_py.filenames import MODEL_FILE
 from guagua_py.learn import importance, kernels
 from guagua_py.learn.losses import Loss
-from guagua_py.learn.metrics import METRIC_NAMES
+from guagua_py.learn.metrics import LOSS_METRIC_NAMES, METRIC_NAMES
 from guagua_py.learn.network.architecture import Activation, Head, Network, from_tiles, to_tiles
 from guagua_py.learn.network.engines import Block, DenseEngine, Engine, SparseEngine
 from guagua_py.learn.optimizers.chain import Penalty
@@ -37,7 +38,7 @@ log = logging.getLogger(__name__)
 
 
 class NeuralNetwork(gg.SupervisedProgram):
-    declared_keys = (
+    declared_keys: tuple[str, ...] = (
         "model.hidden",
         "model.activation",
         "model.loss",
@@ -58,7 +59,8 @@ class NeuralNetwork(gg.SupervisedProgram):
 
     def configure(self, files: Sequence[Any]) -> None:
         optimizer.check(self.job, self.optimizer_name)
-        if self.job.stop.metric not in (None, "error", *METRIC_NAMES):
+        self.check_loss()
+        if self.job.stop.metric not in (None, "error", *METRIC_NAMES, *LOSS_METRIC_NAMES):
             raise gg.ConfigError(
                 f"stop.metric is {self.job.stop.metric!r}; use error, {listing(METRIC_NAMES)}, "
                 "which are measured on the validation rows"
@@ -69,6 +71,14 @@ class NeuralNetwork(gg.SupervisedProgram):
         if self.input_is_sparse:
             self.usual_shards = _SPARSE_SHARDS
         kernels.choose()  # a wrong GUAGUA_KERNEL is refused before any worker loads
+
+    def check_loss(self) -> None:
+        loss = self.job.model.loss
+        if loss in QUANTITY_LOSSES:
+            programs = "linear or gbdt" if loss in LOG_LINK_LOSSES else "gbdt"
+            raise gg.ConfigError(
+                f"a network has no model.loss={loss}; use log or squared, or program={programs}"
+            )
 
     def replicas(self, input_bytes: int) -> int | None:
         if self.job.update.strategy == "gradient":
@@ -107,8 +117,11 @@ class NeuralNetwork(gg.SupervisedProgram):
         settings = self.job.model
         outputs = len(self.columns.classes) if self.columns.task == "multiclass" else 1
         sizes = (self.columns.input_count, *settings.hidden, outputs)
-        head = _head_for(self.columns.task, settings.loss)
-        return Network(sizes, Activation[settings.activation.upper()], head, settings.flat_spot)
+        return Network(sizes, Activation[settings.activation.upper()], self.head, settings.flat_spot)
+
+    @property
+    def head(self) -> Head:
+        return _head_for(self.columns.task, self.job.model.loss)
 
     @cached_property
     def loss(self) -> Loss:
@@ -117,20 +130,41 @@ class NeuralNetwork(gg.SupervisedProgram):
     @cached_property
     def engine(self) -> Engine:
         if self.input_is_sparse:
-            return SparseEngine(
-                self.network, min(_MAX_SPARSE_BLOCK_ROWS, self.rows_in(_SPARSE_BLOCK_TEXT_BYTES))
-            )
+            return SparseEngine(self.network, self.sparse_block_rows)
         return DenseEngine(self.network, self.job.model.dtype)
+
+    @property
+    def sparse_block_rows(self) -> int:
+        return min(_MAX_SPARSE_BLOCK_ROWS, self.rows_in(_SPARSE_BLOCK_TEXT_BYTES))
+
+    @property
+    def unsampled_rows(self) -> int:
+        return (self.row_counts["train"] + self.row_counts["sampled_out"]) * self.job.input.record_scale
+
+    @property
+    def l2_strength(self) -> float:
+        given = self.job.model.l2
+        return self.default_l2_times_rows / self.unsampled_rows if given is None else given
+
+    @property
+    def label_unit(self) -> float:
+        """The loss measures the label in this unit."""
+        return self.columns.target_scale if self.standardizes_label else 1.0
+
+    @property
+    def preconditioner(self) -> Array | None:
+        """L-BFGS takes this as its first guess at the inverse Hessian."""
+        return None
 
     @cached_property
     def strategy(self) -> Strategy:
         job = self.job
-        rows = (self.row_counts["train"] + self.row_counts["sampled_out"]) * job.input.record_scale
+        rows = self.unsampled_rows
         biases = self.network.bias_positions()
         # A regression learns its label in standard deviations, and L1, unlike L2, is not free of the unit.
-        l1 = Penalty(job.model.l1 / self.columns.target_scale, biases)
-        l2 = Penalty(self.default_l2_times_rows / rows if job.model.l2 is None else job.model.l2, biases)
-        chain = optimizer.build(job, self.optimizer_name, self.named_code, l1, l2)
+        l1 = Penalty(job.model.l1 / self.label_unit, biases)
+        l2 = Penalty(self.l2_strength, biases)
+        chain = optimizer.build(job, self.optimizer_name, self.named_code, l1, l2, self.preconditioner)
         if job.update.strategy == "gradient":
             return GradientStrategy(job, self.engine, chain, rows)
         return averaging_strategy.AveragingStrategy(job, self.engine, chain, rows)
@@ -221,7 +255,7 @@ class NeuralNetwork(gg.SupervisedProgram):
         losses = [self.engine.loss(weights, data.stored[subset]) for subset in SUBSETS]
         return {"losses": np.array(losses), "row_weights": row_weights_of(data)}
 
-    def make_model(self, state: Any) -> gg.Model:
+    def make_model(self, state: Any) -> gg.Predictor:
         return gg.Model(self.columns, self.network, state["weights"])
 
     def summarize(self, state: NetworkState, context: gg.MasterContext) -> dict[str, Any]:
@@ -250,9 +284,13 @@ class NeuralNetwork(gg.SupervisedProgram):
         row_weight = float(rows.weights.sum())
         return {name: self._in_label_units(rise / row_weight) for name, rise in rises.items()}
 
-    def _initial_model(self) -> gg.Model:
+    def _initial_model(self) -> gg.Model | gg.GlmModel:
         settings = self.job.model
         model = gg.load_model(str(settings.init))
+        if isinstance(model, gg.GlmModel):
+            raise gg.ConfigError(
+                f"model.init is {model.description}; set program=linear and model.loss={model.log_link}"
+            )
         if not isinstance(model, gg.Model):
             raise gg.ConfigError(f"model.init is {model.description}, which has no network to start from")
         hidden = list(model.network.sizes[1:-1])
@@ -299,7 +337,7 @@ class NeuralNetwork(gg.SupervisedProgram):
         return {name: None if loss is None else self._in_label_units(loss) for name, loss in means.items()}
 
     def _in_label_units(self, mean_loss: float) -> float:
-        return self.network.error(mean_loss) * self.columns.target_scale**2
+        return self.network.error(mean_loss) * self.label_unit**2
 
     def _warn_of_a_poor_end(self, state: NetworkState, error: float, iterations: int) -> None:
         first_error = state["first_error"]
@@ -336,8 +374,6 @@ class NeuralNetwork(gg.SupervisedProgram):
 
 
 def _head_for(task: str, loss: str) -> Head:
-    if loss not in ("auto", "log", "squared"):
-        raise gg.ConfigError(f"a network has no model.loss={loss}; use log or squared, or program=gbdt")
     if task == "regression":
         if loss == "log":
             raise gg.ConfigError("model.loss=log needs classes; set model.task, or use model.loss=squared")
