@@ -32,6 +32,7 @@ from guagua_py.errors import LOUD, DataError, GuaguaError, listing, quoted, sugg
 from guagua_py.launch.local import worker_count
 from guagua_py.learn import kernels
 from guagua_py.learn.metrics import LOSS_METRIC_NAMES, METRIC_NAMES
+from guagua_py.programs.glm import Glm
 from guagua_py.programs.nn.program import NeuralNetwork
 from guagua_py.programs.trees.survey import TreeSurvey
 from guagua_py.registry import create_program
@@ -210,7 +211,7 @@ def _table_forecast(program: TableProgram, splits: Sequence[Split], job: Job) ->
     ]
     if slow_kernel := kernels.why_only_numpy():
         notes.append(slow_kernel)
-    kernel = "numpy" if layout.is_sparse else kernels.choose(job.model.dtype).name
+    kernel = "numpy" if layout.is_sparse or isinstance(program, Glm) else kernels.choose(job.model.dtype).name
     memory_bytes *= job.input.record_scale
     return TableForecast(
         layout, columns, sample.kept, rows, memory_bytes, kernel, notes, encoding.input_count, sample.labels

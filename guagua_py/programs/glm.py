@@ -34,6 +34,7 @@ class _Sums(TypedDict):
 class Glm(Linear):
     declared_keys = (*Linear.declared_keys, "model.power")
     standardizes_label = False
+    stop_metrics = ("deviance", "rmse", "mae", "r2")
 
     def configure(self, files: Sequence[Any]) -> None:
         if self.job.changed("model.power") and self.job.model.loss != "tweedie":

@@ -187,6 +187,7 @@ def test_a_warm_start_goes_on_from_a_glm_alone(frame, path, tmp_path):
     [
         ({"model__power": 1.2}, "only model.loss=tweedie has a use for it"),
         ({"model__task": "binary"}, "linear is for regression"),
+        ({"stop__metric": "auc"}, "use error, deviance, rmse"),
         ({"model__hidden": 3}, "linear has no hidden layer"),
         ({"model__loss": "huber"}, "no model.loss=huber; use log or squared, or program=gbdt"),
         ({"program": "nn"}, "no model.loss=poisson; use log or squared, or program=linear or gbdt"),
@@ -238,6 +239,16 @@ def test_an_export_scores_as_predict_does(path, output, tmp_path, format):
     printed = guagua("export", output, "--format", format, "-o", exported, "--verify", path)
     assert "3,000 rows" in printed.stdout + printed.stderr
     assert b"years" in exported.read_bytes()
+
+
+def test_the_onnx_export_of_libsvm_rows_scores_as_predict_does(tmp_path):
+    path = tmp_path / "rows"
+    path.write_text("".join(f"{n % 4} {n % 7}:{n % 5}.5 {9 + n % 3}:1\n" for n in range(300)))
+    (tmp_path / "glm").write_bytes(run_here(path, program="linear", model__loss="poisson").model.to_bytes())
+    printed = guagua(
+        "export", tmp_path / "glm", "--format=onnx", "-o", tmp_path / "glm.onnx", "--verify", path
+    )
+    assert "300 rows" in printed.stdout + printed.stderr
 
 
 def test_encog_is_refused_by_name(output):

@@ -15,7 +15,7 @@ from guagua_py.errors import listing
 from guagua_py.filenames import MODEL_FILE
 from guagua_py.learn import importance, kernels
 from guagua_py.learn.losses import Loss
-from guagua_py.learn.metrics import LOSS_METRIC_NAMES, METRIC_NAMES
+from guagua_py.learn.metrics import METRIC_NAMES
 from guagua_py.learn.network.architecture import Activation, Head, Network, from_tiles, to_tiles
 from guagua_py.learn.network.engines import Block, DenseEngine, Engine, SparseEngine
 from guagua_py.learn.optimizers.chain import Penalty
@@ -56,13 +56,14 @@ class NeuralNetwork(gg.SupervisedProgram):
     default_optimizer = "rprop"
     default_initializer = "glorot"
     default_l2_times_rows = 10.0
+    stop_metrics = tuple(METRIC_NAMES)
 
     def configure(self, files: Sequence[Any]) -> None:
         optimizer.check(self.job, self.optimizer_name)
         self.check_loss()
-        if self.job.stop.metric not in (None, "error", *METRIC_NAMES, *LOSS_METRIC_NAMES):
+        if self.job.stop.metric not in (None, "error", *self.stop_metrics):
             raise gg.ConfigError(
-                f"stop.metric is {self.job.stop.metric!r}; use error, {listing(METRIC_NAMES)}, "
+                f"stop.metric is {self.job.stop.metric!r}; use error, {listing(self.stop_metrics)}, "
                 "which are measured on the validation rows"
             )
         if self.job.model.init:
