@@ -1,4 +1,4 @@
-"""Time guagua beside PyTorch DDP, Spark MLlib, scikit-learn and the machine's limits, on two cores.
+"""Time guagua beside PyTorch DDP, LightGBM, XGBoost, Spark, scikit-learn and the machine's limits, on two cores.
 
 It needs Linux, the `bench` extra, Java 17 and 12 GB of disk. The method is in docs/performance.md.
 """
@@ -12,7 +12,10 @@ from pathlib import Path
 
 from speed import reporting
 from speed.running import CORES, Bench
-from speed.trials import TRIALS, Figure
+from speed.tree_trials import TREE_TRIALS
+from speed.trials import NETWORK_TRIALS, Figure
+
+TRIALS = NETWORK_TRIALS | TREE_TRIALS
 
 
 def main():

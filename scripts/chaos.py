@@ -21,6 +21,9 @@ JOBS = {
     "diloco": ["iterations=150", "update.strategy=diloco", "local.steps=20", "stop.patience=100"],
     "lbfgs": ["iterations=200", "update.rule=lbfgs", "model.l1=0.00001"],
     "kmeans": ["iterations=150", "program=kmeans", "model.k=40"],
+    "gbdt": ["iterations=250", "program=gbdt", "tree.row_fraction=0.7", "tree.node_column_fraction=0.5"],
+    "quantile": ["iterations=250", "program=gbdt", "model.loss=quantile", "model.task=regression"],
+    "forest": ["iterations=100", "program=forest", "tree.leaves=200"],
 }
 VICTIMS = ("worker", "worker", "worker", "master", "master", "everything")
 KILLS_PER_RUN = 6
@@ -87,11 +90,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=100)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--jobs", nargs="+", choices=JOBS, default=list(JOBS))
     arguments = parser.parse_args()
     draw, kills, expected = random.Random(arguments.seed), Counter(), {}
     with tempfile.TemporaryDirectory() as scratch:
         write_table(rows := Path(scratch, "rows.csv"), 50_000, 20)
-        for number, job in enumerate(itertools.cycle(JOBS)):
+        for number, job in enumerate(itertools.cycle(arguments.jobs)):
             if kills.total() >= arguments.kills:
                 break
             if job not in expected:

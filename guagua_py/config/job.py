@@ -307,5 +307,8 @@ PROGRAM_DEFAULTS: dict[str, dict[str, Any]] = {
 }
 """These built-in programs have other defaults, by dotted key."""
 
+THREADS_PER_WORKER = {"gbdt": 4, "forest": 4}
+"""A worker's threads send one result together, so programs with large results get fewer local workers."""
+
 OPEN_ENDED_DEFAULTS: dict[str, dict[str, Any]] = {"gbdt": {"iterations": 3000, "stop.patience": 50}}
 """Unless a job gives `iterations` or has no validation rows, these programs stop early."""

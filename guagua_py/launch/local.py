@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Self
 
 from guagua_py import host
-from guagua_py.config.job import Job
+from guagua_py.config.job import THREADS_PER_WORKER, Job
 from guagua_py.config.sizes import SMALLEST_DEFAULT_SHARD_BYTES
 from guagua_py.errors import JobError
 from guagua_py.filenames import JOIN_FILE
@@ -35,8 +35,9 @@ def worker_count(job: Job) -> int:
     if _is_surely_one_shard(job):  # a second worker would only slow the start
         return 1
     cores = host.cores()
-    if job.cluster.threads:
-        return max(1, cores // job.cluster.threads)
+    threads = job.cluster.threads or THREADS_PER_WORKER.get(job.program)
+    if threads:
+        return max(1, cores // threads)
     return max(count for count in range(1, _MOST_DEFAULT_WORKERS + 1) if cores % count == 0)
 
 

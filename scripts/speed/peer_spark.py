@@ -6,7 +6,7 @@ import sys
 import time
 
 from peer_input import answer, read_request
-from pyspark.ml.classification import LogisticRegression, MultilayerPerceptronClassifier
+from pyspark.ml.classification import GBTClassifier, LogisticRegression, MultilayerPerceptronClassifier
 from pyspark.ml.clustering import KMeans
 from pyspark.ml.feature import VectorAssembler
 from pyspark.sql import SparkSession
@@ -33,7 +33,8 @@ def session(cores):
 
 
 def read(spark, request):
-    names = [f"x{n}" for n in range(request["sizes"][0])]
+    with open(request["path"]) as file:
+        names = [f"x{n}" for n in range(file.readline().count(","))]
     table = spark.read.csv(
         request["path"], ",".join(f"{name} double" for name in ("label", *names)), header=True
     )
@@ -60,8 +61,22 @@ def seconds_per_pass(spark, estimator, rows):
     return gaps[len(gaps) // 2] / 1000
 
 
+def seconds_per_tree(rows, depth):
+    """Return what a further tree costs, once the rows are cached and the JVM is warm."""
+
+    def seconds(trees):
+        began = time.perf_counter()
+        GBTClassifier(maxIter=trees, maxDepth=depth, maxBins=255, seed=0).fit(rows)
+        return time.perf_counter() - began
+
+    seconds(1)
+    return (seconds(7) - seconds(1)) / 6
+
+
 def work(spark, request):
     rows = read(spark, request)
+    if request["task"] == "trees":
+        return {"seconds": seconds_per_tree(rows, request["depth"])}
     if request["task"] == "iterations":
         estimators = {
             "logistic": LogisticRegression(maxIter=15, tol=0, standardization=False),

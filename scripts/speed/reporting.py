@@ -19,7 +19,9 @@ def _grouped(figures):
 def _amount(value, unit):
     if unit == "s":
         return f"{value:.3g} s" if value >= 0.9995 else f"{value * 1e3:.3g} ms"
-    return f"{value / 1e9:.3g} G{unit}"
+    if not unit:
+        return f"{value:.4f}"
+    return f"{value / 1e9:.3g} G{unit}" if value >= 0.9995e9 else f"{value / 1e6:.3g} M{unit}"
 
 
 def _misses(turns, ratios):
@@ -37,7 +39,7 @@ def table(figures):
             verdict += ", missed"
         spread = f"{ratios[0]:.2f} to {ratios[-1]:.2f}"
         lines.append(
-            f"| {what} | {ours} | {beside}: {theirs} | **{median(ratios):.2f}** | {spread} | {verdict} |"
+            f"| {what} | {ours} | {beside}: {theirs} | **{median(ratios):.{2 if unit else 3}f}** | {spread} | {verdict} |"
         )
     return "\n".join(lines)
 

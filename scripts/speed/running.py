@@ -7,10 +7,12 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 
+import psutil
 from synthetic import write_sparse, write_table
 
 HERE = Path(__file__).parent
@@ -43,6 +45,25 @@ def together(*commands, **environment):
         return time.perf_counter() - began, outputs
 
 
+@contextmanager
+def _memory_samples():
+    """Sample the resident memory of this process's descendants, added up, twenty times a second."""
+    samples = [0]
+    has_ended = threading.Event()
+
+    def watch():
+        while not has_ended.wait(0.05):
+            with suppress(psutil.NoSuchProcess):
+                children = psutil.Process().children(recursive=True)
+                samples.append(sum(child.memory_info().rss for child in children))
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield samples
+    finally:
+        has_ended.set()
+
+
 class Bench:
     def __init__(self, folder, rows):
         self.folder, self.rows = folder, rows
@@ -68,8 +89,12 @@ class Bench:
     def sparse(self):
         return self.made(f"{self.rows}.svm", lambda path: write_sparse(path, self.rows, self.rows))
 
-    def guagua(self, path, *settings, cold=False, workers=CORES, prefix=()):
-        """Return a job's summary, with the command's `wall` seconds. A `cold` job finds the cache empty."""
+    def guagua(self, path, *settings, cold=False, workers=CORES, prefix=(), watch_memory=False):
+        """Return a job's summary, with the command's `wall` seconds. A `cold` job finds the cache empty.
+
+        Without `workers`, the job chooses its workers and threads. `watch_memory` adds the `peak` of all its
+        processes together.
+        """
         shutil.rmtree(self.output, ignore_errors=True)
         if cold:
             shutil.rmtree(self.cache, ignore_errors=True)
@@ -78,20 +103,23 @@ class Bench:
         if Path(path).suffix == ".yaml":
             command.append(path)
         else:
-            command += ["-i", path, "--workers", workers, "-Dcluster.threads=1"]
-        wall, _ = together([*command, *(f"-D{setting}" for setting in settings)])
+            command += ["-i", path]
+            if workers:
+                command += ["--workers", workers, "-Dcluster.threads=1"]
+        with _memory_samples() if watch_memory else nullcontext([0]) as samples:
+            wall, _ = together([*command, *(f"-D{setting}" for setting in settings)])
         os.sync()  # the next side should not pay for this one's writes
-        return json.loads((self.output / "summary.json").read_text()) | {"wall": wall}
+        return json.loads((self.output / "summary.json").read_text()) | {"wall": wall, "peak": max(samples)}
 
     def metrics(self):
         return [*map(json.loads, (self.output / "metrics.jsonl").read_text().splitlines())]
 
-    def peer(self, name, **request):
+    def peer(self, name, own_network=False, **request):
         """Return what the peer's script answers, with its `wall` seconds."""
         ranks, threads = (CORES, 1) if name == "ddp" else (1, CORES)
         with tempfile.TemporaryDirectory() as scratch:
             request |= {"store": f"{scratch}/store", "ranks": ranks, "cores": CORES}
-            prefix = _OWN_NETWORK if name == "spark" else []
+            prefix = _OWN_NETWORK if own_network or name == "spark" else []
             start = [*prefix, sys.executable, HERE / f"peer_{name}.py"]
             commands = [[*start, json.dumps(request | {"rank": rank}, default=str)] for rank in range(ranks)]
             wall, answers = together(*commands, OMP_NUM_THREADS=str(threads))

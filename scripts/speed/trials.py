@@ -292,7 +292,7 @@ def rows(bench):
     return turn
 
 
-TRIALS = {
+NETWORK_TRIALS = {
     each.__name__: each
     for each in (iterations, spark, kernel, cold, goal, loading, rounds, start, cores, spill, rows)
 }

@@ -159,6 +159,7 @@ class Cluster:
         message = received.message
         match message.WhichOneof("body"):
             case "result":
+                self._registry.record_usage(worker, message.result, message.payload_bytes)
                 self._on_result(worker, message.result, received.value, current)
             case "load_progress":
                 self._on_load_progress(worker, message.load_progress, current)
@@ -177,7 +178,6 @@ class Cluster:
 
     def _on_result(self, worker: int, result: pb.RoundResult, pairs: list[Any], current: _OpenRound) -> None:
         """`pairs` holds a result and its side effects for each of the message's subtrees."""
-        self._registry.record_usage(worker, result)
         ranges = tuple(ShardRange(subtree.first, subtree.stop) for subtree in result.subtrees)
         pairs_by_range = dict(zip(ranges, pairs, strict=True))
         has_sums = any("sums" in effects for _, effects in pairs)

@@ -15,6 +15,7 @@ class WorkerUsage(TypedDict):
     memory_bytes: int
     spilled_bytes: int
     peak_memory_bytes: int
+    sent_bytes: int
 
 
 class WorkerStatus(WorkerUsage):

@@ -25,6 +25,7 @@ class _RegisteredWorker:
     memory_bytes: int = 0
     spilled_bytes: int = 0
     peak_bytes: int = 0
+    sent_bytes: int = 0
     cached_shards: int = 0
     load_seconds: float = 0
     compute_seconds: float = 0
@@ -102,8 +103,9 @@ class WorkerRegistry:
             self._total_read_bytes += new_bytes
             self._listener.loading(self._total_read_bytes, self._input_bytes)
 
-    def record_usage(self, worker: int, result: pb.RoundResult) -> None:
+    def record_usage(self, worker: int, result: pb.RoundResult, sent_bytes: int) -> None:
         registered = self._workers[worker]
+        registered.sent_bytes += sent_bytes
         registered.memory_bytes = result.memory_bytes
         registered.spilled_bytes = result.spilled_bytes
         registered.peak_bytes = max(registered.peak_bytes, result.peak_bytes)
@@ -123,6 +125,7 @@ class WorkerRegistry:
                 memory_bytes=registered.memory_bytes,
                 spilled_bytes=registered.spilled_bytes,
                 peak_memory_bytes=registered.peak_bytes,
+                sent_bytes=registered.sent_bytes,
             )
             for worker, registered in sorted(self._workers.items())
         ]
