@@ -1,4 +1,4 @@
-"""Time guagua beside PyTorch DDP, LightGBM, XGBoost, Spark, scikit-learn and the machine's limits, on two cores.
+"""Time guagua on two cores beside PyTorch, LightGBM, XGBoost, Spark, scikit-learn and the machine's limits.
 
 It needs Linux, the `bench` extra, Java 17 and 12 GB of disk. The method is in docs/performance.md.
 """

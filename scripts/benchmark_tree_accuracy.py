@@ -1,4 +1,4 @@
-"""Train gbdt on public tables beside LightGBM, XGBoost and CatBoost, each at its defaults, on the same rows."""
+"""Train gbdt on public tables beside LightGBM, XGBoost and CatBoost, all at their defaults."""
 
 import argparse
 import json
@@ -47,11 +47,20 @@ TABLES = {
     "flight-delays": Table("flight-delays.csv.gz", "target"),
     "adult": Table("adult-train.csv", 14, reading={"header": None, "skipinitialspace": True}),
     "diabetes-readmission": Table(
-        "diabetes-readmission.csv.gz", "readmitted", "log loss", ("encounter_id", "patient_nbr"), DIABETES_CODES
+        "diabetes-readmission.csv.gz",
+        "readmitted",
+        "log loss",
+        ("encounter_id", "patient_nbr"),
+        DIABETES_CODES,
     ),
     "letter-recognition": Table("letter-recognition.data", "Letter", "log loss"),
     "motor-claims": Table(
-        "motor-claims.csv.gz", "nclaims", "deviance", ("id", "claim", "amount", "average"), ("postcode",), "expo"
+        "motor-claims.csv.gz",
+        "nclaims",
+        "deviance",
+        ("id", "claim", "amount", "average"),
+        ("postcode",),
+        "expo",
     ),
     "german-credit": Table("german.csv", 20, reading={"header": None}),
     "spambase": Table("spambase.data", "result"),
@@ -114,7 +123,9 @@ def by_xgboost(table, train, test):
     options = {"enable_categorical": True, "n_jobs": 1}
     if table.metric in ("auc", "log loss"):
         return xgboost.XGBClassifier(**options).fit(train.features, train.labels).predict_proba(test.features)
-    model = xgboost.XGBRegressor(objective="count:poisson" if table.exposure else "reg:squarederror", **options)
+    model = xgboost.XGBRegressor(
+        objective="count:poisson" if table.exposure else "reg:squarederror", **options
+    )
     model.fit(train.features, train.labels / train.exposures, sample_weight=train.exposures)
     return model.predict(test.features) * test.exposures
 

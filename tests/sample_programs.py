@@ -179,3 +179,23 @@ class KillsInIterationTwo(gg.Interceptor):
             time.sleep(600)
         while context.iteration == 3 and len(list(Path(context.settings.output).glob("logs/worker-*"))) < 3:
             time.sleep(0.1)
+
+
+class Digits(gg.Program):
+    """It counts the numbers by their last four digits, in exact sums."""
+
+    def load(self, shard):
+        return np.array([int(line) for line in shard.lines()], int)
+
+    def start(self):
+        return None
+
+    def broadcast(self, state):
+        return None
+
+    def compute(self, data, state, context):
+        np.add.at(context.sums("counts", 10_000), data % 10_000, 2**40)
+        return {"rows": len(data)}
+
+    def update(self, state, total, context):
+        return total

@@ -54,7 +54,9 @@ def train_xgboost(request, inputs, labels):
     settings |= {"tree_method": "hist", "nthread": request["cores"]}
     if not request["depth"]:
         settings |= {"grow_policy": "lossguide", "max_leaves": request["leaves"]}
-    model = xgboost.train(settings, xgboost.QuantileDMatrix(inputs, labels), request["trees"], callbacks=[Timer()])
+    model = xgboost.train(
+        settings, xgboost.QuantileDMatrix(inputs, labels), request["trees"], callbacks=[Timer()]
+    )
     return model, model.inplace_predict, times
 
 
@@ -63,7 +65,10 @@ def alone(request):
     train = train_xgboost if request["library"] == "xgboost" else train_lightgbm
     model, predict, times = train(request, inputs, labels)
     model.save_model(f"{request['store']}.ubj")
-    figures = {"seconds": median_gap(times), "peak": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024}
+    figures = {
+        "seconds": median_gap(times),
+        "peak": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024,
+    }
     if request.get("test_path"):
         test_inputs, test_labels = dense_rows(request["test_path"])
         scores = predict(test_inputs).astype(float)

@@ -37,10 +37,10 @@ def table(figures):
         verdict = f"{target:.3g}" if target else ""
         if _misses(turns, ratios):
             verdict += ", missed"
-        spread = f"{ratios[0]:.2f} to {ratios[-1]:.2f}"
-        lines.append(
-            f"| {what} | {ours} | {beside}: {theirs} | **{median(ratios):.{2 if unit else 3}f}** | {spread} | {verdict} |"
-        )
+        digits = 2 if unit else 3
+        spread = f"{ratios[0]:.{digits}f} to {ratios[-1]:.{digits}f}"
+        ratio = f"{median(ratios):.{digits}f}"
+        lines.append(f"| {what} | {ours} | {beside}: {theirs} | **{ratio}** | {spread} | {verdict} |")
     return "\n".join(lines)
 
 

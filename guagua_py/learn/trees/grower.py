@@ -1,6 +1,8 @@
 """A grower chooses one tree's splits from the histograms of its leaves, many leaves at a time."""
 
+import itertools
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -25,6 +27,7 @@ _CATEGORY_SMOOTHING_ROWS = 10
 _CATEGORY_MIN_ROWS = 10
 _CATEGORY_PENALTY = 0.5
 _SHARE_TO_SPLIT = 0.7
+_DRAWS_AT_ONCE = 1024
 
 
 class TreeLimits(NamedTuple):
@@ -57,13 +60,14 @@ def search_kinds(binning: Binning) -> Array:
     return np.where(binning.kinds == CATEGORY, UNORDERED, ORDERED).astype(np.int8)
 
 
-def sampled(kinds: Array, fraction: float, random: np.random.Generator) -> Array:
-    """Return the features' kinds with all but a share of the usable ones unused."""
+def samples_of(kinds: Array, fraction: float, random: np.random.Generator) -> Iterator[Array]:
+    """Yield the features' kinds again and again, each time with all but a random share unused."""
     if fraction == 1:
-        return kinds
-    draws = random.random(len(kinds)) + (kinds == UNUSED)
+        yield from itertools.repeat(kinds)
     last = math.ceil(fraction * np.count_nonzero(kinds)) - 1
-    return np.asarray(kinds * (draws <= np.partition(draws, last)[last]))
+    while True:
+        draws = random.random((1 + _DRAWS_AT_ONCE // len(kinds), len(kinds))) + (kinds == UNUSED)
+        yield from kinds * (draws <= np.partition(draws, last)[:, [last]])
 
 
 class Grower:
@@ -83,10 +87,9 @@ class Grower:
     ) -> None:
         self._binning = binning
         self._limits = limits
-        self._kinds = kinds
+        self._kinds = samples_of(kinds, limits.node_column_fraction, random)
         self._fixed_rules = (1 / scales[0], 1 / scales[1], limits.l1, limits.l2)
         self._category_penalty = _CATEGORY_PENALTY * noise
-        self._random = random
         root = _Leaf(0, 0, -limits.largest_step, limits.largest_step)
         self._waiting: list[tuple[_Leaf, _Leaf | None]] = [(root, None)]
         """Of two new leaves, the smaller waits for its histogram. The larger still has their parent's."""
@@ -95,8 +98,12 @@ class Grower:
         self.gains: list[float] = []
 
     @property
-    def wanted(self) -> list[int]:
-        return [leaf.number for leaf, _ in self._waiting]
+    def wanted(self) -> Array:
+        return np.array([leaf.number for leaf, _ in self._waiting], np.intp)
+
+    @property
+    def wanted_count(self) -> int:
+        return len(self._waiting)
 
     @property
     def splits(self) -> Array:
@@ -143,10 +150,9 @@ class Grower:
             max(1, (min(limits.min_rows, _CATEGORY_MIN_ROWS) - 0.5) * per_row),
             self._category_penalty,
         )
-        kinds = sampled(self._kinds, limits.node_column_fraction, self._random)
         leaf.split = np.empty(SPLIT_WIDTH, np.int32)
         leaf.gain, left_value, right_value, left_share = kernel.best_split(
-            histogram, self._binning.offsets, kinds, limits.directions, rules, leaf.split
+            histogram, self._binning.offsets, next(self._kinds), limits.directions, rules, leaf.split
         )
         leaf.middle_value = (left_value + right_value) / 2
         leaf.is_left_smaller = left_share <= 0.5

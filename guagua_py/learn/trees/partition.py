@@ -27,9 +27,11 @@ class Partition:
             self.spans = np.concatenate([self.spans, np.empty((len(splits) - applied, 2), np.int32)])
             kernel.partition(bins, splits, applied, self.order, self.spans)
 
-    def add_histograms(self, bins: BinnedRows, leaves: list[int], histograms: Array) -> None:
+    def add_histograms(self, bins: BinnedRows, leaves: Array, histograms: Array) -> None:
         lanes = histograms.shape[1]
-        kernel.add_histograms(bins, self.quantised, self.order, self.spans[leaves], lanes, histograms)
+        kernel.add_histograms(
+            bins, self.quantised, self.order, self.spans.take(leaves, axis=0), lanes, histograms
+        )
 
     def add_leaf_sums(
         self, gradients: Array, hessians: Array, scales: tuple[float, float], sums: Array

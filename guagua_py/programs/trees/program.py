@@ -16,7 +16,7 @@ from guagua_py.learn import kernels
 from guagua_py.learn.trees import leaves
 from guagua_py.learn.trees.binning import STATISTIC
 from guagua_py.learn.trees.ensemble import Ensemble, Tree
-from guagua_py.learn.trees.grower import Grower, TreeLimits, sampled, search_kinds
+from guagua_py.learn.trees.grower import Grower, TreeLimits, samples_of, search_kinds
 from guagua_py.learn.trees.kernels import COMPILED
 from guagua_py.learn.trees.layouts import UNUSED
 from guagua_py.programs.trees import dependence, settings
@@ -153,7 +153,7 @@ class TreeProgram(TreeRounds):
         return kinds
 
     def _grower(self, state: TreeState, noise: Array, output: int, context: gg.MasterContext) -> Grower:
-        kinds = sampled(self._kinds, self.chosen.column_fraction, context.random)
+        kinds = next(samples_of(self._kinds, self.chosen.column_fraction, context.random))
         scales = self.quantisation.scales(state["largest"][output])
         squares, hessian = noise[output].tolist()
         return Grower(self.binning, self.limits, kinds, scales, squares / (hessian or 1), context.random)
@@ -163,10 +163,10 @@ class TreeProgram(TreeRounds):
     ) -> None:
         while True:
             for grower in growers.values():
-                count = len(grower.wanted)
+                count = grower.wanted_count
                 grower.grow(histograms[:count])
                 histograms = histograms[count:]
-            growers = {output: grower for output, grower in growers.items() if grower.wanted}
+            growers = {output: grower for output, grower in growers.items() if grower.wanted_count}
             if not growers:
                 return
             histograms = context.round(self.sum_histograms, _request(state, growers))["histograms"]

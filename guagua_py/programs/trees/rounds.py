@@ -41,7 +41,7 @@ class TreeState(TypedDict):
 class GrowingTree(TypedDict):
     output: int
     splits: Array
-    wanted: list[int]
+    wanted: Array
     """These leaves need their histograms."""
 
 
@@ -300,5 +300,5 @@ class TreeRounds(TreeSurvey):
 def roots(state: TreeState, outputs: range) -> TreeRequest:
     """Return the request for the first histograms of these outputs' trees."""
     no_splits = np.empty((0, SPLIT_WIDTH), np.int32)
-    trees = [GrowingTree(output=output, splits=no_splits, wanted=[0]) for output in outputs]
+    trees = [GrowingTree(output=output, splits=no_splits, wanted=np.zeros(1, np.intp)) for output in outputs]
     return TreeRequest(iterations=state["iterations"], largest=state["largest"], trees=trees)

@@ -67,18 +67,26 @@ void add_leaf_values(const int32_t *order, const Span *spans, const double *valu
     }
 }
 
+/* Inlined, gcc would merge this loop with the next split's, and then not vectorise it. */
+VECTORISED_APART static void sweep(const uint8_t *restrict column, const Split *split, uint8_t right_leaf,
+                                   ptrdiff_t count, uint8_t *restrict leaves) {
+    uint8_t leaf = (uint8_t)split->leaf, low = (uint8_t)split->low, width = (uint8_t)(split->high - split->low);
+#pragma GCC unroll 4
+    for (ptrdiff_t i = 0; i < count; i++) {
+        uint8_t if_right = (uint8_t)(column[i] - low) <= width ? 0 : right_leaf;
+        uint8_t moved = leaves[i] == leaf ? if_right : 0;
+        leaves[i] = moved > leaves[i] ? moved : leaves[i]; /* a new leaf has the highest number so far */
+    }
+}
+
 /* Each split looks at all rows. That is more work than partitioning, but a vector takes dozens at once. */
-VECTORISED static void add_tree_by_sweeps(const BinnedRows *bins, const Split *splits, int32_t split_count,
-                                          const double *values, ptrdiff_t start, ptrdiff_t count,
-                                          double *restrict margins) {
+static void add_tree_by_sweeps(const BinnedRows *bins, const Split *splits, int32_t split_count,
+                               const double *values, ptrdiff_t start, ptrdiff_t count, double *margins) {
     uint8_t leaves[SCORED_ROWS] __attribute__((aligned(64)));
     memset(leaves, 0, (size_t)count);
     for (int32_t number = 0; number < split_count; number++) {
-        const Split split = splits[number];
-        const uint8_t *restrict column = bins->by_feature + split.feature * bins->rows + start;
-        uint8_t leaf = (uint8_t)split.leaf, right_leaf = (uint8_t)(number + 1);
-        for (ptrdiff_t i = 0; i < count; i++)
-            leaves[i] = (leaves[i] == leaf) & !in_range(&split, column[i]) ? right_leaf : leaves[i];
+        const uint8_t *column = bins->by_feature + splits[number].feature * bins->rows + start;
+        sweep(column, &splits[number], (uint8_t)(number + 1), count, leaves);
     }
     for (ptrdiff_t i = 0; i < count; i++) margins[start + i] += values[leaves[i]];
 }

@@ -10,8 +10,10 @@
 /* Only exactly rounded operations are used, so the width of the vectors changes no result. */
 #if defined(__x86_64__) && defined(__GLIBC__) && !defined(GUAGUA_NO_CLONES)
 #define VECTORISED __attribute__((target_clones("avx2", "default")))
+#define VECTORISED_APART VECTORISED /* a function with clones is never inlined */
 #else
 #define VECTORISED
+#define VECTORISED_APART __attribute__((noinline))
 #endif
 #define INLINE static inline __attribute__((always_inline))
 
