@@ -1,17 +1,19 @@
 """These estimators follow scikit-learn's API. They need the `sklearn` extra."""
 
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.utils import check_consistent_length, check_random_state
+from sklearn.utils import check_array, check_consistent_length, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from guagua_py.arrays import Array
+from guagua_py.config.job import Job
 from guagua_py.config.resolve import resolve
 from guagua_py.config.sources import from_mapping
 from guagua_py.data.rows.dataframes import to_arrow, write_parquet
@@ -19,7 +21,11 @@ from guagua_py.errors import ConfigError, DataError
 from guagua_py.launch.base import private_folder
 from guagua_py.launch.start import Workers, run_job
 from guagua_py.models.loading import load_model
-from guagua_py.models.network import Model
+from guagua_py.models.predictor import SupervisedPredictor
+from guagua_py.models.trees import TreeModel
+from guagua_py.program import Program
+from guagua_py.registry import create_program, create_scoring_program, name_of
+from guagua_py.tabular.supervised_program import SupervisedProgram
 
 __all__ = ["GuaguaClassifier", "GuaguaRegressor"]
 
@@ -29,8 +35,9 @@ _NUMERIC_DTYPE_KINDS = "biuf"
 class _Estimator(BaseEstimator):  # type: ignore[misc]
     """A parameter that is None leaves its key at the default. `settings` holds any other keys, dotted."""
 
-    model_: Model
+    model_: SupervisedPredictor
     _is_numeric: bool
+    program: str | type[SupervisedProgram] | None = None  # the first release pickled estimators without it
 
     def __init__(
         self,
@@ -43,6 +50,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         random_state: Any = 42,
         workers: int | None = None,
         settings: dict[str, Any] | None = None,
+        program: str | type[SupervisedProgram] | None = None,
     ) -> None:
         self.hidden = hidden
         self.activation = activation
@@ -53,6 +61,17 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         self.random_state = random_state
         self.workers = workers
         self.settings = settings
+        self.program = program
+
+    @property
+    def feature_importances_(self) -> Array:
+        """Each column of `X` has this share of the gain of the trees' splits."""
+        check_is_fitted(self, "model_")
+        if not isinstance(self.model_, TreeModel):
+            raise AttributeError(f"{self.model_.description} has no feature_importances_; trees have")
+        shares = self.model_.gain_shares()
+        names = {column.position: column.name for column in self.model_.schema.columns}
+        return np.array([shares.get(names[position], 0.0) for position in range(self.n_features_in_)])
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -93,28 +112,39 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             raise ValueError("1 sample is too few to learn from")
         return X, y
 
-    def _train(self, X: Any, targets: Array, task: str) -> None:
-        table = self._training_table(X, targets)
+    def _train(self, X: Any, targets: Array, sample_weight: Any, task: str) -> None:
+        table = self._feature_table(X)
         settings = self._job_settings(task)
+        if sample_weight is not None:
+            if settings.get("input.weight") is not None:
+                raise ValueError("settings has input.weight; pass that or sample_weight, not both")
+            settings["input.weight"] = table.num_columns
+            table = table.append_column("__weight__", pa.array(_checked_weights(sample_weight, len(targets))))
+        table = table.append_column("__target__", pa.array(targets))
+        code = {}
+        if isinstance(self.program, type):
+            settings["program"] = name_of(self.program)
+            code[settings["program"]] = self.program
         with private_folder() as folder:
             settings["input.paths"] = write_parquet(table, folder)
             try:
                 job = resolve(from_mapping(settings, type(self).__name__))
-                finished = run_job(job, Workers.BY_INPUT_SIZE, private_dir=folder)
+                program = _supervised_program(job, code)
+                finished = run_job(job, Workers.BY_INPUT_SIZE, program=program, private_dir=folder)
             except (ConfigError, DataError) as error:
                 raise ValueError(str(error)) from None
-            self.model_ = load_model(finished.output)
+            self.model_ = load_model(finished.output, type(program))
             self.summary_ = finished.summary
 
-    def _training_table(self, X: Any, targets: Array) -> pa.Table:
-        """Return the features, with the targets as the last column."""
+    def _feature_table(self, X: Any) -> pa.Table:
         table, _ = to_arrow(X)
         if self._is_numeric and hasattr(self, "feature_names_in_"):
             table = table.rename_columns(list(self.feature_names_in_))
-        return table.append_column("__target__", pa.array(targets))
+        return table
 
     def _job_settings(self, task: str) -> dict[str, Any]:
         parameters = {
+            "program": self.program,
             "model.hidden": self.hidden,
             "model.activation": self.activation,
             "model.l2": self.l2,
@@ -136,15 +166,15 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 
 
 class GuaguaClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
-    """This estimator trains a network for two or more classes."""
+    """This estimator trains a network, or another program, for two or more classes."""
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         X, y = self._validate_training_data(X, y)
         check_classification_targets(y)
         self.classes_, targets = np.unique(y, return_inverse=True)
         if len(self.classes_) == 1:
             raise ValueError("y holds one class, and two are needed")
-        self._train(X, targets, "binary" if len(self.classes_) == 2 else "multiclass")
+        self._train(X, targets, sample_weight, "binary" if len(self.classes_) == 2 else "multiclass")
         return self
 
     def predict_proba(self, X: Any) -> Array:
@@ -157,16 +187,42 @@ class GuaguaClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
 
 
 class GuaguaRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
-    """This estimator trains a network for a numeric target."""
+    """This estimator trains a network, or another program, for a numeric target."""
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         X, y = self._validate_training_data(X, y)
-        self._train(X, y.astype(np.float64), "regression")
+        self._train(X, y.astype(np.float64), sample_weight, "regression")
         return self
 
     def predict(self, X: Any) -> Array:
         check_is_fitted(self, "model_")
         return self.model_.predict(self._validate_features(X, reset=False))
+
+
+def _supervised_program(job: Job, code: Mapping[str, Any]) -> Program:
+    """The kind of program is checked before its keys, some of which the estimator has set by itself."""
+    unchecked = create_scoring_program(job, code)
+    if not isinstance(unchecked, SupervisedProgram):
+        raise ValueError(
+            f"the program {job.program} learns no label; "
+            "use nn, logistic, linear, gbdt, forest or a SupervisedProgram"
+        )
+    return create_program(job, {job.program: type(unchecked)})
+
+
+def _checked_weights(sample_weight: Any, rows: int) -> Array:
+    if isinstance(sample_weight, Real):
+        sample_weight = np.full(rows, sample_weight)
+    weights: Array = check_array(
+        sample_weight, ensure_2d=False, dtype=np.float64, ensure_non_negative=True, input_name="sample_weight"
+    )
+    if weights.shape != (rows,):
+        raise ValueError(
+            f"sample_weight has the shape {weights.shape}; give a number for each of the {rows} rows"
+        )
+    if not weights.any():
+        raise ValueError("every sample weight is zero; at least one must be above it")
+    return weights
 
 
 def _is_keyed_by_name(X: Any) -> bool:

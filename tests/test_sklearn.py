@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -7,14 +9,22 @@ from sklearn.utils.estimator_checks import (
     estimator_checks_generator,
 )
 
+import guagua_py as gg
 from guagua_py.sklearn import GuaguaClassifier, GuaguaRegressor
 from tests.support import customers
 
+ESTIMATORS = [
+    GuaguaClassifier(),
+    GuaguaRegressor(),
+    GuaguaClassifier(program="gbdt", iterations=5, rate=0.5),
+    GuaguaRegressor(program="forest", iterations=3),
+]
 CHECKS = [
     pair
-    for estimator in (GuaguaClassifier(), GuaguaRegressor())
+    for estimator in ESTIMATORS
     for pair in estimator_checks_generator(estimator)
     if "array_api" not in repr(pair[1])  # skips itself unless SciPy is in its array API mode
+    and "sample_weight_equivalence" not in repr(pair[1])  # scaling, bins and leaf sizes count rows
 ]
 
 
@@ -78,3 +88,69 @@ def test_dicts_and_single_rows_are_matched_by_name(columns):
         estimator.predict_proba({"spend": 1.0})
     by_records = GuaguaClassifier(iterations=3).fit(rows.to_dict("records"), frame.churn)
     np.testing.assert_array_equal(by_records.predict_proba(rows.to_dict("list")), expected)
+
+
+@pytest.mark.parametrize("program", ["nn", "linear", "gbdt", "forest"])
+@pytest.mark.parametrize("as_table", [np.asarray, pa.table], ids=["array", "table"])
+def test_sample_weights_move_the_prediction_to_the_weighted_mean(program, as_table):
+    inputs = np.arange(400) // 2 % 2
+    is_high = np.arange(400) % 2
+    rows = as_table({"x": inputs} if as_table is pa.table else inputs[:, None])
+    estimator = GuaguaRegressor(program=program, iterations=40).fit(rows, inputs + is_high, 1 + 8 * is_high)
+    np.testing.assert_allclose(estimator.predict(rows), inputs + 0.9, atol=0.03)
+
+
+def test_importances_stand_in_the_order_of_the_columns_and_only_trees_have_them():
+    frame = customers(600)
+    rows = frame.drop(columns="churn")
+    estimator = GuaguaClassifier(program="gbdt", iterations=10).fit(rows, frame.churn, np.ones(600))
+    found = dict(zip(rows, estimator.feature_importances_, strict=True))
+    assert found == {"account": 0} | estimator.model_.gain_shares()
+    assert found["spend"] > 5 * found["region"]
+    assert not hasattr(GuaguaClassifier(program="gbdt"), "feature_importances_")
+    assert not hasattr(GuaguaClassifier(iterations=1).fit(rows, frame.churn), "feature_importances_")
+
+
+def test_boosting_stops_early_only_without_iterations():
+    random = np.random.default_rng(0)
+    inputs, noise = random.normal(size=(300, 2)), random.normal(size=300)
+    assert GuaguaRegressor(program="gbdt").fit(inputs, noise).summary_["stopped"] == "stop.patience"
+    counted = GuaguaRegressor(program="gbdt", iterations=4).fit(inputs, noise)
+    assert (counted.model_.iterations, counted.summary_["rows"]["train"]) == (4, 300)
+
+
+class Mean(gg.SupervisedProgram):
+    def start(self):
+        return {"mean": 0.0}
+
+    def compute(self, data, state, context):
+        return sum(np.array([targets @ weights, weights.sum()]) for _, targets, weights in data.train)
+
+    def update(self, state, total, context):
+        return {"mean": float(total[0] / total[1])}
+
+    def raw_scores(self, state, inputs):
+        return np.full(len(inputs), state["mean"])
+
+
+def test_a_program_of_your_own_fits_and_pickles():
+    inputs = np.arange(4.0)[:, None]
+    estimator = GuaguaRegressor(program=Mean, iterations=1).fit(inputs, [0, 0, 0, 7], [1, 1, 1, 4])
+    assert pickle.loads(pickle.dumps(estimator)).predict(inputs) == pytest.approx([4] * 4)
+
+
+@pytest.mark.parametrize(
+    ("parameters", "weights", "message"),
+    [
+        ({"program": "kmeans"}, None, "kmeans learns no label"),
+        ({"program": "gbt"}, None, "did you mean"),
+        ({"program": "gbdt", "hidden": (3,)}, None, "gbdt has no use for it"),
+        ({}, [1, -1, 1, 1], "Negative values"),
+        ({}, [1, np.nan, 1, 1], "sample_weight contains NaN"),
+        ({}, [1, 1], "each of the 4 rows"),
+        ({"settings": {"input.weight": 0}}, [1] * 4, "not both"),
+    ],
+)
+def test_bad_programs_and_weights_are_refused(parameters, weights, message):
+    with pytest.raises(ValueError, match=message):
+        GuaguaRegressor(**parameters).fit(np.eye(4), np.arange(4), weights)
