@@ -261,6 +261,14 @@ def test_categories_that_no_tree_can_tell_apart_share_a_code(tmp_path):
     np.testing.assert_allclose(by_lightgbm(model, rows), model.predict(rows), atol=1e-12)
 
 
+def test_onnx_loses_no_digits_over_many_trees(fit, raw):
+    model = fit("amount")
+    split_once = Tree(model.ensemble.splits[:1], np.ones(1), np.array([1e-3, 7e-4]), np.ones(2, np.int64))
+    many = with_trees(model, [split_once] * 3000)
+    found = by_onnxruntime(many.export("onnx"), raw)[0]
+    np.testing.assert_allclose(found, many.predict(dated(raw)), rtol=0, atol=1e-6)
+
+
 def test_the_onnx_graph_is_valid(fit):
     onnx.checker.check_model(onnx.load_from_string(fit("kind").export("onnx")), full_check=True)
 

@@ -43,7 +43,7 @@ class OnnxGraph:
         has_unknown_spread = bias is not None and not model.schema.standardized
         if model.task == "regression" and (model.label_is_far_from_zero or has_unknown_spread):
             kind = TensorProto.DOUBLE
-            values = self.op("Cast", values, to=kind)
+            values = self.as_doubles(values)
 
         def constant(value: Array | float) -> str:
             return self._stored(np.asarray(value, helper.tensor_dtype_to_np_dtype(kind)))
@@ -95,6 +95,9 @@ class OnnxGraph:
 
     def as_numbers(self, value: str) -> str:
         return self.op("Cast", value, to=self._number_type)
+
+    def as_doubles(self, value: str) -> str:
+        return self.op("Cast", value, to=TensorProto.DOUBLE)
 
     def _mention_doubles(self) -> None:
         doubles = [

@@ -38,6 +38,7 @@ def to_onnx(model: TreeModel) -> bytes:
             attributes.setdefault(name, []).extend(values)
         if len(attributes["nodes_modes"]) > MAX_NODES:
             raise ConfigError(f"an ONNX file holds up to {MAX_NODES:,} nodes; export this model as lightgbm")
+    matrix = graph.as_doubles(matrix)  # onnxruntime adds the leaves in the type of the input
     sums = graph.op(
         "TreeEnsembleRegressor", matrix, domain="ai.onnx.ml", n_targets=len(model.bias), **attributes
     )
@@ -48,10 +49,11 @@ def to_onnx(model: TreeModel) -> bytes:
 def _add_inputs(graph: OnnxGraph, model: TreeModel, splits: RawSplits) -> tuple[str, dict[int, int]]:
     """Return a matrix of the numbers and the categories' bins, and each feature's position in it."""
     schema = model.schema
-    number_sources = model.binning.sources[model.binning.kinds == NUMBER]
-    position_of_feature = dict(enumerate(number_sources.tolist()))
+    sources = model.binning.sources[model.binning.kinds == NUMBER]
     if schema.is_sparse:
-        return graph.number_input(model.features[0], schema.input_count), position_of_feature
+        rows = graph.number_input(model.features[0], schema.input_count)
+        return graph.op("Gather", rows, sources, axis=1), dict(enumerate(range(len(sources))))
+    position_of_feature = dict(enumerate(sources.tolist()))
     parts = [graph.column_input(column.name, column.offset) for column in schema.features("number", "date")]
     for encoder in splits.encoders:
         categories = encoder.onnx_numbers(graph)
@@ -64,7 +66,7 @@ def _add_inputs(graph: OnnxGraph, model: TreeModel, splits: RawSplits) -> tuple[
 def _nodes(tree: Tree, model: TreeModel, splits: RawSplits, position_of: dict[int, int]) -> list[_Node]:
     """Return the splits, then the leaves, and then the further tests of splits by a set.
 
-    Before opset 5, which few runtimes have, a set is a chain of tests for equality.
+    Before version 5 of `ai.onnx.ml`, which few runtimes have, a set is a chain of tests for equality.
     """
     children = tree.children()
     children = np.where(children < 0, len(children) + ~children, children)
