@@ -229,6 +229,19 @@ def test_the_commands_of_a_how_to_page_run(clone, page, last_output):
 
 
 @pytest.mark.slow
+def test_the_manuals_lightgbm_code_scores_as_predict_does(clone):
+    page = "how-to/score-and-export.md"
+    lines = [line for block in code_blocks(page) for line in block.text.splitlines()]
+    for line in lines:
+        if "out/loan-trees" in line:
+            run_line(line)
+    names = {}
+    exec(python_blocks(page)[-1], names)
+    expected = gg.load_model("out/loan-trees").predict_proba(names["rows"])[:, 1]
+    assert names["scores"] == pytest.approx(expected)
+
+
+@pytest.mark.slow
 def test_the_manuals_program_runs_as_a_script(tmp_path):
     program, call, *_ = python_blocks("how-to/write-a-program.md")
     (tmp_path / "mean.py").write_text(program + call)

@@ -114,28 +114,33 @@ def export(model: str, form: str, output: str, paths: tuple[str, ...], definitio
     from guagua_py.storage import store_for
 
     _refuse_overwriting(model, output)
-    formats = {output: form}
-    if form in COLUMN_MAPPINGS:
-        formats[f"{output}.columns.json"] = COLUMN_MAPPINGS[form]
-    if {Path(path).resolve() for path in formats} & {Path(path).resolve() for path in paths}:
+    if Path(output).resolve() in [Path(path).resolve() for path in paths]:
         raise ConfigError(f"-o {output} is one of the input files; name another")
     if definitions and not paths:
         raise ConfigError("-D says how the rows of --verify are read; pass --verify PATH, or leave -D out")
     predictor, job = _read_model_and_job(model, selects_rows=True, paths=paths, definitions=definitions)
-    files = {path: predictor.export(format) for path, format in formats.items()}
+    content = predictor.export(form)
+    mappings = [predictor.export(COLUMN_MAPPINGS[form])] if form in COLUMN_MAPPINGS else []
     if paths:
-        _verify(predictor, form, list(files.values()), job)
-    store = store_for(output)
+        _verify(predictor, form, [content, *mappings], job)
     if output == "-":
-        click.echo(files.pop(output), nl=False)
+        click.echo(content, nl=False)
     else:
-        store.write(output, files.pop(output))
-    for path, mapping in files.items():
-        if output == "-" or store.is_pipe_or_device(output):
-            click.echo(f"the model takes only numbers; --format {formats[path]} says which", err=True)
-        else:
-            store.write(path, mapping)
-            click.echo(f"the model takes only numbers; {path} says which", err=True)
+        store_for(output).write(output, content)
+    for mapping in mappings:
+        _write_mapping_beside(output, mapping, form)
+
+
+def _write_mapping_beside(output: str, mapping: bytes, form: str) -> None:
+    from guagua_py.storage import store_for
+
+    store = store_for(output)
+    if output == "-" or store.is_pipe_or_device(output):
+        place = f"--format {COLUMN_MAPPINGS[form]}"
+    else:
+        place = f"{store.resolve(output)}.columns.json"  # /dev/stdout can be a link to a file
+        store.write(place, mapping)
+    click.echo(f"the model takes only numbers; {place} says how to make them from the columns", err=True)
 
 
 def _verify(model: Predictor, form: str, files: list[bytes], job: Job) -> None:

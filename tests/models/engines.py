@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import lightgbm
 import numpy as np
 import onnxruntime
 import pandas as pd
@@ -18,6 +19,21 @@ def by_onnxruntime(content, columns):
         cells = [missing if cell is None else cell for cell in columns[each.name]]
         feed[each.name] = np.array(cells, types[each.type])[:, None]
     return [column for output in session.run(None, feed) for column in output.T]
+
+
+def by_lightgbm(model, raw, **options):
+    """Score as the manual says: the codes come from the mapping, and the model is LightGBM's own."""
+    inputs = []
+    for feature in json.loads(model.export("lightgbm-columns"))["features"]:
+        cells = raw[feature["column"]]
+        if feature["kind"] == "category":
+            cells = [feature["codes"].get(cell or "", feature["other"]) for cell in cells]
+        inputs.append(np.array(cells, float))
+    return booster_of(model).predict(np.column_stack(inputs), num_threads=1, **options)
+
+
+def booster_of(model):
+    return lightgbm.Booster(model_str=model.export("lightgbm").decode())
 
 
 def _needs_java():

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 from guagua_py.scoring import commands
-from tests.models.engines import by_jpmml, by_onnxruntime, by_pypmml  # noqa: F401 - they are fixtures
+from tests.models.engines import by_jpmml, by_lightgbm, by_onnxruntime, by_pypmml  # noqa: F401 - two are fixtures
 from tests.support import make_job, train
 
 ROWS = 240
@@ -77,7 +77,7 @@ def time_column(draw):
 
 
 @functools.cache
-def make_case(seed, folder):
+def make_case(seed, folder, program="nn"):
     """Return a model, the raw cells of its training file as a runtime takes them, and what `predict` says."""
     draw = random.Random(seed)
     *names, label = draw.sample(NAMES, 7)
@@ -105,16 +105,15 @@ def make_case(seed, folder):
             csv.writer(file).writerows([[label, *names], *zip(labels, *written.values(), strict=True)])
         reading = {"input__header": True, "input__separator": ","}
 
-    settings = reading | {
-        "input__categorical": [1, 2, 3],
-        "input__test_fraction": 0,
-        "model__task": task,
+    settings = reading | {"input__categorical": [1, 2, 3], "input__test_fraction": 0, "model__task": task}
+    network = {
         "model__hidden": [[], [5], [4, 3]][seed // 3 % 3],
         "model__dtype": ["float32", "float64"][seed // 2 % 2],
         "model__activation": draw.choice(["relu", "tanh", "sigmoid"]),
         "model__loss": "squared" if seed % 4 == 2 else "auto",
     }
-    model = train(path, iterations=20, model__l2=0.001, **settings)[1]
+    settings |= network if program == "nn" else {"tree__min_rows": 5, "update__rate": 0.2}
+    model = train(path, program=program, iterations=20, model__l2=0.001, **settings)[1]
     job = make_job(input__paths=path, **reading)
     commands.predict(model, job, str(folder / f"{seed}.parquet"))
     expected = [column.tolist() for _, column in pd.read_parquet(folder / f"{seed}.parquet").items()]
@@ -142,6 +141,22 @@ def assert_agree(model, found, expected):
 def test_onnxruntime_agrees_on_the_training_rows(folder, seed):
     model, raw, expected = make_case(seed, folder)
     assert_agree(model, by_onnxruntime(model.export("onnx"), raw), expected)
+
+
+@pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 2])
+def test_the_exports_of_trees_agree_on_the_training_rows(folder, seed):
+    model, raw, expected = make_case(seed, folder, "gbdt")
+    assert_agree(model, by_onnxruntime(model.export("onnx"), raw), expected)
+    outputs = np.atleast_2d(by_lightgbm(model, raw).T)
+    np.testing.assert_allclose(outputs, expected[-len(outputs) :], rtol=0, atol=1e-5)
+
+
+@pytest.mark.slow
+@pytest.mark.xdist_group("pmml")
+@pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 4])
+def test_the_pmml_of_trees_agrees_on_the_training_rows(folder, by_jpmml, seed):  # noqa: F811
+    model, raw, expected = make_case(seed, folder, "gbdt")
+    assert_agree(model, by_jpmml(model.export("pmml"), raw), expected)
 
 
 @pytest.mark.slow

@@ -5,7 +5,6 @@ import json
 import os
 import shutil
 
-import lightgbm
 import numpy as np
 import onnx
 import pandas as pd
@@ -16,7 +15,7 @@ from guagua_py.learn.trees.binning import CATEGORY, NUMBER, STATISTIC
 from guagua_py.learn.trees.ensemble import Ensemble, Tree
 from guagua_py.learn.trees.layouts import FEATURE
 from guagua_py.models.exports.tree_splits import largest_values_up_to
-from tests.models.engines import by_jpmml, by_onnxruntime, by_pypmml  # noqa: F401 - they are fixtures
+from tests.models.engines import booster_of, by_jpmml, by_lightgbm, by_onnxruntime, by_pypmml  # noqa: F401
 from tests.support import guagua, train, write_frame
 
 pytestmark = pytest.mark.xdist_group("pmml")
@@ -26,26 +25,11 @@ FEATURES = ["shop id", "x", "plan", "seconds", "day", "a b", "a_b"]
 LABELS = {"binary": "flag", "multiclass": "kind", "regression": "amount"}
 
 
-def by_lightgbm(model, raw, **options):
-    """Score as the manual says: the codes come from the mapping, and the model is LightGBM's own."""
-    inputs = []
-    for feature in json.loads(model.export("lightgbm-columns"))["features"]:
-        cells = raw[feature["column"]]
-        if feature["kind"] == "category":
-            cells = [feature["codes"].get(cell or "", feature["other"]) for cell in cells]
-        inputs.append(np.array(cells, float))
-    return booster_of(model).predict(np.column_stack(inputs), num_threads=1, **options)
-
-
 def dated(raw):
     """`predict` takes dates where a runtime takes days."""
     if "day" not in raw:
         return raw
     return raw | {"day": pd.to_datetime(np.array(raw["day"], float), unit="D")}
-
-
-def booster_of(model):
-    return lightgbm.Booster(model_str=model.export("lightgbm").decode())
 
 
 @pytest.fixture(
@@ -288,9 +272,10 @@ def verified(folder, form, rows):
 
 
 @pytest.mark.parametrize("form", FORMATS)
-def test_verify_passes_on_a_table(fit, path, tmp_path, form):
+def test_verify_passes_on_a_table(fit, frame, tmp_path, form):
+    path = write_frame(tmp_path / "new.csv", frame.head(200))
     told = verified(saved(fit("kind"), tmp_path), form, path).stderr
-    assert f"agrees with predict on {ROWS:,} rows" in told
+    assert "agrees with predict on 200 rows" in told
 
 
 @pytest.mark.parametrize("form", FORMATS)
