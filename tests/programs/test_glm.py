@@ -1,6 +1,7 @@
 """`linear` with a log link agrees with statsmodels and scikit-learn, and does all that a network does."""
 
 import json
+import os
 
 import numpy as np
 import pandas as pd
@@ -236,7 +237,8 @@ def test_the_report_has_the_deviance_and_the_importance(output):
 @pytest.mark.parametrize("format", ["onnx", pytest.param("pmml", marks=needs_java)])
 def test_an_export_scores_as_predict_does(path, output, tmp_path, format):
     exported = tmp_path / f"model.{format}"
-    printed = guagua("export", output, "--format", format, "-o", exported, "--verify", path)
+    own_process = {"env": os.environ}  # the JVM would take over pytest's signals
+    printed = guagua("export", output, "--format", format, "-o", exported, "--verify", path, **own_process)
     assert "3,000 rows" in printed.stdout + printed.stderr
     assert b"years" in exported.read_bytes()
 
