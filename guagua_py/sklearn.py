@@ -30,6 +30,8 @@ from guagua_py.tabular.supervised_program import SupervisedProgram
 __all__ = ["GuaguaClassifier", "GuaguaRegressor"]
 
 _NUMERIC_DTYPE_KINDS = "biuf"
+_FEWEST_ROWS_TO_STOP_EARLY = 100
+"""Fewer rows may leave none for validation."""
 
 
 class _Estimator(BaseEstimator):  # type: ignore[misc]
@@ -115,11 +117,17 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
     def _train(self, X: Any, targets: Array, sample_weight: Any, task: str) -> None:
         table = self._feature_table(X)
         settings = self._job_settings(task)
+        weighted_rows = len(targets)
         if sample_weight is not None:
             if settings.get("input.weight") is not None:
                 raise ValueError("settings has input.weight; pass that or sample_weight, not both")
             settings["input.weight"] = table.num_columns
-            table = table.append_column("__weight__", pa.array(_checked_weights(sample_weight, len(targets))))
+            weights = _checked_weights(sample_weight, len(targets))
+            table = table.append_column("__weight__", pa.array(weights))
+            weighted_rows = int(np.count_nonzero(weights))
+        asks_to_stop = any(key.startswith(("stop", "input.validation")) for key in settings)
+        if self.program == "gbdt" and weighted_rows < _FEWEST_ROWS_TO_STOP_EARLY and not asks_to_stop:
+            settings["input.validation_fraction"] = 0
         table = table.append_column("__target__", pa.array(targets))
         code = {}
         if isinstance(self.program, type):

@@ -117,6 +117,8 @@ def test_boosting_stops_early_only_without_iterations():
     assert GuaguaRegressor(program="gbdt").fit(inputs, noise).summary_["stopped"] == "stop.patience"
     counted = GuaguaRegressor(program="gbdt", iterations=4).fit(inputs, noise)
     assert (counted.model_.iterations, counted.summary_["rows"]["train"]) == (4, 300)
+    tiny = GuaguaRegressor(program="gbdt").fit(inputs, noise, np.arange(300) < 5)
+    assert (tiny.model_.iterations, tiny.summary_["stopped"]) == (100, None)
 
 
 class Mean(gg.SupervisedProgram):

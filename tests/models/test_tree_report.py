@@ -108,6 +108,7 @@ def test_libsvm_input_has_gains_by_index_and_no_dependence(tmp_path):
 def test_ticks_tell_close_numbers_and_times_apart():
     seconds = charts.line_chart({"a": [(1.7e9, 0), (1.7e9 + 250, 120_000)]})
     assert [label for _, label in seconds.x_ticks] == ["1700000000", "1700000100", "1700000200"]
+    assert max(float(point.split(",")[0]) for point in seconds.lines["a"].split()) < charts.WIDTH
     assert seconds.y_ticks[-1][1] == "150000"
     hours = charts.line_chart({"a": [(1, 0), (1.5, 1)]}, x_is_date=True)
     assert [label for _, label in hours.x_ticks][:2] == ["1970-01-02 00:00", "1970-01-02 04:48"]

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from guagua_py.data.cells.dates import format_date
 
-WIDTH, HEIGHT = 360, 290
+WIDTH, HEIGHT = 440, 290
 LEFT, RIGHT, TOP, BOTTOM = 62, 425, 12, 245
 
 _MOST_POINTS = 600
-_MOST_LABEL_CHARACTERS = 44
+_MOST_LABEL_CHARACTERS = 30
 _DAY_MINUTES = 24 * 60
 
 
