@@ -11,7 +11,7 @@ from guagua_py.config.job import Job
 from guagua_py.data.columns.layout import Layout
 from guagua_py.data.files.shard import FileShard
 from guagua_py.data.files.splits import ShardPlan, Split
-from guagua_py.data.rows.read_counts import bad_share, loudness, rows_read
+from guagua_py.data.rows.read_counts import bad_share, describe_summary_lines, loudness, rows_read
 from guagua_py.data.rows.reader import Reader
 from guagua_py.data.stats import table_stats
 from guagua_py.data.stats.column_stats import stats_by_column
@@ -91,6 +91,8 @@ class _SampledRows:
     skipped: int = 0
     test_rows: int = 0
     """The train/test split holds out this many of the kept rows."""
+    summary_lines: int = 0
+    first_summary_line: str = ""
 
 
 def forecast(job: Job) -> Forecast:
@@ -206,9 +208,17 @@ def _table_forecast(program: TableProgram, splits: Sequence[Split], job: Job) ->
     notes = [
         *layout.notices,
         *_bad_row_notices(list(samples.values()), job),
+        *(
+            describe_summary_lines(own.first_summary_line, own.summary_lines)
+            for own in samples.values()
+            if own.summary_lines
+        ),
         *notices.unseen_categories(stats, encoding, program._inherited, held_out),
         *(f"in the sample, {notice}" for notice in notices.empty_test_set(test_rows, job)),
     ]
+    is_binary = len(all_labels(sample.labels)) == 2 and job.model.implied_task != "regression"
+    if is_binary or _output_count(sample.labels, job, program.needs_classes) > 1:
+        notes.extend(notices.respelled_classes(sample.labels, job))
     if slow_kernel := kernels.why_only_numpy():
         notes.append(slow_kernel)
     kernel = "numpy" if layout.is_sparse or isinstance(program, Glm) else kernels.choose(job.model.dtype).name
@@ -253,5 +263,7 @@ def _sample_rows(layout: Layout, splits: Sequence[Split], subset: int, job: Job)
             sample.labels = merge_label_counts(sample.labels, shard_labels.counts)
         sample.kept += reader.read_counts["kept"]
         sample.skipped += reader.read_counts["skipped"]
+        sample.summary_lines += reader.read_counts["summary_lines"]
+        sample.first_summary_line = sample.first_summary_line or reader.read_counts["first_summary_line"]
         sample.read += rows_read(reader.read_counts)
     return sample

@@ -90,7 +90,7 @@ def test_workers_and_the_in_process_driver_agree_on_everything(tmp_path, numbers
         f"-Dprogram={__file__}:Busy",
         env=os.environ | {"PYTHONPATH": str(ROOT)},
     )
-    assert "blank 1 rows" in printed.stderr
+    assert "blank 1 row" in printed.stderr
     assert printed.stdout == "prediction,note\n1,'=1+1\n0,'=1+1\n"
 
 

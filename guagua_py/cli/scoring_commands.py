@@ -78,7 +78,7 @@ def predict(
     passthrough = [int(name) if name.removeprefix("-").isdecimal() else name for name in ids]
     predictor, job = _read_model_and_job(model, **options)
     rows = commands.predict(predictor, job, output, passthrough, may_lack, contributions)
-    told = [f"{kind} {count:,} rows" for kind, count in rows.items() if count or kind == "scored"]
+    told = [f"{kind} {counted(count, 'row')}" for kind, count in rows.items() if count or kind == "scored"]
     if predictor.reads_tables and predictor.schema.task == "binary":
         click.echo(f"score is the probability of {quoted(predictor.schema.classes[1])}", err=True)
     click.echo(", ".join(told), err=True)

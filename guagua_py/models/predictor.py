@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from guagua_py.arrays import Array, rows_at_once
-from guagua_py.data.cells.numbers_and_missing import Notation
+from guagua_py.data.cells.numbers_and_missing import Notation, is_usual_spelling
 from guagua_py.data.rows.dataframes import features_of
 from guagua_py.data.table.feature_rows import FeatureRows
 from guagua_py.data.table.schema import Schema
@@ -252,6 +252,8 @@ def _typed_labels(names: list[str]) -> Array:
     if sorted(names) == ["false", "true"]:
         return np.array([name == "true" for name in names])
     if not all(map(Notation(".", ()).is_number, names)):  # float() would also take 18_25
+        return np.array(names)
+    if not all(map(is_usual_spelling, names)):
         return np.array(names)
     if not all(_is_plain_integer(name) for name in names):
         return np.array([float(name) for name in names])

@@ -40,7 +40,10 @@ class LocalStore(Store):
         is_folder = stat.S_ISDIR(status.st_mode)
         if not is_folder and not stat.S_ISREG(status.st_mode):
             return None
-        return Entry(address, status.st_size, is_folder, status.st_mtime_ns, status.st_ctime_ns, is_link)
+        inode = (status.st_dev, status.st_ino) if status.st_nlink > 1 and not is_folder else None
+        return Entry(
+            address, status.st_size, is_folder, status.st_mtime_ns, status.st_ctime_ns, is_link, inode
+        )
 
     def children(self, address: str, skip: Callable[[str], bool] | None = None) -> list[Entry]:
         try:

@@ -21,6 +21,8 @@ class Entry(NamedTuple):
     """This is the time of the last change, which no tool can set back, or 0 if the store does not tell it."""
     is_link: bool = False
     """The other fields describe what a link leads to. A broken link is listed as an empty file."""
+    inode: tuple[int, int] | None = None
+    """A file with several hard links has its device and its inode number here."""
 
 
 class BlockLocation(NamedTuple):

@@ -1,5 +1,6 @@
 """These notices tell what a job on a table has assumed or found odd. Training and `check` share them."""
 
+import re
 import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -12,6 +13,7 @@ from guagua_py.data.stats.categories import Counts
 from guagua_py.data.stats.column_stats import ColumnStats
 from guagua_py.data.table.encoders.fitting import FittedEncoding
 from guagua_py.data.table.encoders.one_hot import Category, OneHotEncoder
+from guagua_py.data.table.label_counts import LabelCounts
 from guagua_py.data.table.schema import Schema
 from guagua_py.data.table.task import Task
 from guagua_py.errors import listing, quoted
@@ -19,6 +21,8 @@ from guagua_py.errors import listing, quoted
 _PLAIN_CLASSES = (["0", "1"], ["-1", "1"], ["false", "true"])
 """Nobody doubts which of these is positive."""
 _ROWS_TO_TELL_UNSEEN = 4
+_PRINTED_NUMBER = re.compile(r"[-+]?((0|[1-9][0-9]*)([.,]0*)?|[0-9][.,][0-9]+[eE][-+][0-9]+)")
+"""Tools print a number like +1, 1.0 or 1.000e+00 and mean nothing by it."""
 
 
 class CategoryCounts(NamedTuple):
@@ -47,6 +51,23 @@ def assumed_positive(task: Task, job: Job) -> Iterator[str]:
         setting = f"input.positive={negative}"
         shown = shlex.quote(setting) if setting.isprintable() else quoted(setting)
         yield f"score is the probability of {quoted(positive)}; for the other label, set {shown}"
+
+
+def respelled_classes(labels: LabelCounts, job: Job) -> Iterator[str]:
+    """Say where classes that are read as numbers lose a spelling that may mean something."""
+    if job.input.classes or job.model.init:
+        return
+    changes = []
+    for name, count in sorted(labels["numbers"].items()):
+        spellings = count["spellings"]
+        if any(each.replace(",", ".") != name and not _PRINTED_NUMBER.fullmatch(each) for each in spellings):
+            verb = "becomes" if len(spellings) == 1 else "become the one class"
+            changes.append(f"{' and '.join(map(quoted, spellings))} {verb} {name}")
+    if changes:
+        yield (
+            f"the labels are read as numbers, in predictions too, so {listing(changes)}; "
+            "to keep them as they are written, list all the classes in input.classes"
+        )
 
 
 def empty_test_set(test_rows: int, job: Job) -> Iterator[str]:

@@ -139,6 +139,8 @@ class TableSurvey(Program):
         _refuse_no_rows(counts)
         task = self._decide_task(counts)
         _warn(notices.assumed_positive(task, self.job))
+        if task.classes:
+            _warn(notices.respelled_classes(counts["labels"], self.job))
 
         # A row's subset depends on its number, so the columns can be measured only after the count.
         rows_by_split = [rows for _, rows in sorted(counts["splits"])]

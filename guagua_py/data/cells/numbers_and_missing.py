@@ -23,6 +23,13 @@ def format_number(number: float) -> str:
     return repr(number)
 
 
+def is_usual_spelling(number: str) -> bool:
+    """Return whether a number is written as labels are named, unlike 007, 1.10 and 1e3."""
+    if re.fullmatch(r"-?[1-9][0-9]*", number):
+        return True
+    return number == format_number(float(number.replace(",", ".")))
+
+
 @dataclass(frozen=True)
 class Notation:
     """A notation is how a file writes its numbers and its missing values."""
@@ -76,11 +83,15 @@ class Notation:
         after_a_space = {f" {word}" for word in words}
         return sorted(words | after_a_space)
 
-    def trim(self, cells: pa.Array) -> pa.Array:
-        """Remove the spaces and quotes around each cell, and turn missing values into nulls."""
-        cells = pc.utf8_trim_whitespace(cells)
+    def trim(self, written: pa.Array, keeps_quotes: bool = False) -> pa.Array:
+        """Remove the spaces and quotes around each cell, and turn missing values into nulls.
+
+        With `keeps_quotes`, only quotes after a space go: a parser has removed all others that enclose cells.
+        """
+        cells = pc.utf8_trim_whitespace(written)
         if pc.any(pc.starts_with(cells, '"')).as_py():
-            cells = pc.replace_substring_regex(cells, r'^"\s*(.*?)\s*"$', r"\1")
+            bare = pc.replace_substring_regex(cells, r'^"\s*(.*?)\s*"$', r"\1")
+            cells = pc.if_else(pc.starts_with(written, '"'), cells, bare) if keeps_quotes else bare
         is_missing = pc.is_in(pc.utf8_lower(cells), pa.array(sorted(self._missing)))
         return pc.if_else(is_missing, None, cells)
 

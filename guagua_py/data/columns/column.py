@@ -43,7 +43,7 @@ class Column:
     true_word: str = ""
     """A column of truth values writes true like this. Their other spellings are read as its own."""
     kept_words: tuple[str, ...] = ()
-    """These words for a missing value are ordinary values in this column."""
+    """These words for a missing value are ordinary values here. A label also keeps spellings such as 007."""
 
     def __str__(self) -> str:
         if self.position is None:

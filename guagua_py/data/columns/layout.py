@@ -126,7 +126,7 @@ def training_layout(files: Sequence[InputFile], job: Job, labelled: bool = True)
     else:
         layout.notices.extend(first_version_notices(layout.columns, sample, settings))
     layout.notices.extend(role_notices(layout.columns, sample, settings))
-    layout.notices.extend(digit_notices(layout.columns, sample, settings))
+    layout.notices.extend(digit_notices(layout.columns, sample, job))
     declared_categories = frozenset([*assigner.categorical, *assigner.codes])
     return replace(layout, declared_categories=declared_categories, dtype=job.model.dtype)
 
@@ -159,8 +159,8 @@ def _with_rules_of_training(column: Column, sample: Sample, job: Job) -> Column:
         return column
     if not sample.first_rows.all_numeric:
         column = with_cell_rules(column, sample, job.input)
-    if column.role == "feature" and column.kind in ("number", "date") and job.model.dtype == "float32":
-        column = with_offset(column, sample)
+    if column.role == "feature" and column.kind in ("number", "date"):
+        column = with_offset(column, sample, job.model.dtype)
     return column
 
 

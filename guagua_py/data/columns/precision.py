@@ -16,6 +16,8 @@ _FLOAT32_DIGITS = 24
 _LARGEST_PLAIN_INTEGER = 1 << 20
 _DIGITS_OF_ROUNDED_INTEGERS = len(str(FIRST_ROUNDED_INTEGER))
 _SMALLEST_FLOAT32 = float(np.finfo(np.float32).smallest_normal)
+_SMALLEST_TO_SQUARE = math.sqrt(np.finfo(np.float64).smallest_normal)
+_LARGEST_TO_SQUARE = math.sqrt(np.finfo(np.float64).max)
 
 
 def typical_values(column: Column, cells: Sequence[str], notation: Notation) -> list[float]:
@@ -66,6 +68,11 @@ def merged_integers(cells: Sequence[str]) -> list[str]:
     if merged_count * 2 < len(distinct):
         return []
     return max(by_float.values(), key=len)[:2]
+
+
+def have_no_variance(values: Sequence[float]) -> bool:
+    """Return whether sorted values differ, but by so little or so much that float64 cannot square that."""
+    return len(values) > 1 and not _SMALLEST_TO_SQUARE < values[-1] - values[0] < _LARGEST_TO_SQUARE
 
 
 def are_too_small(values: Sequence[float]) -> bool:

@@ -115,7 +115,8 @@ def _partition_value(
     if name not in partition:
         return None
     notation = Notation(".", settings.missing)
-    cells = notation.trim(pa.array([partition[name]], pa.string()))
+    keeps_quotes = value_type == "text" and settings.reading_version > 1
+    cells = notation.trim(pa.array([partition[name]], pa.string()), keeps_quotes)
     if value_type == "text":
         return normalize_column(cells)
     if value_type == "date":

@@ -35,12 +35,15 @@ class FileListing:
         self._takes_every_file = takes_every_file
         self._host = socket.gethostname()
         self._began_ns = time.time_ns()
+        self._target_by_inode: dict[tuple[int, int], str] = {}
 
     def files(self, patterns: Iterable[str]) -> dict[str, InputFile]:
         """Return every non-empty file once, in sorted order, by its address without links."""
         ways_to: dict[str, dict[str, Entry]] = {}
         for pattern in patterns:
-            for target, entry in self._expand(pattern):
+            for target, entry in sorted(self._expand(pattern), key=lambda found: found[0]):
+                if entry.inode and not self._takes_every_file:
+                    target = self._target_by_inode.setdefault(entry.inode, target)
                 if entry.size:
                     ways_to.setdefault(target, {})[entry.path] = entry
         chosen = self._one_way_to_each(ways_to)

@@ -44,6 +44,8 @@ class FirstRows:
     notices: list[str] = field(default_factory=list)
     types: Mapping[str, pa.DataType] = field(default_factory=dict)
     """A format with a schema gives each column's type here."""
+    values_by_index: Mapping[int, Collection[float]] = field(default_factory=dict)
+    """A sparse format gives the first values of each index here."""
 
 
 class SplitContent(NamedTuple):

@@ -1,7 +1,8 @@
 """This module reads LIBSVM lines, `label index:value …`, as two columns: the label, and a list of pairs."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import TYPE_CHECKING
@@ -35,6 +36,7 @@ _PAIRS_AFTER_ANYTHING = rf"(?:[^\s:]+[ \t]+)?{_PAIR}(?:[ \t]+{_PAIR})*"
 _COMMENT_OR_QUERY_ID = r"#.*|[ \t]qid:\S*"
 _LINES_TO_RECOGNISE = 20
 _SAMPLE_LINES = 200
+_SAMPLE_BYTES_OF_VALUES = 256 << 10
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,10 @@ class LibsvmFormat(Format):
         labels = [row.split()[0].decode() for row in rows]
         row_bytes = lines[-1].end / len(lines) if lines else 1
         notation = Notation(".", settings.missing)
-        return FirstRows(cls(), files[0], notation, [LABEL, FEATURES], [labels, []], row_bytes)
+        values = _values_by_index(line.text for line in lines if line.end <= _SAMPLE_BYTES_OF_VALUES)
+        return FirstRows(
+            cls(), files[0], notation, [LABEL, FEATURES], [labels, []], row_bytes, values_by_index=values
+        )
 
     def read_split(self, split: Split, shard: FileShard, layout: "Layout", dtype: str) -> SplitContent:
         needs_label = layout.with_role("label") is not None
@@ -91,6 +96,15 @@ def _first_texts(file: InputFile) -> list[str]:
     lines = islice(first_lines(file), _LINES_TO_RECOGNISE)
     texts = [re.sub(_COMMENT_OR_QUERY_ID, "", line.text.decode()).strip() for line in lines]
     return [text for text in texts if text]
+
+
+def _values_by_index(lines: Iterable[bytes]) -> dict[int, set[float]]:
+    values = defaultdict(set)
+    for line in lines:
+        for pair in re.findall(_PAIR, re.sub(_COMMENT_OR_QUERY_ID, "", line.decode())):
+            index, value = pair.split(":")
+            values[int(index)].add(float(value))
+    return dict(values)
 
 
 def _parse(chunk: Chunk, needs_label: bool) -> Cells:

@@ -30,8 +30,21 @@ def find_format(name: str, files: Sequence[InputFile]) -> type[Format]:
         return next(file_format for file_format in FORMATS if file_format.name == name)
     for file in files:
         if file_format := _detect(file):
+            _refuse_mixed_formats(file, file_format, files)
             return file_format
     return DelimitedFormat
+
+
+def _refuse_mixed_formats(first: InputFile, file_format: type[Format], files: Sequence[InputFile]) -> None:
+    """Look at one file of each other extension. Text among other text is left to be found as bad rows."""
+    by_extension = {file.extension: file for file in files if file.extension != first.extension}
+    for file in by_extension.values():
+        other = _detect(file)
+        if other and other.signatures != file_format.signatures:
+            raise DataError(
+                f"the input mixes formats: {first.name} is {file_format.name}, and {file.name} is "
+                f"{other.name}; convert one kind, or choose one with a glob such as '*{first.extension}'"
+            )
 
 
 def _detect(file: InputFile) -> type[Format] | None:

@@ -77,6 +77,7 @@ class RowConverter:
         self._settings = settings
         self._dtype = np.dtype(dtype)
         self._notation = layout.notation
+        self._keeps_quotes = settings.reading_version > 1
         self._condition = None
         if settings.where:
             self._condition = Condition(settings.where, settings.reading_version)
@@ -184,7 +185,7 @@ class RowConverter:
         return features, padded
 
     def _trim(self, column: Column, text: pa.Array) -> pa.Array:
-        trimmed = self._notation.keeping(column.kept_words).trim(text)
+        trimmed = self._notation.keeping(column.kept_words).trim(text, self._keeps_quotes)
         return booleans.respell(trimmed, column.true_word)
 
     def _text(self, column: Column, cells: Cells) -> pa.Array:
@@ -267,7 +268,8 @@ class RowConverter:
         return names.take(encoded.indices)
 
     def _mapped_labels(self, column: Column, written: pa.Array) -> pa.Array:
-        names = self._notation.keeping(column.kept_words).trim(written)
+        keeps_quotes = self._keeps_quotes and column.kind != "number"
+        names = self._notation.keeping(column.kept_words).trim(written, keeps_quotes)
         for old, new in self._settings.label_map.items():
             is_old = pc.equal(pc.utf8_trim_whitespace(written), old)
             names = pc.if_else(is_old, new, names)

@@ -149,6 +149,11 @@ def loudness(share: float) -> str:
     return LOUD if share >= _LARGE_BAD_SHARE else ""
 
 
+def describe_summary_lines(first_line: str, count: int) -> str:
+    others = f", and {count - 1:,} more" if count > 1 else ""
+    return f"skipped as a summary line under the table: {first_line}{others}"
+
+
 def report_skipped(counts: ReadCounts, max_bad_share: float) -> list[str]:
     """Warn of the skipped rows, and return the first few, each as its place and its fault."""
     rows = counts["problems"]
@@ -158,8 +163,7 @@ def report_skipped(counts: ReadCounts, max_bad_share: float) -> list[str]:
         others = f" (like {finding['files'] - 1:,} more)" if finding["files"] > 1 else ""
         log.warning(f"{finding['first_file']}{others} {text}")
     if counts["summary_lines"]:
-        others = f", and {counts['summary_lines'] - 1:,} more" if counts["summary_lines"] > 1 else ""
-        log.warning(f"skipped as a summary line under the table: {counts['first_summary_line']}{others}")
+        log.warning(describe_summary_lines(counts["first_summary_line"], counts["summary_lines"]))
     if counts["zeroed"]:
         log.warning(f"{counts['zeroed']:,} cells hold no number, and count as 0")
     if not examples:

@@ -18,6 +18,7 @@ class Moments(TypedDict):
     high: Array
 
 
+@np.errstate(over="ignore")  # the layout has a notice for values whose squares overflow
 def measure(columns: Array) -> Moments:
     """Measure an array of shape (columns, rows), in which NaN is a missing value."""
     values = columns.astype(np.float64)
@@ -42,6 +43,7 @@ def measure(columns: Array) -> Moments:
     }
 
 
+@np.errstate(over="ignore")
 def merge(left: Moments, right: Moments) -> Moments:
     """Merge by the pairwise formula of Chan, Golub and LeVeque."""
     count = left["count"] + right["count"]

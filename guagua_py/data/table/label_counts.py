@@ -5,6 +5,7 @@ from decimal import Decimal
 from typing import TypedDict
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from guagua_py.arrays import Array
@@ -17,6 +18,7 @@ from guagua_py.errors import DataError, listing, quoted
 MAX_CLASSES = 1000
 FEW_NUMBERS = 20
 """Up to this many distinct numbers may well be classes."""
+_MOST_SPELLINGS = 4
 
 
 class LabelCount(TypedDict):
@@ -24,6 +26,8 @@ class LabelCount(TypedDict):
 
     rows: int
     place: PlaceRecord
+    spellings: list[str]
+    """These are some of the ways in which the rows write it."""
 
 
 class LabelCounts(TypedDict):
@@ -76,7 +80,7 @@ class ShardLabels:
     def read(self, batch: Batch) -> tuple[Array, Array]:
         """Count a batch's labels. Return each row's number (or NaN), and its code (or -1).
 
-        Words have codes, and so do integers that float64 would round.
+        Words have codes, as have integers that float64 would round, and numbers that keep their spelling.
         """
         encoded = pc.dictionary_encode(batch.labels)
         distinct = encoded.dictionary
@@ -88,11 +92,16 @@ class ShardLabels:
 
         def count(counts: dict[str, LabelCount], name: str, index: int) -> None:
             if name not in counts:
-                counts[name] = LabelCount(rows=0, place=batch.place(first_rows[index]).as_value())
+                counts[name] = LabelCount(
+                    rows=0, place=batch.place(first_rows[index]).as_value(), spellings=[]
+                )
             counts[name]["rows"] += int(row_counts[index])
+            _add_spellings(counts[name], [distinct[index].as_py()])
 
         codes = np.full(len(distinct), -1, np.int32)
         is_word = np.isnan(numbers)
+        if self._column.kept_words:
+            is_word |= np.asarray(pc.is_in(distinct, pa.array(self._column.kept_words)))
         for index in np.flatnonzero(is_word).tolist():
             word = unicodedata.normalize("NFKC", distinct[index].as_py())
             codes[index] = self.codes.setdefault(word, len(self.codes))
@@ -122,9 +131,14 @@ class ShardLabels:
         return np.where(codes < 0, by_number, by_code)
 
 
+def _add_spellings(count: LabelCount, spellings: list[str]) -> None:
+    count["spellings"] = sorted({*count["spellings"], *spellings})[:_MOST_SPELLINGS]
+
+
 def _merge(left: dict[str, LabelCount], right: dict[str, LabelCount]) -> None:
     for name, count in right.items():
         if name in left:
             left[name]["rows"] += count["rows"]
+            _add_spellings(left[name], count["spellings"])
         elif len(left) <= MAX_CLASSES:
             left[name] = count

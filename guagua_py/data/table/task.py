@@ -21,6 +21,7 @@ from guagua_py.data.table.label_counts import (
 from guagua_py.errors import ConfigError, DataError, listing, quoted
 
 _LONE_LABELS_MENTIONED = 3
+_ROWS_PER_STRAY_FRACTION = 10
 
 log = logging.getLogger(__name__)
 
@@ -108,9 +109,7 @@ def _infer_task(counts: LabelCounts, classes: list[str], column: Column, only_cl
     are_integers = all(float(name).is_integer() for name in classes)
     if only_classes:
         if not are_integers:
-            raise DataError(
-                f"{column} holds fractions, not classes; use program=linear, or check input.label"
-            )
+            raise _fractions_among_classes(counts["numbers"], column)
         return "multiclass"
     if are_integers and len(classes) <= FEW_NUMBERS:
         log.warning(
@@ -191,6 +190,17 @@ def _stray_label(labels: dict[str, LabelCount], column: Column) -> DataError:
     return DataError(
         f"{_place(count)}: the label {quoted(name)} in {column} is of another kind than the task or "
         "the other labels; correct it, rename it with input.label_map, or set model.task=multiclass"
+    )
+
+
+def _fractions_among_classes(labels: dict[str, LabelCount], column: Column) -> DataError:
+    fractions = {name: count for name, count in labels.items() if not float(name).is_integer()}
+    name, count = next(iter(fractions.items()))
+    if _total_rows(fractions) * _ROWS_PER_STRAY_FRACTION > _total_rows(labels):
+        return DataError(f"{column} holds fractions, not classes; use program=linear, or check input.label")
+    return DataError(
+        f"{_place(count)}: the label {quoted(name)} in {column} is a fraction among whole numbers; "
+        "correct it, remove the line if it holds the columns' means, or use program=linear for a quantity"
     )
 
 

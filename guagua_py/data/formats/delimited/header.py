@@ -156,6 +156,24 @@ def find_header_row(
     return None
 
 
+def width_of_uneven_header(
+    rows: Sequence[Sequence[str]],
+    header_row: int | None,
+    notation: Notation,
+    names: Collection[str],
+    is_certain: bool,
+) -> int | None:
+    """Return the width of a header that `find_header_row` has missed, as most rows have another width."""
+    if header_row is not None and _names_match(rows[header_row], names, notation):
+        return None
+    for cells in rows[:MAX_TITLE_LINES][:header_row]:
+        if len(cells) > 1 and _names_match(cells, names, notation):
+            return len(cells)
+    if is_certain and header_row is None and len(rows[0]) > 1:
+        return len(rows[0])
+    return None
+
+
 def count_titles(rows: Sequence[Sequence[str]], width: int, notation: Notation) -> int:
     """Count the titles where no header marks the table's start: the leading rows that cannot be data."""
     for count, cells in enumerate(rows[:MAX_TITLE_LINES]):

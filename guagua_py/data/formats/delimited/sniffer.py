@@ -17,6 +17,7 @@ from guagua_py.data.formats.delimited.header import (
     count_titles,
     find_header_row,
     read_header_file,
+    width_of_uneven_header,
 )
 from guagua_py.data.formats.delimited.quoting import Quoting, Rewriter, find_quoting
 from guagua_py.data.formats.delimited.separator import Separator, find_separator, unclosed_quote, usual_width
@@ -106,13 +107,18 @@ def _sniff_fixed_width(lines: Sequence[Line], settings: InputSettings, width: in
     return SniffedFile(dialect, lines[0].place.file, rows, _mean_line_bytes(lines), [])
 
 
-def _sniff_table(lines: Sequence[Line], settings: InputSettings, known_names: Collection[str]) -> SniffedFile:
+def _sniff_table(
+    lines: Sequence[Line],
+    settings: InputSettings,
+    known_names: Collection[str],
+    header_width: int | None = None,
+) -> SniffedFile:
     file = lines[0].place.file
     separator = _separator_of(lines, settings)
     rows = _split_lines(lines, separator)
     if not rows:
         raise DataError(f"{file.name} has no rows, only separators")
-    width = usual_width([row.cells for row in rows])
+    width = header_width or usual_width([row.cells for row in rows])
     if width > MAX_COLUMNS:
         raise DataError(f"{file.name} has {width:,} columns, and the limit is {MAX_COLUMNS:,}")
 
@@ -141,6 +147,10 @@ def _sniff_table(lines: Sequence[Line], settings: InputSettings, known_names: Co
             is_certain,
             counts_empty_columns=settings.reading_version == 1,
         )
+        if not header and not header_width and settings.reading_version > 1:
+            header_width = width_of_uneven_header(table, header_row, lenient, known_names, is_certain)
+            if header_width:  # the rows that differ from it are then bad rows, each with its line
+                return _sniff_table(lines, settings, known_names, header_width)
     if header_row is None:
         title_count = count_titles(table, width, lenient)
         first_data_row = title_count
@@ -160,6 +170,8 @@ def _sniff_table(lines: Sequence[Line], settings: InputSettings, known_names: Co
     notices = [f"{line.place}: skipped as a title: {quoted(line.text.decode())}" for line in titles]
     if settings.reading_version == 1 and settings.escape == "auto":
         notices += _misread_escapes(lines, separator)
+    if quoting.may_be_unquoted:
+        notices += _doubtful_quotes(body, separator)
     return SniffedFile(dialect, file, [row.cells for row in body], _mean_line_bytes(lines), notices)
 
 
@@ -174,6 +186,29 @@ def _misread_escapes(lines: Sequence[Line], separator: Separator) -> list[str]:
     places = [line.place for line in lines if rewriter.is_sparks(line.text)]
     fault = "a quote after a backslash is misread under input.reading_version=1; train afresh to mend that"
     return [f"{place}: {fault}" for place in places[:1]]
+
+
+def _doubtful_quotes(rows: Sequence[_Row], separator: Separator) -> list[str]:
+    """A writer that quotes does so for a value always or never, so a value in both forms may be two."""
+    if not any(b'"' in row.line.text for row in rows):
+        return []
+    bare = set()
+    enclosed: dict[tuple[int, str], Line] = {}
+    for line, cells in rows:
+        for position, (written, cell) in enumerate(
+            zip(line.text.decode().split(separator.text), cells, strict=False)
+        ):
+            if written == cell:
+                bare.add((position, cell))
+            elif cell and written == f'"{cell}"':
+                enclosed.setdefault((position, cell), line)
+    notices = [
+        f"{line.place}: {quoted(cell)} in column {position} is taken as the same value with quotes and "
+        "without; if the quotes are part of it, set input.quote=none"
+        for (position, cell), line in enclosed.items()
+        if (position, cell) in bare
+    ]
+    return notices[:1]
 
 
 def _split_lines(lines: Sequence[Line], separator: Separator) -> list[_Row]:

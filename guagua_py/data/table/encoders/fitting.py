@@ -13,7 +13,9 @@ from guagua_py.data.table.encoders import max_abs, one_hot, zscore
 from guagua_py.errors import DataError, listing, quoted
 
 _NO_VALUES = "it has no values"
-_ID_LIKE = "it looks like an id or free text, as few of its values recur; see input.max_categories"
+_ID_LIKE = "it looks like an id or free text, as few of its values recur"
+_MOSTLY_RARE = f"{_ID_LIKE}; no setting keeps such a column, so merge its values into fewer groups first"
+_TOO_MANY = f"{_ID_LIKE} often; raise input.max_categories to keep it"
 
 
 @dataclass
@@ -71,7 +73,8 @@ def fit_encoding(
             continue
         categories = one_hot.common_categories(own, max_categories, layout.reading_version == 1, rare_share)
         if _is_id_like(own, categories):
-            left_out[column.name] = _ID_LIKE
+            uncapped = one_hot.common_categories(own, own.rows, layout.reading_version == 1, rare_share)
+            left_out[column.name] = _MOSTLY_RARE if _is_id_like(own, uncapped) else _TOO_MANY
         else:
             fitted.categories[column.name] = categories
             fitted.rare_spellings.append(_rare_lookalikes(own, categories, layout))
