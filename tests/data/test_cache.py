@@ -230,7 +230,9 @@ def test_a_damaged_entry_is_parsed_again_and_replaced(rows, parsed, cache_home):
     for content in damaged:
         victim.write_bytes(content)
         parsed.clear()
-        assert (outcome(rows), len(parsed), victim.read_bytes()) == (expected, 1, whole)
+        assert (outcome(rows), len(parsed)) == (expected, 1)
+        # The new entry holds the time of its listing, so it is known by being read and not by its bytes.
+        assert (outcome(rows), len(parsed)) == (expected, 1)
 
 
 def test_it_keeps_to_its_limit_by_dropping_what_was_used_longest_ago(rows, parsed, cache_home):
