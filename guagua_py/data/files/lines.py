@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, replace, replace
 from itertools import groupby
 from typing import TypedDict, cast
 
@@ -43,7 +43,8 @@ class Place:
     line: int = 0
 
     def as_value(self) -> PlaceRecord:
-        return cast(PlaceRecord, asdict(self))
+        """The time of the listing is left out, so that equal rows make equal cache entries."""
+        return cast(PlaceRecord, asdict(replace(self, file=replace(self.file, listed_ns=0))))
 
     @classmethod
     def from_value(cls, value: PlaceRecord) -> "Place":
