@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from guagua_py.arrays import Array
+from guagua_py.arrays import Array, aligned_empty
 from guagua_py.learn import histogram
 from guagua_py.learn.trees.kernels import kernel
 from guagua_py.learn.trees.layouts import MAX_BINS, NOTHING, WORD_FEATURES, BinnedRows
@@ -107,7 +107,7 @@ class Binning:
                 bins[:] = feature.table[1 + keys % (len(feature.table) - 1), categories[feature.source]]
         if keys is None:
             return BinnedRows(len(rows), self.offsets, by_feature)
-        by_row = np.empty((len(rows), len(self) + -len(self) % WORD_FEATURES), np.uint8)
+        by_row = aligned_empty((len(rows), len(self) + -len(self) % WORD_FEATURES), np.uint8)
         kernel.transpose_bins(by_feature, by_feature.shape, by_row)
         return BinnedRows(len(rows), self.offsets, by_feature, by_row)
 

@@ -26,7 +26,10 @@ from guagua_py.learn.trees.layouts import (
 _CATEGORY_SMOOTHING_ROWS = 10
 _CATEGORY_MIN_ROWS = 10
 _CATEGORY_PENALTY = 0.5
+_EXPECTED_SHARE = 0.8
+"""Splitting somewhat below the expected gain costs a little loss, and saves the long tail of small rounds."""
 _SHARE_TO_SPLIT = 0.7
+"""Where no leaf has the expected gain, one is split if it has this much of an equal share of the gain."""
 _DRAWS_AT_ONCE = 1024
 
 
@@ -74,6 +77,7 @@ class Grower:
     """Give it the histograms of the leaves in `wanted` until there are none. The first is the root's.
 
     `scales` made the derivatives integers. `noise` is the gain that a split of pure noise has on average.
+    `least_gain` is that of the tree before, or infinite.
     """
 
     def __init__(
@@ -83,6 +87,7 @@ class Grower:
         kinds: Array,
         scales: tuple[float, float],
         noise: float,
+        least_gain: float,
         random: np.random.Generator,
     ) -> None:
         self._binning = binning
@@ -90,6 +95,8 @@ class Grower:
         self._kinds = samples_of(kinds, limits.node_column_fraction, random)
         self._fixed_rules = (1 / scales[0], 1 / scales[1], limits.l1, limits.l2)
         self._category_penalty = _CATEGORY_PENALTY * noise
+        self._expected_least_gain = least_gain
+        self._found_gains: list[float] = []
         root = _Leaf(0, 0, -limits.largest_step, limits.largest_step)
         self._waiting: list[tuple[_Leaf, _Leaf | None]] = [(root, None)]
         """Of two new leaves, the smaller waits for its histogram. The larger still has their parent's."""
@@ -108,6 +115,12 @@ class Grower:
     @property
     def splits(self) -> Array:
         return np.array(self._splits, np.int32).reshape(-1, SPLIT_WIDTH)
+
+    @property
+    def least_gain(self) -> float:
+        """A split needed about this gain to be among the tree's best, which tells what the next tree needs."""
+        splits = self._limits.leaves - 1
+        return sorted(self._found_gains)[-splits] if len(self._found_gains) >= splits else 0.0
 
     def grow(self, histograms: Array) -> None:
         """Take the histograms of the wanted leaves, which this changes, and split the best leaves."""
@@ -158,17 +171,17 @@ class Grower:
         leaf.is_left_smaller = left_share <= 0.5
         if leaf.gain:
             self._candidates.append(leaf)
+            self._found_gains.append(leaf.gain)
 
     def _take_best_candidates(self) -> list[_Leaf]:
-        """Take the leaves that growing one leaf at a time would very likely split too.
-
-        Those have most of an equal share of the gain that is in sight, among the splits that are left.
-        """
+        """Take the leaves that growing one leaf at a time would very likely split too."""
         splits_left = self._limits.leaves - 1 - len(self._splits)
         ranked = sorted(self._candidates, key=lambda leaf: (-leaf.gain, leaf.number))[:splits_left]
-        least_gain = _SHARE_TO_SPLIT * math.fsum(leaf.gain for leaf in ranked) / splits_left
+        least_gain = _EXPECTED_SHARE * self._expected_least_gain
         if self._limits.leaves >= 1 << self._limits.depth:
             least_gain = 0
+        elif ranked[0].gain < least_gain:
+            least_gain = _SHARE_TO_SPLIT * math.fsum(leaf.gain for leaf in ranked) / splits_left
         count = sum(leaf.gain >= least_gain for leaf in ranked)
         self._candidates = ranked[count:]
         return ranked[:count]

@@ -33,6 +33,11 @@ _SUMMARY_COLUMNS = 5
 log = logging.getLogger(__name__)
 
 
+class MasterState(TreeState):
+    least_gains: list[float | None]
+    """Each output's last tree had this `Grower.least_gain`."""
+
+
 class TreeProgram(TreeRounds):
     """An iteration adds a tree for each output. It takes a round for each level, and one for the leaves."""
 
@@ -77,11 +82,12 @@ class TreeProgram(TreeRounds):
             directions=settings.directions_of(self.job, self.binning, numeric),
         )
 
-    def start(self, context: gg.MasterContext) -> TreeState:
+    def start(self, context: gg.MasterContext) -> MasterState:
         if self.job.model.monotone and self.output_count > 1:
             raise gg.ConfigError("model.monotone needs one score to rise or fall, but each class has its own")
         log.info(f"trees of up to {self.limits.leaves} leaves, on {len(self.binning):,} features")
-        return TreeState(iterations=0, largest=context.round(self.measure, 0, self.combine)["largest"])
+        largest = context.round(self.measure, 0, self.combine)["largest"]
+        return MasterState(iterations=0, largest=largest, least_gains=[None] * self.output_count)
 
     def iteration_errors(self, state: Any, total: Any, context: gg.MasterContext) -> dict[str, float | None]:
         if not (math.isfinite(total["errors"]["train"]) and np.isfinite(total["largest"]).all()):
@@ -95,12 +101,14 @@ class TreeProgram(TreeRounds):
         total = context.round(self.measure, state["iterations"], self.combine)
         return self.iteration_errors(state, total, context)
 
-    def update(self, state: TreeState, total: Any, context: gg.MasterContext) -> TreeState:
-        measured = TreeState(iterations=state["iterations"], largest=total["largest"])
+    def update(self, state: MasterState, total: Any, context: gg.MasterContext) -> MasterState:
         histograms = total["histograms"]
-        if (measured["largest"] > state["largest"]).any():  # some derivatives were clipped
-            state, histograms = measured, None
+        if (total["largest"] > state["largest"]).any():  # some derivatives were clipped
+            state = state.copy()
+            state["largest"] = total["largest"]
+            histograms = None
         trees: list[Tree] = []
+        least_gains: list[float | None] = []
         for outputs in self.output_groups:
             growers = {output: self._grower(state, total["noise"], output, context) for output in outputs}
             if histograms is None:
@@ -110,9 +118,10 @@ class TreeProgram(TreeRounds):
             request = _request(state, growers)
             sums = self.leaf_round(request, context)
             trees += [self._finished(growers[output], output, request, sums) for output in outputs]
+            least_gains += [grower.least_gain for grower in growers.values()]
         iterations = state["iterations"] + 1
         context.share(trees_name(iterations), Ensemble.of(trees))
-        return TreeState(iterations=iterations, largest=_HEADROOM * measured["largest"])
+        return MasterState(iterations=iterations, largest=_HEADROOM * total["largest"], least_gains=least_gains)
 
     def make_model(self, state: Any) -> gg.TreeModel:
         trees: Ensemble = state["trees"]
@@ -152,11 +161,13 @@ class TreeProgram(TreeRounds):
             kinds[self.binning.kinds == STATISTIC] = UNUSED
         return kinds
 
-    def _grower(self, state: TreeState, noise: Array, output: int, context: gg.MasterContext) -> Grower:
+    def _grower(self, state: MasterState, noise: Array, output: int, context: gg.MasterContext) -> Grower:
         kinds = next(samples_of(self._kinds, self.chosen.column_fraction, context.random))
         scales = self.quantisation.scales(state["largest"][output])
         squares, hessian = noise[output].tolist()
-        return Grower(self.binning, self.limits, kinds, scales, squares / (hessian or 1), context.random)
+        earlier_gain = state["least_gains"][output]
+        least_gain = math.inf if earlier_gain is None else earlier_gain
+        return Grower(self.binning, self.limits, kinds, scales, squares / (hessian or 1), least_gain, context.random)
 
     def _grow(
         self, growers: dict[int, Grower], histograms: Array, state: TreeState, context: gg.MasterContext

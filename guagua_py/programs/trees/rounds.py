@@ -31,7 +31,7 @@ _ALL_ROWS = np.arange(_MAX_BLOCK_ROWS, dtype=np.int32)
 
 
 class TreeState(TypedDict):
-    """The trees are shared values, so the state stays this small."""
+    """The trees are shared values, so workers need only this much of the state."""
 
     iterations: int
     largest: Array

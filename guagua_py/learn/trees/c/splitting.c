@@ -48,14 +48,31 @@ INLINE double leaf_gain(double gradient, double hessian, double value, const Spl
     return -2 * slope - (hessian * rules->hessian_unit + rules->l2) * (value * value);
 }
 
+/* No leaf gains more than it would without L1 and bounds. That gain can be compared without a division. */
+INLINE int may_reach(const Prefixes *prefixes, double first_gradient, double first_hessian, Sums total,
+                     double gain, const SplitRules *rules) {
+    double l2 = rules->l2 / rules->hessian_unit;
+    double bar = (gain - 1e-9 * fabs(gain)) * rules->hessian_unit / rules->gradient_unit / rules->gradient_unit;
+    double both_hessians = (double)total.hessian + 2 * l2;
+    int64_t reaches = 0;
+    for (int i = 0; i < prefixes->count; i++) {
+        double left_gradient = first_gradient + prefixes->gradients[i];
+        double right_gradient = (double)total.gradient - left_gradient;
+        double left_hessian = first_hessian + l2 + prefixes->hessians[i];
+        double right_hessian = both_hessians - left_hessian;
+        reaches |= left_gradient * left_gradient * right_hessian + right_gradient * right_gradient * left_hessian >
+                   bar * left_hessian * right_hessian;
+    }
+    return reaches != 0;
+}
+
 INLINE void scan(const Prefixes *prefixes, int is_missing_left, Sums total, double direction, double cost,
                  const SplitRules *given_rules, Cut *best) {
     const SplitRules rules = *given_rules;
     double first_gradient = is_missing_left ? (double)prefixes->missing.gradient : 0;
     double first_hessian = is_missing_left ? (double)prefixes->missing.hessian : 0;
+    if (!may_reach(prefixes, first_gradient, first_hessian, total, best->gain + cost, &rules)) return;
     double gains[MAX_BINS];
-    double gain_to_beat = best->gain;
-    int64_t improves = 0;
     for (int i = 0; i < prefixes->count; i++) {
         double left_gradient = first_gradient + prefixes->gradients[i];
         double left_hessian = first_hessian + prefixes->hessians[i];
@@ -68,9 +85,8 @@ INLINE void scan(const Prefixes *prefixes, int is_missing_left, Sums total, doub
         int64_t is_allowed = (left_hessian >= rules.min_hessian) & (right_hessian >= rules.min_hessian) &
                              (direction * (right - left) >= 0);
         gains[i] = is_allowed ? gain : 0;
-        improves |= gains[i] > gain_to_beat;
     }
-    for (int i = 0; improves && i < prefixes->count; i++)
+    for (int i = 0; i < prefixes->count; i++)
         if (gains[i] > best->gain)
             *best = (Cut){gains[i], i, is_missing_left, first_gradient + prefixes->gradients[i],
                           first_hessian + prefixes->hessians[i]};
