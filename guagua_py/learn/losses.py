@@ -11,7 +11,7 @@ from typing import NamedTuple, TypedDict
 import numpy as np
 
 from guagua_py.arrays import Array
-from guagua_py.learn.trees.kernels import exp, log
+from guagua_py.learn.trees.kernels import exp, kernel, log
 
 _LARGEST_LOG_STEP = 5.0
 
@@ -179,13 +179,9 @@ class BinaryLogLoss(NewtonLoss):
         return np.asarray(np.logaddexp(0, log_odds) - targets * log_odds)
 
     def expand(self, raw_scores: Array, targets: Array) -> Expansion:
-        odds = exp(raw_scores)
-        totals = 1 + odds
-        shares = np.divide(odds, totals, out=odds)
-        errors = log(totals[0])
-        errors -= targets * raw_scores[0]
-        hessians = np.divide(shares, totals, out=totals)
-        return Expansion(errors, np.subtract(shares, targets, out=shares), hessians)
+        terms = np.empty((3, len(targets)))
+        kernel.expand_log_loss(np.ascontiguousarray(raw_scores[0]), np.ascontiguousarray(targets), terms)
+        return Expansion(terms[0], terms[1:2], terms[2:])
 
     def best_constant(self, targets: Array, weights: Array, outputs: int) -> Array:
         return np.diff(_log_class_shares(targets, weights, 2))

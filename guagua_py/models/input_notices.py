@@ -46,9 +46,13 @@ class InputChecker:
         for encoder in self._schema.encoders:
             missing |= encoder.count_missing(features)
             unknown |= encoder.count_unknown(features)
-        is_far = (features.numbers < self._lowest[:, None]) | (features.numbers > self._highest[:, None])
-        names = [column.name for column in self._numeric]
-        far_outside = dict(zip(names, is_far.sum(axis=1).tolist(), strict=True))
+        numbers = features.numbers
+        reaches_below = np.fmin.reduce(numbers, axis=1, initial=np.inf) < self._lowest
+        reaches_above = np.fmax.reduce(numbers, axis=1, initial=-np.inf) > self._highest
+        far_outside = {}
+        for n in np.flatnonzero(reaches_below | reaches_above):
+            is_far = (numbers[n] < self._lowest[n]) | (numbers[n] > self._highest[n])
+            far_outside[self._numeric[n].name] = int(is_far.sum())
         return {
             self._missing_finding: _found(missing),
             _UNKNOWN: _found(unknown),

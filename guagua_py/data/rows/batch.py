@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias, TypedDict
 
+import numpy as np
 import pyarrow as pa
 
 from guagua_py.arrays import Array
@@ -74,6 +75,11 @@ class Features:
     def as_type(self, dtype: str) -> "Features":
         exposures = None if self.exposures is None else self.exposures.astype(dtype)
         return Features(self.numbers.astype(dtype), self.others, exposures)
+
+    def span(self, rows: slice) -> "Features":
+        exposures = None if self.exposures is None else self.exposures[rows]
+        others = [column[rows] for column in self.others]
+        return Features(np.ascontiguousarray(self.numbers[:, rows]), others, exposures)
 
     def take(self, rows: Array) -> "Features":
         """Select rows by their indices, which must be in increasing order."""

@@ -72,6 +72,8 @@ def features_of(table: Any, schema: Schema, dtype: DTypeLike) -> Features:
     """Find a model's features in a table, and convert them as the rows of a file would be."""
     if schema.sparse_scale is not None:
         return _sparse_features(table, dtype)
+    if _needs_no_conversion(table, schema, dtype):
+        return Features(table.T, [])
     arrow, named = to_arrow(table)
     found = [Column(name, position, "ignored") for position, name in enumerate(arrow.column_names)]
     by_name = named and schema.named
@@ -84,6 +86,17 @@ def features_of(table: Any, schema: Schema, dtype: DTypeLike) -> Features:
     converter = RowConverter(layout, settings, dtype)
     cells = Cells(arrays, arrow.num_rows, partial(Place, _TABLE, None))
     return converter.convert(cells).features
+
+
+def _needs_no_conversion(table: Any, schema: Schema, dtype: DTypeLike) -> bool:
+    """Tell an array that holds just the model's features, each as the model takes it."""
+    columns = [column for column in schema.columns if column.role in SCORING_ROLES]
+    if type(table) is not np.ndarray or table.dtype != dtype or table.shape[1:] != (len(columns),):
+        return False
+    are_plain = all((each.role, each.kind, each.offset) == ("feature", "number", 0) for each in columns)
+    if not (are_plain and schema.gaps == "fill" and len(table)):
+        return False
+    return bool(np.isfinite([np.fmin.reduce(table, axis=None), np.fmax.reduce(table, axis=None)]).all())
 
 
 def _with_date_order(column: Column, cells: pa.Array) -> Column:

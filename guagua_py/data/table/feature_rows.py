@@ -87,6 +87,9 @@ class FeatureRows:
         advice = suggestion(name, numeric + categorical)
         raise ConfigError(f"{quoted(name)} is not among the dense features{advice}")
 
+    def span(self, rows: slice) -> "FeatureRows":
+        return FeatureRows(self._schema, self._features.span(rows))
+
     def take(self, positions: Array) -> "FeatureRows":
         """Return the rows at these rising positions."""
         return FeatureRows(self._schema, self._features.take(positions))

@@ -28,7 +28,8 @@ def residual_histograms(residuals: Array, leaves: Array, weights: Array, leaf_co
     magnitudes = np.abs(residuals).astype(np.float32).view(np.int32) >> _DROPPED_BITS
     magnitudes = np.clip(magnitudes - _FIRST_MAGNITUDE, 0, _MAGNITUDES - 1)
     buckets = _MAGNITUDES + np.where(residuals < 0, ~magnitudes, magnitudes)
-    sums = np.bincount(leaves * RESIDUAL_BUCKETS + buckets, weights, leaf_count * RESIDUAL_BUCKETS)
+    positions = leaves.astype(np.intp) * RESIDUAL_BUCKETS + buckets
+    sums = np.bincount(positions, weights, leaf_count * RESIDUAL_BUCKETS)
     return sums.astype(np.int64).reshape(leaf_count, RESIDUAL_BUCKETS)
 
 

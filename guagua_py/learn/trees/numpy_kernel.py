@@ -54,6 +54,19 @@ def log(values: Array, out: Array) -> None:
     out[:] = exponent * _LN2_HIGH + (series * ratio + exponent * _LN2_LOW)
 
 
+def expand_log_loss(log_odds: Array, targets: Array, out: Array) -> None:
+    """Write the rows' errors, gradients and hessians under the log loss of two classes."""
+    odds = np.empty(len(targets))
+    exp(log_odds, odds)
+    totals = 1 + odds
+    negative_shares = 1 / totals
+    shares = odds * negative_shares
+    log(totals, out[0])
+    out[0] -= targets * log_odds
+    out[1] = shares - targets
+    out[2] = shares * negative_shares
+
+
 def bin_values(values: Array, thresholds: Array, out: Array) -> None:
     """Write the first bin whose threshold is not below each float32 value, and 0 for NaN."""
     out[:] = np.where(np.isnan(values), 0, np.searchsorted(thresholds, values))
@@ -96,20 +109,22 @@ def add_histograms(
             lane[ROW_COUNT] += len(rows)
 
 
+def number_leaves(order: Array, spans: Array, out: Array) -> None:
+    """Write the leaf of each row in `order` as a uint16."""
+    for leaf, (start, stop) in enumerate(spans):
+        out[order[start:stop]] = leaf
+
+
 def add_leaf_sums(
-    gradients: Array, hessians: Array, order: Array, spans: Array, scales: tuple[float, float], out: Array
+    gradients: Array, hessians: Array, leaf_of_row: Array, scales: tuple[float, float], out: Array
 ) -> None:
-    """Add each span's scaled and truncated gradients, its hessians and its count to a row of `out`."""
-    for (start, stop), sums in zip(spans, out, strict=True):
-        rows = order[start:stop]
-        sums[0] += (gradients[rows] * scales[0]).astype(np.int64).sum()
-        sums[1] += (hessians[rows] * scales[1]).astype(np.int64).sum()
-        sums[2] += len(rows)
+    """Add the scaled and truncated derivatives to the first two of each leaf's three sums."""
+    np.add.at(out[:, 0], leaf_of_row, (gradients * scales[0]).astype(np.int64))
+    np.add.at(out[:, 1], leaf_of_row, (hessians * scales[1]).astype(np.int64))
 
 
-def add_leaf_values(order: Array, spans: Array, values: Array, margins: Array) -> None:
-    for (start, stop), value in zip(spans, values, strict=True):
-        margins[order[start:stop]] += value
+def add_leaf_values(leaf_of_row: Array, values: Array, margins: Array) -> None:
+    margins += values[leaf_of_row]
 
 
 def partition(bins: BinnedRows, splits: Array, first: int, order: Array, spans: Array) -> None:
@@ -133,7 +148,9 @@ def add_trees(
         order = np.arange(bins.rows)
         spans = np.tile([0, bins.rows], (count + 1, 1))
         partition(bins, splits[first : first + count], 0, order, spans)
-        add_leaf_values(order, spans, values[first + tree :][: count + 1], margins[tree % outputs])
+        leaf_of_row = np.empty(bins.rows, np.intp)
+        number_leaves(order, spans, leaf_of_row)
+        add_leaf_values(leaf_of_row, values[first + tree :], margins[tree % outputs])
         first += count
 
 

@@ -15,6 +15,7 @@ class Partition:
         self.quantised = quantised
         """Every row of the block has its gradient and hessian here, times the scales."""
         self.scales = scales
+        self._leaf_of_row: Array | None = None
 
     @property
     def split_count(self) -> int:
@@ -26,6 +27,7 @@ class Partition:
         if applied < len(splits):
             self.spans = np.concatenate([self.spans, np.empty((len(splits) - applied, 2), np.int32)])
             kernel.partition(bins, splits, applied, self.order, self.spans)
+            self._leaf_of_row = None
 
     def add_histograms(self, bins: BinnedRows, leaves: Array, histograms: Array) -> None:
         lanes = histograms.shape[1]
@@ -36,12 +38,16 @@ class Partition:
     def add_leaf_sums(
         self, gradients: Array, hessians: Array, scales: tuple[float, float], sums: Array
     ) -> None:
-        kernel.add_leaf_sums(gradients, hessians, self.order, self.spans, scales, sums)
+        """Add each leaf's derivatives and rows to `sums`. A row that is not in `order` must have zeros."""
+        kernel.add_leaf_sums(gradients, hessians, self.leaf_of_row(), scales, sums)
+        sums[:, 2] += self.spans[:, 1] - self.spans[:, 0]
 
     def add_leaf_values(self, values: Array, margins: Array) -> None:
-        kernel.add_leaf_values(self.order, self.spans, values, margins)
+        kernel.add_leaf_values(self.leaf_of_row(), values, margins)
 
-    def leaf_numbers(self) -> Array:
-        """Return the leaf of each row in `order`."""
-        leaves = np.argsort(self.spans[:, 0], kind="stable")
-        return np.repeat(leaves, (self.spans[:, 1] - self.spans[:, 0])[leaves])
+    def leaf_of_row(self) -> Array:
+        """Return the leaf of every row of the block, and 0 for a row that is not in `order`."""
+        if self._leaf_of_row is None:
+            self._leaf_of_row = np.zeros(len(self.quantised), np.uint16)
+            kernel.number_leaves(self.order, self.spans, self._leaf_of_row)
+        return self._leaf_of_row

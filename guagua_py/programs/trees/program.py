@@ -121,7 +121,9 @@ class TreeProgram(TreeRounds):
             least_gains += [grower.least_gain for grower in growers.values()]
         iterations = state["iterations"] + 1
         context.share(trees_name(iterations), Ensemble.of(trees))
-        return MasterState(iterations=iterations, largest=_HEADROOM * total["largest"], least_gains=least_gains)
+        return MasterState(
+            iterations=iterations, largest=_HEADROOM * total["largest"], least_gains=least_gains
+        )
 
     def make_model(self, state: Any) -> gg.TreeModel:
         trees: Ensemble = state["trees"]
@@ -167,7 +169,9 @@ class TreeProgram(TreeRounds):
         squares, hessian = noise[output].tolist()
         earlier_gain = state["least_gains"][output]
         least_gain = math.inf if earlier_gain is None else earlier_gain
-        return Grower(self.binning, self.limits, kinds, scales, squares / (hessian or 1), least_gain, context.random)
+        return Grower(
+            self.binning, self.limits, kinds, scales, squares / (hessian or 1), least_gain, context.random
+        )
 
     def _grow(
         self, growers: dict[int, Grower], histograms: Array, state: TreeState, context: gg.MasterContext

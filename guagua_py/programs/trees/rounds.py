@@ -155,11 +155,8 @@ class TreeRounds(TreeSurvey):
             residuals = (rows.targets - self.margins(progress)[0]) / self.baseline["label_spread"]
             _, weight_scale = self.leaf_scales(request, 0)
             weights = np.floor(self._derivatives(rows, progress).hessians[0] * weight_scale)
-            order = partition.order
             sums = context.sums("residuals", (len(partition.spans), leaves.RESIDUAL_BUCKETS))
-            sums += leaves.residual_histograms(
-                residuals[order], partition.leaf_numbers(), weights[order], len(sums)
-            )
+            sums += leaves.residual_histograms(residuals, partition.leaf_of_row(), weights, len(sums))
 
     def leaf_scales(self, request: TreeRequest, output: int) -> tuple[float, float]:
         return Quantisation.for_leaves(self.training_rows).scales(request["largest"][output])

@@ -92,7 +92,8 @@ class ZScoreEncoder(Encoder):
         return np.broadcast_to(self.offset, len(self.names))
 
     def count_missing(self, features: Features) -> dict[str, int]:
-        counts = np.isnan(features.numbers).sum(axis=1)
+        is_missing = np.isnan(features.numbers)
+        counts = is_missing.sum(axis=1) if is_missing.any() else np.zeros(len(self.names), int)
         return dict(zip(self.names, counts.tolist(), strict=True))
 
     def centre(self) -> Array | float:

@@ -127,16 +127,11 @@ int add_histograms(const BinnedRows *bins, const Quantised *quantised, const int
     return 1;
 }
 
-void add_leaf_sums(const double *gradients, const double *hessians, const int32_t *order, const Span *spans,
-                   ptrdiff_t leaves, double gradient_scale, double hessian_scale, int64_t *sums) {
-    for (const Span *span = spans; span < spans + leaves; span++, sums += 3) {
-        int64_t gradient = 0, hessian = 0;
-        for (int32_t i = span->start; i < span->stop; i++) {
-            gradient += (int64_t)(gradients[order[i]] * gradient_scale);
-            hessian += (int64_t)(hessians[order[i]] * hessian_scale);
-        }
-        sums[0] += gradient;
-        sums[1] += hessian;
-        sums[2] += span->stop - span->start;
+void add_leaf_sums(const double *gradients, const double *hessians, const uint16_t *leaf_of_row, ptrdiff_t rows,
+                   double gradient_scale, double hessian_scale, int64_t *sums) {
+    for (ptrdiff_t row = 0; row < rows; row++) {
+        int64_t *own = sums + 3 * leaf_of_row[row];
+        own[0] += (int64_t)(gradients[row] * gradient_scale);
+        own[1] += (int64_t)(hessians[row] * hessian_scale);
     }
 }

@@ -51,3 +51,22 @@ VECTORISED void portable_log(const double *values, double *out, ptrdiff_t count)
         out[i] = exponent * LN2_HIGH + (series * ratio + exponent * LN2_LOW);
     }
 }
+
+VECTORISED void expand_log_loss(const double *restrict log_odds, const double *restrict targets, ptrdiff_t count,
+                                double *restrict errors, double *restrict gradients, double *restrict hessians) {
+    enum { ROWS_IN_CACHE = 512 };
+    double odds[ROWS_IN_CACHE], totals[ROWS_IN_CACHE];
+    for (ptrdiff_t start = 0; start < count; start += ROWS_IN_CACHE) {
+        ptrdiff_t rows = count - start < ROWS_IN_CACHE ? count - start : ROWS_IN_CACHE;
+        portable_exp(log_odds + start, odds, rows);
+        for (ptrdiff_t i = 0; i < rows; i++) {
+            totals[i] = 1 + odds[i];
+            double negative_share = 1 / totals[i];
+            double share = odds[i] * negative_share;
+            gradients[start + i] = share - targets[start + i];
+            hessians[start + i] = share * negative_share;
+        }
+        portable_log(totals, errors + start, rows);
+        for (ptrdiff_t i = start; i < start + rows; i++) errors[i] -= targets[i] * log_odds[i];
+    }
+}

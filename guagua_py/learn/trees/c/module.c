@@ -61,6 +61,16 @@ static PyObject *py_exp(PyObject *module, PyObject *args) { return elementwise(a
 
 static PyObject *py_log(PyObject *module, PyObject *args) { return elementwise(args, portable_log); }
 
+static PyObject *py_expand_log_loss(PyObject *module, PyObject *args) {
+    struct { Py_buffer log_odds, targets, out; } b;
+    if (!PyArg_ParseTuple(args, "y*y*w*", &b.log_odds, &b.targets, &b.out)) return NULL;
+    Py_ssize_t rows = LENGTH(b.targets, double);
+    double *out = b.out.buf;
+    FINISH(b, LENGTH(b.log_odds, double) == rows && LENGTH(b.out, double) == 3 * rows,
+           expand_log_loss(b.log_odds.buf, b.targets.buf, rows, out, out + rows, out + 2 * rows));
+    Py_RETURN_NONE;
+}
+
 static PyObject *py_bin_values(PyObject *module, PyObject *args) {
     struct { Py_buffer values, thresholds, out; } b;
     if (!PyArg_ParseTuple(args, "y*y*w*", &b.values, &b.thresholds, &b.out)) return NULL;
@@ -112,25 +122,32 @@ static PyObject *py_add_histograms(PyObject *module, PyObject *args) {
     Py_RETURN_NONE;
 }
 
+static PyObject *py_number_leaves(PyObject *module, PyObject *args) {
+    struct { Py_buffer order, spans, out; } b;
+    if (!PyArg_ParseTuple(args, "y*y*w*", &b.order, &b.spans, &b.out)) return NULL;
+    FINISH(b, LENGTH(b.order, int32_t) <= LENGTH(b.out, uint16_t),
+           number_leaves(b.order.buf, b.spans.buf, LENGTH(b.spans, Span), b.out.buf));
+    Py_RETURN_NONE;
+}
+
 static PyObject *py_add_leaf_sums(PyObject *module, PyObject *args) {
-    struct { Py_buffer gradients, hessians, order, spans, out; } b;
+    struct { Py_buffer gradients, hessians, leaves, out; } b;
     double gradient_scale, hessian_scale;
-    if (!PyArg_ParseTuple(args, "y*y*y*y*(dd)w*", &b.gradients, &b.hessians, &b.order, &b.spans, &gradient_scale,
+    if (!PyArg_ParseTuple(args, "y*y*y*(dd)w*", &b.gradients, &b.hessians, &b.leaves, &gradient_scale,
                           &hessian_scale, &b.out))
         return NULL;
-    Py_ssize_t leaves = LENGTH(b.spans, Span);
-    FINISH(b, b.gradients.len == b.hessians.len && LENGTH(b.out, int64_t) == 3 * leaves,
-           add_leaf_sums(b.gradients.buf, b.hessians.buf, b.order.buf, b.spans.buf, leaves, gradient_scale,
-                         hessian_scale, b.out.buf));
+    Py_ssize_t rows = LENGTH(b.leaves, uint16_t);
+    FINISH(b, LENGTH(b.gradients, double) == rows && LENGTH(b.hessians, double) == rows,
+           add_leaf_sums(b.gradients.buf, b.hessians.buf, b.leaves.buf, rows, gradient_scale, hessian_scale,
+                         b.out.buf));
     Py_RETURN_NONE;
 }
 
 static PyObject *py_add_leaf_values(PyObject *module, PyObject *args) {
-    struct { Py_buffer order, spans, values, margins; } b;
-    if (!PyArg_ParseTuple(args, "y*y*y*w*", &b.order, &b.spans, &b.values, &b.margins)) return NULL;
-    Py_ssize_t leaves = LENGTH(b.spans, Span);
-    FINISH(b, LENGTH(b.values, double) == leaves && LENGTH(b.order, int32_t) <= LENGTH(b.margins, double),
-           add_leaf_values(b.order.buf, b.spans.buf, b.values.buf, leaves, b.margins.buf));
+    struct { Py_buffer leaves, values, margins; } b;
+    if (!PyArg_ParseTuple(args, "y*y*w*", &b.leaves, &b.values, &b.margins)) return NULL;
+    Py_ssize_t rows = LENGTH(b.leaves, uint16_t);
+    FINISH(b, LENGTH(b.margins, double) == rows, add_leaf_values(b.leaves.buf, rows, b.values.buf, b.margins.buf));
     Py_RETURN_NONE;
 }
 
@@ -205,10 +222,12 @@ static PyObject *py_best_split(PyObject *module, PyObject *args) {
 static PyMethodDef methods[] = {
     {"exp", py_exp, METH_VARARGS, NULL},
     {"log", py_log, METH_VARARGS, NULL},
+    {"expand_log_loss", py_expand_log_loss, METH_VARARGS, NULL},
     {"bin_values", py_bin_values, METH_VARARGS, NULL},
     {"transpose_bins", py_transpose_bins, METH_VARARGS, NULL},
     {"quantise", py_quantise, METH_VARARGS, NULL},
     {"add_histograms", py_add_histograms, METH_VARARGS, NULL},
+    {"number_leaves", py_number_leaves, METH_VARARGS, NULL},
     {"add_leaf_sums", py_add_leaf_sums, METH_VARARGS, NULL},
     {"add_leaf_values", py_add_leaf_values, METH_VARARGS, NULL},
     {"partition", py_partition, METH_VARARGS, NULL},

@@ -59,12 +59,13 @@ int partition(const BinnedRows *bins, const Split *splits, ptrdiff_t first, ptrd
     return 1;
 }
 
-void add_leaf_values(const int32_t *order, const Span *spans, const double *values, ptrdiff_t leaves,
-                     double *margins) {
-    for (ptrdiff_t leaf = 0; leaf < leaves; leaf++) {
-        double value = values[leaf];
-        for (int32_t i = spans[leaf].start; i < spans[leaf].stop; i++) margins[order[i]] += value;
-    }
+void number_leaves(const int32_t *order, const Span *spans, ptrdiff_t leaves, uint16_t *leaf_of_row) {
+    for (ptrdiff_t leaf = 0; leaf < leaves; leaf++)
+        for (int32_t i = spans[leaf].start; i < spans[leaf].stop; i++) leaf_of_row[order[i]] = (uint16_t)leaf;
+}
+
+void add_leaf_values(const uint16_t *leaf_of_row, ptrdiff_t rows, const double *values, double *margins) {
+    for (ptrdiff_t row = 0; row < rows; row++) margins[row] += values[leaf_of_row[row]];
 }
 
 /* Inlined, gcc would merge this loop with the next split's, and then not vectorise it. */
@@ -119,7 +120,9 @@ int add_trees(const BinnedRows *bins, const Split *splits, const int32_t *split_
                 for (int32_t i = 0; i < count; i++) order[i] = (int32_t)start + i;
                 spans[0] = (Span){0, count};
                 apply_splits(bins, own_splits, 0, split_count, order, spans, scratch);
-                add_leaf_values(order, spans, own_values, split_count + 1, own_margins);
+                for (int32_t leaf = 0; leaf <= split_count; leaf++)
+                    for (int32_t i = spans[leaf].start; i < spans[leaf].stop; i++)
+                        own_margins[order[i]] += own_values[leaf];
             }
             own_splits += split_count;
             own_values += split_count + 1;

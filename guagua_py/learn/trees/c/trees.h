@@ -76,16 +76,18 @@ typedef struct {
 
 void portable_exp(const double *values, double *out, ptrdiff_t count);
 void portable_log(const double *values, double *out, ptrdiff_t count);
+void expand_log_loss(const double *log_odds, const double *targets, ptrdiff_t count, double *errors,
+                     double *gradients, double *hessians);
 
 void bin_values(const float *values, ptrdiff_t count, const float *thresholds, int bins, uint8_t *out);
 void transpose_bins(const uint8_t *by_feature, ptrdiff_t rows, ptrdiff_t features, uint8_t *by_row);
 
 void quantise(const double *gradients, const double *hessians, const uint32_t *keys, ptrdiff_t rows,
               uint32_t salt, double gradient_scale, double hessian_scale, int levels, Quantised *out);
-void add_leaf_sums(const double *gradients, const double *hessians, const int32_t *order, const Span *spans,
-                   ptrdiff_t leaves, double gradient_scale, double hessian_scale, int64_t *sums);
-void add_leaf_values(const int32_t *order, const Span *spans, const double *values, ptrdiff_t leaves,
-                     double *margins);
+void number_leaves(const int32_t *order, const Span *spans, ptrdiff_t leaves, uint16_t *leaf_of_row);
+void add_leaf_sums(const double *gradients, const double *hessians, const uint16_t *leaf_of_row, ptrdiff_t rows,
+                   double gradient_scale, double hessian_scale, int64_t *sums);
+void add_leaf_values(const uint16_t *leaf_of_row, ptrdiff_t rows, const double *values, double *margins);
 SplitOutcome best_split(const int64_t *histogram, int lanes, const int32_t *offsets, ptrdiff_t features,
                         const int8_t *kinds, const int8_t *directions, const SplitRules *rules, Split *split);
 
