@@ -89,7 +89,7 @@ def read(folder, table):
     for name in frame:
         if name in table.codes or not pd.api.types.is_numeric_dtype(frame[name]):
             frame[name] = frame[name].fillna("").astype(str).astype("category")
-    return Rows(frame.add_prefix("x_"), labels, exposures)
+    return Rows(frame.set_axis([f"x{n}" for n in range(frame.shape[1])], axis=1), labels, exposures)
 
 
 def by_guagua(table, train, test, run=gg.run, **settings):

@@ -2,12 +2,14 @@
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from guagua_py import host
 from guagua_py.arrays import Array, rows_at_once
 from guagua_py.data.cells.numbers_and_missing import Notation, is_usual_spelling
 from guagua_py.data.rows.dataframes import features_of
@@ -17,7 +19,8 @@ from guagua_py.errors import ConfigError
 from guagua_py.learn.losses import Loss, SigmoidSquaredLoss, TweedieLoss
 from guagua_py.learn.metrics import probabilities
 from guagua_py.models.exports.registry import find_exporter
-from guagua_py.models.input_notices import InputChecker
+from guagua_py.models.input_notices import InputChecker, InputCounts
+from guagua_py.program import add_up
 from guagua_py.serialization.tensor_file import FileKind, TensorFile
 
 _FAR_FROM_ZERO_DEVIATIONS = 100
@@ -36,6 +39,8 @@ class Predictor(ABC):
     reads_tables = True
     takes_raw_values = False
     """If this is true, the model fills in no missing value."""
+    scores_on_threads = False
+    """If this is true, `predict` and its like give the pieces of a large table to all cores."""
 
     @property
     @abstractmethod
@@ -53,10 +58,7 @@ class Predictor(ABC):
     def contributions(self, table: Any) -> dict[str, Array]:
         """Return the columns that `guagua predict --contributions` adds. They add up to the margin."""
         names = self.contribution_names
-        rows = self._rows_of(table)
-        values = np.empty((len(names), len(rows)))
-        for span, piece in self.pieces(rows, len(names)):
-            values[:, span] = self.contribution_values(piece)
+        values = self._score_table(table, self.contribution_values, len(names))
         return dict(zip(names, values, strict=True))
 
     @property
@@ -91,10 +93,12 @@ class Predictor(ABC):
 
     def pieces(self, rows: FeatureRows, outputs: int = 1) -> Iterator[tuple[slice, FeatureRows]]:
         """Yield the rows in spans whose inputs and outputs take little memory, however wide they are."""
+        for span in self._spans(len(rows), outputs):
+            yield span, rows.span(span)
+
+    def _spans(self, rows: int, outputs: int) -> list[slice]:
         length = rows_at_once(max(self._numbers_per_row, len(self.schema.classes), outputs))
-        for start in range(0, len(rows), length):
-            stop = min(len(rows), start + length)
-            yield slice(start, stop), rows.take(np.arange(start, stop))
+        return [slice(start, min(rows, start + length)) for start in range(0, rows, length)]
 
     @property
     def _numbers_per_row(self) -> int:
@@ -121,13 +125,35 @@ class Predictor(ABC):
         """Read what `to_bytes` wrote, in any version so far. `program` is as in `load_model`."""
 
     def _rows_of(self, table: Any) -> FeatureRows:
-        """Read a table, and point out what is unlike training. A loop over rows hears each finding once."""
         features = features_of(table, self.schema, self.dtype)
-        for notice in self.input_checker.notices(self.input_checker.count(features), features.rows):
+        self._tell(self.input_checker.count(features), features.rows)
+        return FeatureRows(self.schema, features)
+
+    def _score_table(self, table: Any, score: Callable[[FeatureRows], Array], outputs: int) -> Array:
+        """Return what `score` gives for a table, piece by piece, in the shape (outputs, rows)."""
+        features = features_of(table, self.schema, self.dtype)
+        values = np.empty((features.rows, outputs)).T
+        counts: InputCounts = {}
+
+        def score_piece(span: slice) -> InputCounts:
+            piece = features.span(span)
+            values[:, span] = score(FeatureRows(self.schema, piece))
+            return self.input_checker.count(piece)
+
+        spans = self._spans(features.rows, outputs)
+        with ThreadPoolExecutor(host.cores()) as pool:  # it starts threads only when it is used
+            apply: Any = pool.map if self.scores_on_threads and len(spans) > 1 else map
+            for own_counts in apply(score_piece, spans):
+                add_up(counts, own_counts)
+        self._tell(counts, features.rows)
+        return values
+
+    def _tell(self, counts: InputCounts, rows: int) -> None:
+        """Point out what is unlike training. A loop over rows hears each finding once."""
+        for notice in self.input_checker.notices(counts, rows):
             if not notice.subjects <= self._subjects_told:
                 self._subjects_told.update(notice.subjects)
                 log.warning(notice.text)
-        return FeatureRows(self.schema, features)
 
     @cached_property
     def _subjects_told(self) -> set[tuple[str, str, bool]]:
@@ -170,25 +196,18 @@ class SupervisedPredictor(Predictor):
         return _typed_labels(self.schema.classes)
 
     def predict(self, table: Any) -> Array:
-        rows = self._rows_of(table)
         if self.task == "regression":
-            values = np.empty(len(rows))
-            for span, piece in self.pieces(rows):
-                values[span] = self.outputs(piece)[0]
-            return values
-        chosen = np.empty(len(rows), np.intp)
-        for span, piece in self.pieces(rows):
-            chosen[span] = probabilities(self.outputs(piece)).argmax(axis=0)
-        return np.asarray(self.classes[chosen])
+            return np.asarray(self._score_table(table, self.outputs, 1)[0])
+        (chosen,) = self._score_table(table, lambda rows: self._probabilities(rows).argmax(axis=0), 1)
+        return np.asarray(self.classes[chosen.astype(np.intp)])
 
     def predict_proba(self, table: Any) -> Array:
         if self.task == "regression":
             raise ConfigError("a regression model has no probabilities; use predict")
-        rows = self._rows_of(table)
-        shares = np.empty((len(rows), len(self.schema.classes)))
-        for span, piece in self.pieces(rows):
-            shares[span] = probabilities(self.outputs(piece)).T
-        return shares
+        return self._score_table(table, self._probabilities, len(self.schema.classes)).T
+
+    def _probabilities(self, rows: FeatureRows) -> Array:
+        return probabilities(self.outputs(rows))
 
     def prediction_columns(self, rows: Any) -> dict[str, Array]:
         return output_columns(self.outputs(rows), self.schema, self.loss)

@@ -30,6 +30,7 @@ class TreeModel(SupervisedPredictor):
     kind = FileKind("trees", 1)
     dtype = "float32"
     takes_raw_values = True
+    scores_on_threads = True
 
     def __init__(
         self,

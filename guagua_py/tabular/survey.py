@@ -8,7 +8,7 @@ from typing import Any, NotRequired, TypedDict
 import numpy as np
 
 from guagua_py.arrays import Array
-from guagua_py.config.job import LOG_LINK_LOSSES, Job
+from guagua_py.config.job import LOG_LINK_LOSSES, OPEN_ENDED_DEFAULTS, Job
 from guagua_py.data.columns.column import SCORING_ROLES, Role
 from guagua_py.data.columns.layout import Layout, training_layout
 from guagua_py.data.columns.matching import matching_layout
@@ -88,6 +88,7 @@ class Measurements(TypedDict):
     rows_by_subset: Array
     sampled_rows: int
     weighted_rows: int
+    weighted_validation_rows: int
     held_out: dict[str, HeldOutCategories]
 
 
@@ -282,6 +283,7 @@ class TableSurvey(Program):
             "rows_by_subset": np.bincount(block.subsets, minlength=len(NAMES)),
             "sampled_rows": int(np.count_nonzero(shares[train])),
             "weighted_rows": int(np.count_nonzero(shares[train] * block.weights[train])),
+            "weighted_validation_rows": int(np.count_nonzero(block.weights[block.subsets == VALIDATION])),
             "held_out": {
                 NAMES[subset]: self._count_categories(block, subset) for subset in (VALIDATION, TEST)
             },
@@ -307,6 +309,7 @@ class TableSurvey(Program):
             "rows_by_subset": left["rows_by_subset"] + right["rows_by_subset"],
             "sampled_rows": left["sampled_rows"] + right["sampled_rows"],
             "weighted_rows": left["weighted_rows"] + right["weighted_rows"],
+            "weighted_validation_rows": left["weighted_validation_rows"] + right["weighted_validation_rows"],
             "held_out": {
                 subset: self._merge_categories(own, right["held_out"][subset])
                 for subset, own in left["held_out"].items()
@@ -318,10 +321,16 @@ class TableSurvey(Program):
             raise DataError(
                 "no row with a weight is left for training; lower input.test_fraction, or raise input.sample"
             )
-        if self.job.stop.is_early and not measured["rows_by_subset"][VALIDATION]:
+        if self.job.stop.is_early and not measured["weighted_validation_rows"]:
+            fault = (
+                "no validation row with a weight"
+                if measured["rows_by_subset"][VALIDATION]
+                else "no validation row"
+            )
+            other_way = ", or give iterations alone" if self.job.program in OPEN_ENDED_DEFAULTS else ""
             raise ConfigError(
-                "early stopping has no validation row to look at; "
-                "raise input.validation_fraction, or set input.validation_paths"
+                f"early stopping has {fault} to look at; "
+                f"raise input.validation_fraction, or set input.validation_paths{other_way}"
             )
         _warn(notices.empty_test_set(measured["rows_by_subset"][TEST], self.job))
         if self._inherited or self.job.input.classes:

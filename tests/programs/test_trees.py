@@ -280,3 +280,25 @@ def test_leaves_whose_histograms_would_not_fit_are_refused(tmp_path):
     wide = pd.DataFrame(np.random.default_rng(0).normal(size=(400, 60))).add_prefix("x")
     with pytest.raises(gg.ConfigError, match=r"65,536 leaves need .* set tree.leaves=\d+ or less"):
         run_here(write_frame(tmp_path / "rows", wide), program="gbdt", tree__leaves=65_536)
+
+
+def test_too_few_rows_to_stop_early_name_the_way_round(tmp_path):
+    rows = write_frame(tmp_path / "rows", pd.DataFrame({"label": [0, 1] * 2, "x": range(4)}))
+    with pytest.raises(gg.ConfigError, match=r"no validation row to look at.*give iterations alone"):
+        run_here(rows, program="gbdt", input__test_fraction=0)
+    assert run_here(rows, program="gbdt", input__test_fraction=0, iterations=2).model.iterations == 2
+
+
+def test_a_large_array_is_scored_on_threads_as_a_table_is(frame, path, monkeypatch, caplog):
+    model = fit(path, "kind", iterations=3).model
+    expected = model.predict_proba(frame)
+    monkeypatch.setattr("guagua_py.arrays._NUMBERS_AT_ONCE", 900)
+    array = np.ascontiguousarray(frame[NAMES], np.float32)
+    np.testing.assert_array_equal(model.predict_proba(array), expected)
+    np.testing.assert_array_equal(model.predict(array), expected.argmax(axis=1))
+    array[[5, 2900], 0] = 1e6
+    model.predict(array)
+    assert "far outside those of training: 2 (0%) in 'a'" in caplog.text
+    array[2900, 2] = np.inf
+    with pytest.raises(gg.DataError, match="row 2901"):
+        model.predict(array)

@@ -44,6 +44,11 @@ def decide_task(counts: LabelCounts, column: Column, job: Job, only_classes: boo
     task = job.model.implied_task
     if len(classes) == 1 and task != "regression":
         raise DataError(f"every row has the label {quoted(classes[0])} in {column}; check input.label")
+    if task != job.model.task and counts["words"] and not counts["numbers"]:
+        raise ConfigError(
+            f"model.loss={job.model.loss} is for a quantity, but {column} holds {listing(map(quoted, classes))}; "
+            "leave model.loss out, or check input.label"
+        )
     if task != "multiclass":
         _refuse_near_duplicates(counts["words"], column)
     if task == "auto":

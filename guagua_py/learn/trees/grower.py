@@ -118,7 +118,7 @@ class Grower:
 
     @property
     def least_gain(self) -> float:
-        """A split needed about this gain to be among the tree's best, which tells what the next tree needs."""
+        """A split needed about this gain to be among the best, and will again in the next tree."""
         splits = self._limits.leaves - 1
         return sorted(self._found_gains)[-splits] if len(self._found_gains) >= splits else 0.0
 

@@ -33,7 +33,9 @@ class BoostedTrees(TreeProgram):
 
     @cached_property
     def chosen(self) -> settings.ChosenSettings:
-        chosen = settings.for_boosting(self.job, self.training_rows, self.baseline["mean_weight"])
+        chosen = settings.for_boosting(
+            self.job, self.training_rows, self.output_count, self.baseline["mean_weight"]
+        )
         return settings.within_memory(chosen, self.job, self.histogram_bytes)
 
     @property

@@ -1,5 +1,6 @@
 """The keys of trees are checked here, and those that are not set get values from the table's size."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -72,17 +73,22 @@ def min_rows(job: Job, rows: int, is_forest: bool) -> int:
     return job.tree.min_rows or (3 if is_forest else min(20, max(1, rows // 20)))
 
 
-def for_boosting(job: Job, rows: int, mean_weight: float) -> ChosenSettings:
+def for_boosting(job: Job, rows: int, outputs: int, mean_weight: float) -> ChosenSettings:
     """A job that stops early can afford small, randomised steps, which end in a better model."""
     tree = job.tree
     is_careful = job.stop.is_early
-    leaves = int(np.clip(round(np.sqrt(rows) / 4), 8, 255)) if is_careful else 31
+    leaves, rate, l2 = 31, 0.1, 1.0
+    if is_careful:
+        leaves = int(np.clip(round(math.sqrt(rows) / 4), 8, 255))
+        # Many rows or classes need more trees, and larger steps keep their number down.
+        rate = round(min(0.12, 0.04 * math.sqrt(math.sqrt(max(1, rows / 50_000) * outputs))), 3)
+        l2 = 8 / outputs  # a class's hessians shrink with its share of the rows
     return ChosenSettings(
         leaves=_leaves(job, leaves),
         depth=tree.depth or MAX_DEPTH,
         min_rows=min_rows(job, rows, is_forest=False),
-        rate=job.update.rate or (0.04 if is_careful else 0.1),
-        l2=mean_weight if job.model.l2 is None else job.model.l2,
+        rate=job.update.rate or rate,
+        l2=l2 * mean_weight if job.model.l2 is None else job.model.l2,
         row_fraction=tree.row_fraction or (0.8 if is_careful else 1.0),
         column_fraction=tree.column_fraction or 1.0,
         node_column_fraction=tree.node_column_fraction or (0.4 if is_careful else 1.0),
@@ -99,7 +105,7 @@ def for_forest(job: Job, rows: int, features: int, mean_weight: float) -> Chosen
         l2=mean_weight if job.model.l2 is None else job.model.l2,
         row_fraction=tree.row_fraction or 1.0,
         column_fraction=tree.column_fraction or 1.0,
-        node_column_fraction=tree.node_column_fraction or max(1 / 3, 1 / np.sqrt(features).item()),
+        node_column_fraction=tree.node_column_fraction or max(1 / 3, 1 / math.sqrt(features)),
     )
 
 
