@@ -11,6 +11,7 @@ import zipfile
 
 import pytest
 
+import guagua_py as gg
 from guagua_py.learn import kernels
 from tests.support import ROOT
 
@@ -64,4 +65,10 @@ def test_a_wheel_trains(tmp_path, sdist, has_compiler):
     kernel = json.loads((tmp_path / "out/summary.json").read_text())["kernel"]
     assert kernel == (kernels.available()[0] if has_compiler else "numpy")
     assert any(tmp_path.glob("installed/guagua_py/data/formats/delimited/_scanner*.so")) == has_compiler
+    assert any(tmp_path.glob("installed/guagua_py/learn/trees/_kernel*.so")) == has_compiler
     assert finished.stderr.count("running on NumPy") == (kernel == "numpy")
+    if not has_compiler:
+        trees = [*command[:4], ROOT / "conf/gbdt.yaml", "-o", "trees", "-Diterations=3"]
+        subprocess.run(trees, cwd=tmp_path, env=os.environ | {"PYTHONPATH": path}, check=True)
+        in_c = gg.testing.run(ROOT / "conf/gbdt.yaml", iterations=3).model
+        assert (tmp_path / "trees/model.safetensors").read_bytes() == in_c.to_bytes()

@@ -18,6 +18,7 @@ def summary_of(folder):
     [
         ("nn.yaml", "test AUC", lambda auc: auc > 0.9),
         ("solver.yaml", "test AUC", lambda auc: auc > 0.75),
+        ("gbdt.yaml", "test AUC", lambda auc: auc > 0.88),
         ("diloco.yaml", "test AUC", lambda auc: auc > 0.9),
         ("kmeans.yaml", "train error", lambda error: error < 2.5),
         ("multiclass.properties", "test accuracy", lambda accuracy: accuracy > 0.97),

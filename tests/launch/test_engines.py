@@ -28,12 +28,13 @@ def losing_a_worker(folder, how):
     }
 
 
-def check_survives(table, folder, how, **cluster):
+def check_survives(table, folder, how, program="nn", **cluster):
+    job = JOB | {"program": program}
     found = gg.run(
-        input={"paths": table}, cluster={"workers": 2, **cluster}, **JOB, **losing_a_worker(folder, how)
+        input={"paths": table}, cluster={"workers": 2, **cluster}, **job, **losing_a_worker(folder, how)
     )
     assert (found.summary["lost_workers"] >= 1, found.summary["workers"]) == (True, 2)
-    assert found.model.to_bytes() == run_here(table, **JOB).model.to_bytes()
+    assert found.model.to_bytes() == run_here(table, **job).model.to_bytes()
 
 
 def check_dies_with_its_client(spawn, table, out, how, *flags):
@@ -69,8 +70,9 @@ def ray_address():
 @needs_services
 @pytest.mark.xdist_group("ray")
 class TestRay:
-    def test_the_same_bytes_although_ray_loses_a_worker(self, ray_address, table, tmp_path):
-        check_survives(table, tmp_path, "task", launcher="ray")
+    @pytest.mark.parametrize("program", ["nn", "gbdt"])
+    def test_the_same_bytes_although_ray_loses_a_worker(self, ray_address, table, tmp_path, program):
+        check_survives(table, tmp_path, "task", program, launcher="ray")
 
     def test_too_few_cpus_are_named(self, ray_address, table):
         with pytest.raises(gg.JobError, match=r"\d of 3 workers joined in 3 s, and Ray has 2 CPUs"):
@@ -123,7 +125,7 @@ class TestSpark:
 
         monkeypatch.setenv("PYSPARK_PYTHON", spark_environment["PYSPARK_PYTHON"])
         with SparkSession.builder.master("local-cluster[2,1,1024]").getOrCreate() as spark:
-            check_survives(table, tmp_path, "executor", launcher="spark", start_timeout=200)
+            check_survives(table, tmp_path, "executor", "gbdt", launcher="spark", start_timeout=200)
             assert "sending guagua-py and its libraries" in caplog.text
 
             REMOTE_STORE.write(uri := "hdfs:///spark/rows.csv", table)

@@ -285,7 +285,7 @@ def test_leaves_whose_histograms_would_not_fit_are_refused(tmp_path):
 def test_too_few_rows_to_stop_early_name_the_way_round(tmp_path):
     rows = write_frame(tmp_path / "rows", pd.DataFrame({"label": [0, 1] * 2, "x": range(4)}))
     with pytest.raises(gg.ConfigError, match=r"no validation row to look at.*give iterations alone"):
-        run_here(rows, program="gbdt", input__test_fraction=0)
+        run_here(rows, program="gbdt", input__validation_fraction=1e-6)
     assert run_here(rows, program="gbdt", input__test_fraction=0, iterations=2).model.iterations == 2
 
 

@@ -45,8 +45,9 @@ def decide_task(counts: LabelCounts, column: Column, job: Job, only_classes: boo
     if len(classes) == 1 and task != "regression":
         raise DataError(f"every row has the label {quoted(classes[0])} in {column}; check input.label")
     if task != job.model.task and counts["words"] and not counts["numbers"]:
+        words = listing(map(quoted, classes))
         raise ConfigError(
-            f"model.loss={job.model.loss} is for a quantity, but {column} holds {listing(map(quoted, classes))}; "
+            f"model.loss={job.model.loss} is for a quantity, but {column} holds {words}; "
             "leave model.loss out, or check input.label"
         )
     if task != "multiclass":
