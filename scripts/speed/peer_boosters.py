@@ -6,8 +6,7 @@ import resource
 import statistics
 import time
 
-import numpy as np
-from peer_input import answer, dense_rows, read_request
+from peer_input import answer, dense_rows, log_loss, read_request
 
 FIRST_PORT = 12400
 
@@ -65,19 +64,19 @@ def alone(request):
     train = train_xgboost if request["library"] == "xgboost" else train_lightgbm
     model, predict, times = train(request, inputs, labels)
     model.save_model(f"{request['store']}.ubj")
+    saved_at = time.perf_counter()
     figures = {
         "seconds": median_gap(times),
         "peak": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024,
     }
     if request.get("test_path"):
         test_inputs, test_labels = dense_rows(request["test_path"])
-        scores = predict(test_inputs).astype(float)
-        figures["loss"] = -np.log(np.where(test_labels == 1, scores, 1 - scores)).mean()
+        figures["loss"] = log_loss(test_labels, predict(test_inputs))
     if request.get("scores"):
         began = time.perf_counter()
         predict(inputs)
         figures["scoring"] = time.perf_counter() - began
-    return figures
+    return figures | {"after_model": time.perf_counter() - saved_at}
 
 
 def one_rank(request, rank):

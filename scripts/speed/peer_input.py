@@ -43,5 +43,10 @@ def dense_rows(path, part=0, parts=1):
     return inputs, np.array(table.column(0))
 
 
+def log_loss(labels, scores):
+    scores = scores.astype(float)
+    return -np.log(np.where(labels == 1, scores, 1 - scores)).mean()
+
+
 if __name__ == "__main__":
     answer(rows=parse(read_request()["path"]).num_rows)

@@ -1,6 +1,7 @@
 """These comparisons hold boosted trees against LightGBM, XGBoost and Spark, on the same rows and limits."""
 
 import itertools
+import json
 import sys
 from typing import NamedTuple
 
@@ -26,59 +27,48 @@ class Shape(NamedTuple):
 
 
 SHAPES = (Shape("depth 6", 64, 6), Shape("255 leaves", 255, None))
-PEERS = {"lightgbm": "LightGBM", "quantised": "quantised LightGBM", "xgboost": "XGBoost"}
 
 
-def cases(bench):
+def cases():
     for columns, shape in itertools.product(COLUMNS, SHAPES):
-        yield f"{columns} columns, {shape.name}", bench.table(columns), shape
+        yield f"{columns} columns, {shape.name}", columns, shape
 
 
-def tree(bench):
+def our_trees(bench, path, test_path, shape):
+    summary = bench.guagua(path, *shape.settings(TREES), cold=True, workers=None, watch_memory=True)
+    _, (answer,) = together([sys.executable, HERE / "tree_scoring.py", bench.output, path, test_path])
+    return summary | json.loads(answer)
+
+
+def trees(bench):
     def turn():
-        for name, path, shape in cases(bench):
-            ours = bench.guagua(path, *shape.settings(TIMED_TREES), workers=None)["iteration_seconds"]
-            for library, peer in PEERS.items():
-                theirs = bench.peer("boosters", library=library, path=path, **shape.request(TIMED_TREES))
-                target = 1.5 if library == "lightgbm" else 1
-                yield Figure(f"a tree, {name}", peer, ours, theirs["seconds"], "s", target)
-
-    return turn
-
-
-def trees_cold(bench):
-    def turn():
-        for name, path, shape in cases(bench):
-            ours = bench.guagua(path, *shape.settings(TREES), cold=True, workers=None, watch_memory=True)
-            theirs = bench.peer("boosters", library="lightgbm", path=path, **shape.request(TREES))
-            yield Figure(f"command to 100 trees, {name}", "LightGBM", ours["wall"], theirs["wall"], "s", 2)
-            yield Figure(f"peak memory, {name}", "LightGBM", ours["peak"], theirs["peak"], "B", 1)
-
-    return turn
-
-
-def trees_scoring(bench):
-    def turn():
-        for columns, shape in itertools.product(COLUMNS, SHAPES):
-            name = f"{columns} columns, {shape.name}"
+        for name, columns, shape in cases():
             path = bench.table(columns)
             test_path = bench.table(columns, 0.2, for_testing=True)
-            settings = *shape.settings(TREES), f"input.test_paths={test_path}"
-            loss = bench.guagua(path, *settings, workers=None)["test_error"]
-            _, (seconds,) = together([sys.executable, HERE / "tree_scoring.py", bench.output, path])
+            ours = our_trees(bench, path, test_path, shape)
             request = {"path": path, "test_path": test_path, **shape.request(TREES)}
-            xgboost = bench.peer("boosters", library="xgboost", scores=True, **request)
             lightgbm = bench.peer("boosters", library="lightgbm", **request)
-            yield Figure(f"scoring 100 trees, {name}", "XGBoost", float(seconds), xgboost["scoring"], "s", 1)
-            yield Figure(f"test loss, {name}", "LightGBM", loss, lightgbm["loss"], "", 0.995)
-            yield Figure(f"test loss, {name}", "XGBoost", loss, xgboost["loss"], "", 0.995)
+            quantised = bench.peer("boosters", library="quantised", path=path, **shape.request(TIMED_TREES))
+            xgboost = bench.peer("boosters", library="xgboost", scores=True, **request)
+
+            tree = ours["iteration_seconds"]
+            yield Figure(f"a tree, {name}", "LightGBM", tree, lightgbm["seconds"], "s", 1.5)
+            yield Figure(f"a tree, {name}", "quantised LightGBM", tree, quantised["seconds"], "s", 1)
+            yield Figure(f"a tree, {name}", "XGBoost", tree, xgboost["seconds"], "s", 1)
+            to_model = lightgbm["wall"] - lightgbm["after_model"]
+            yield Figure(f"command to model, {name}", "LightGBM", ours["wall"], to_model, "s", 2)
+            yield Figure(f"peak memory, {name}", "LightGBM", ours["peak"], lightgbm["peak"], "B", 1)
+            yield Figure(f"scoring, {name}", "XGBoost", ours["scoring"], xgboost["scoring"], "s", 1)
+            best_loss = min(lightgbm["loss"], xgboost["loss"])
+            yield Figure(f"test loss, {name}", "the better peer", ours["loss"], best_loss, "", 0.995)
 
     return turn
 
 
 def trees_distributed(bench):
     def turn():
-        for name, path, shape in cases(bench):
+        for name, columns, shape in cases():
+            path = bench.table(columns)
             ours = bench.guagua(path, *shape.settings(TIMED_TREES))["iteration_seconds"]
             request = {"path": path, **shape.request(TIMED_TREES)}
             theirs = bench.peer("boosters", library="distributed", own_network=True, **request)["seconds"]
@@ -100,13 +90,12 @@ def trees_traffic(bench):
         return (sent_bytes(path, shape, 4, workers) - sent_bytes(path, shape, 1, workers)) / 3
 
     def turn():
-        for name, path, shape in cases(bench):
+        for name, columns, shape in cases():
+            path = bench.table(columns)
             few, many = (per_tree(path, shape, workers) for workers in (2, 16))
             yield Figure(f"sent per tree by 2 workers, {name}", "by 16", few, many, "B", None)
 
     return turn
 
 
-TREE_TRIALS = {
-    each.__name__: each for each in (tree, trees_cold, trees_scoring, trees_distributed, trees_traffic)
-}
+TREE_TRIALS = {each.__name__: each for each in (trees, trees_distributed, trees_traffic)}
