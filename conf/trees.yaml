@@ -1,4 +1,5 @@
 # A program of your own: boosted trees, stopped when the validation rows gain no more.
+# gbdt.yaml trains the built-in trees, which are far quicker.
 program: ../examples/boosted_trees.py:BoostedTrees
 input:
   paths: [data/loans.csv]

@@ -13,6 +13,7 @@ import numpy as np
 from guagua_py.arrays import Array
 from guagua_py.learn.trees.kernels import exp, kernel, log
 
+LEAST_SHARE = 1e-9
 _LARGEST_LOG_STEP = 5.0
 
 
@@ -265,6 +266,12 @@ def starting_scores(bias: Array, rows: int, exposures: Array | None) -> Array:
     if exposures is not None:
         scores += log(exposures)
     return scores
+
+
+def raw_scores_of_shares(shares: Array) -> Array:
+    """Return the log-odds of one output, or the logarithms of several, as the log losses take them."""
+    logs = log(np.maximum(shares, LEAST_SHARE))
+    return logs if len(shares) > 1 else logs - log(np.maximum(1 - shares, LEAST_SHARE))
 
 
 def weighted_quantile(values: Array, weights: Array, quantile: float) -> float:

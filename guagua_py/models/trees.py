@@ -1,5 +1,6 @@
 """`TreeModel` is a sum of trees, with the binning that their splits refer to."""
 
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, Self
 
@@ -9,7 +10,7 @@ from guagua_py.arrays import Array
 from guagua_py.data.table.feature_rows import FeatureRows
 from guagua_py.data.table.schema import Schema
 from guagua_py.errors import DataError
-from guagua_py.learn.losses import LossSetting, NewtonLoss, loss_for, starting_scores
+from guagua_py.learn.losses import LossSetting, NewtonLoss, loss_for, raw_scores_of_shares, starting_scores
 from guagua_py.learn.trees.binning import NUMBER, Binning
 from guagua_py.learn.trees.ensemble import Ensemble
 from guagua_py.learn.trees.explanation.shap import TreeShap
@@ -23,7 +24,7 @@ from guagua_py.serialization.values import plain
 class TreeModel(SupervisedPredictor):
     """The programs `gbdt` and `forest` save this kind of model.
 
-    An output's raw score is its bias plus a leaf value of each of its trees. A forest's leaf values are
+    An output's margin is its bias plus a leaf value of each of its trees. A forest's leaf values are
     already divided by the number of trees.
     """
 
@@ -40,6 +41,7 @@ class TreeModel(SupervisedPredictor):
         bias: Array,
         loss_setting: LossSetting,
         is_forest: bool,
+        monotone: Mapping[str, int] | None = None,
     ) -> None:
         self.schema = schema
         self.binning = binning
@@ -47,6 +49,7 @@ class TreeModel(SupervisedPredictor):
         self.bias = bias
         self.loss_setting = loss_setting
         self.is_forest = is_forest
+        self.monotone = dict(monotone or {})
 
     @property
     def description(self) -> str:
@@ -84,7 +87,15 @@ class TreeModel(SupervisedPredictor):
     def raw_scores(self, rows: FeatureRows) -> Array:
         margins = starting_scores(self.bias, len(rows), rows.exposures)
         self.ensemble.add_to(margins, self.binning.bin(rows))
-        return margins
+        return self.raw_scores_of(margins)
+
+    @property
+    def margins_are_shares(self) -> bool:
+        """A forest's margins are its classes' shares of the leaves. Other margins are the raw scores."""
+        return self.is_forest and self.task != "regression"
+
+    def raw_scores_of(self, margins: Array) -> Array:
+        return raw_scores_of_shares(margins) if self.margins_are_shares else margins
 
     @cached_property
     def contribution_names(self) -> list[str]:
@@ -124,6 +135,7 @@ class TreeModel(SupervisedPredictor):
             "bias": self.bias,
             "loss": self.loss_setting,
             "is_forest": self.is_forest,
+            "monotone": self.monotone,
         }
         return TensorFile.of_value(self.kind, plain(content, "the model")).to_bytes()
 
@@ -141,6 +153,7 @@ class TreeModel(SupervisedPredictor):
             content["bias"],
             content["loss"],
             content["is_forest"],
+            content["monotone"],
         )
         if not model._is_valid():
             raise DataError("the model's trees do not fit its columns; copy or train it again")

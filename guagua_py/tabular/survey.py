@@ -317,6 +317,8 @@ class TableSurvey(Program):
         }
 
     def _check_subsets(self, measured: Measurements, task: Task) -> None:
+        if measured["sampled_rows"] and not measured["weighted_rows"]:
+            raise DataError(f"every training row has the weight 0 in {self.layout.with_role('weight')}")
         if not measured["weighted_rows"]:
             raise DataError(
                 "no row with a weight is left for training; lower input.test_fraction, or raise input.sample"

@@ -115,7 +115,8 @@ def test_a_category_column_is_one_player_and_the_bias_keeps_its_name(frame, path
     by_feature = model.binning.bin(model._rows_of(frame)).by_feature
     expected = shapley_values(list(model.ensemble.trees()), by_feature, players, 5)
     np.testing.assert_allclose(found.to_numpy().T[:5], expected, atol=1e-12)
-    np.testing.assert_allclose(special.expit(found.sum(axis=1)), model.predict_proba(frame)[:, 1])
+    scores = found.sum(axis=1) if program == "forest" else special.expit(found.sum(axis=1))
+    np.testing.assert_allclose(scores, model.predict_proba(frame)[:, 1])
 
 
 def test_each_class_has_contributions_of_its_own_in_any_pieces(frame, path, monkeypatch):

@@ -39,6 +39,8 @@ def assert_agrees(request):
     def check(model, raw):
         if request.param == "lightgbm":
             found = np.atleast_2d(by_lightgbm(model, raw).T * raw.get("years", 1))
+            if model.is_forest and model.task == "multiclass":  # as the export's notice says
+                found /= found.sum(axis=0)
         else:
             engine = by_onnxruntime
             if request.param != "onnx":

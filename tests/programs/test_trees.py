@@ -302,3 +302,37 @@ def test_a_large_array_is_scored_on_threads_as_a_table_is(frame, path, monkeypat
     array[2900, 2] = np.inf
     with pytest.raises(gg.DataError, match="row 2901"):
         model.predict(array)
+
+
+def test_a_forests_scores_match_the_rate_of_a_rare_class(tmp_path):
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame(random.normal(size=(8000, 3)), columns=NAMES)
+    rows["rare"] = (random.random(8000) < 1 / (1 + np.exp(4 - 1.5 * rows.a))).astype(int)
+    model = fit(write_frame(tmp_path / "rows", rows), "rare", program="forest", iterations=10).model
+    scores = model.predict_proba(rows[held_out(8000)])[:, 1]
+    assert scores.mean() == pytest.approx(rows.rare.mean(), rel=0.2)
+
+
+def test_model_init_keeps_the_monotone_constraints_and_takes_no_others(path, tmp_path):
+    first = tmp_path / "first"
+    first.write_bytes(fit(path, "amount", iterations=2, model__monotone={"A": 1}).model.to_bytes())
+    result = fit(path, "amount", model__init=first)
+    assert result.summary["trees"]["monotone"] == {"a": 1}
+    assert (
+        np.diff(result.model.predict({"a": np.linspace(-2, 2, 41), "b": [0] * 41, "c": [1] * 41})).min() >= 0
+    )
+    with pytest.raises(gg.ConfigError, match=r"model.init keep a:1; leave model.monotone out"):
+        fit(path, "amount", model__init=first, model__monotone={"a": 1, "b": 1})
+
+
+def test_divergence_fails_and_a_constant_model_is_pointed_out(path, caplog):
+    with pytest.raises(gg.JobError, match=r"the error has risen from .* lower update.rate from 5"):
+        fit(path, "amount", update__rate=5)
+    fit(path, "amount", iterations=2, tree__min_rows=ROWS)
+    assert "no tree found a split" in caplog.text
+
+
+def test_a_poisson_model_learns_from_tiny_labels_too(frame, path, tmp_path):
+    tiny = write_frame(tmp_path / "tiny", frame.assign(cost=frame.cost * 1e-12))
+    usual, scaled = (fit(each, "cost", model__loss="poisson").summary["test"]["r2"] for each in (path, tiny))
+    assert scaled == pytest.approx(usual, abs=0.02)

@@ -42,7 +42,7 @@ def with_offset(column: Column, sample: Sample, dtype: str) -> Column:
     elif dtype != "float32":
         return column
     elif precision.are_too_small(values):
-        fault = "too small for float32; set model.dtype=float64, or change their unit"
+        fault = "too small for float32; change their unit, or for a network set model.dtype=float64"
     else:
         return replace(column, offset=precision.offset_for(values))
     sample.first_rows.notices.append(f"{column} holds numbers such as {values[-1]:.3g}, which are {fault}")

@@ -112,6 +112,8 @@ class _Lightgbm(Runtime):
         classes = np.array(self._mapping["classes"], object)
         if not len(classes):
             return RuntimeScores(outputs[:, 0], outputs[:, :0])
+        if outputs.shape[1] > 1:
+            outputs /= outputs.sum(axis=1, keepdims=True)  # a forest's shares do not add up to 1
         shares = outputs if outputs.shape[1] > 1 else np.hstack([1 - outputs, outputs])
         return RuntimeScores(classes[shares.argmax(axis=1)], outputs)
 

@@ -32,6 +32,8 @@ def to_lightgbm(model: TreeModel) -> bytes:
     if model.schema.exposure:
         name = quoted(model.schema.exposure.name)
         log.warning(f"LightGBM's prediction is per unit of exposure; multiply it by {name}")
+    if model.margins_are_shares and model.task == "multiclass":
+        log.warning("for a forest's probabilities, divide LightGBM's predictions by each row's sum")
     return _LightgbmModel(model).text().encode()
 
 
@@ -94,6 +96,8 @@ class _LightgbmModel:
         model = self._model
         if model.task == "regression":
             return _REGRESSION_OBJECTIVES.get(model.loss_setting["name"], model.loss_setting["name"])
+        if model.margins_are_shares:  # these two objectives leave the sums as they are
+            return "regression" if model.task == "binary" else "custom"
         return "binary sigmoid:1" if model.task == "binary" else f"multiclass num_class:{len(model.bias)}"
 
     @property

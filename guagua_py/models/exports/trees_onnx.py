@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from guagua_py.errors import ConfigError
+from guagua_py.learn.losses import LEAST_SHARE
 from guagua_py.learn.trees.binning import CATEGORY, NUMBER
 from guagua_py.learn.trees.ensemble import Tree
 from guagua_py.learn.trees.layouts import FEATURE, HIGH
@@ -42,8 +43,19 @@ def to_onnx(model: TreeModel) -> bytes:
     sums = graph.op(
         "TreeEnsembleRegressor", matrix, domain="ai.onnx.ml", n_targets=len(model.bias), **attributes
     )
-    graph.add_outputs(sums, model.bias)
+    if model.margins_are_shares:
+        graph.add_outputs(_raw_scores_of_shares(graph, graph.op("Add", sums, model.bias), model))
+    else:
+        graph.add_outputs(sums, model.bias)
     return graph.to_bytes()
+
+
+def _raw_scores_of_shares(graph: OnnxGraph, shares: str, model: TreeModel) -> str:
+    logs = graph.op("Log", graph.op("Max", shares, LEAST_SHARE))
+    if model.task == "multiclass":
+        return logs
+    others = graph.op("Max", graph.op("Sub", 1.0, shares), LEAST_SHARE)
+    return graph.op("Sub", logs, graph.op("Log", others))
 
 
 def _add_inputs(graph: OnnxGraph, model: TreeModel, splits: RawSplits) -> tuple[str, dict[int, int]]:

@@ -125,6 +125,8 @@ class _MiningModel:
     def _link(self) -> str:
         if self._model.log_link:
             return "exp"
+        if self._model.margins_are_shares:
+            return "none" if self._model.task == "binary" else "simplemax"
         return {"regression": "none", "binary": "logit", "multiclass": "softmax"}[self._model.task]
 
     def _fields_in(self, trees: list[Tree]) -> list[str]:

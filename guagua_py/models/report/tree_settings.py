@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from guagua_py.errors import quoted
+
 _FRACTIONS = {
     "row_fraction": "of the rows per tree",
     "column_fraction": "of the columns per tree",
@@ -27,4 +29,9 @@ def tree_settings(summary: Mapping[str, Any]) -> dict[str, str]:
         loss += f", learning rate {trees['rate']:g}"
     shares = [f"{trees[key]:.0%} {text}" for key, text in _FRACTIONS.items() if trees[key] < 1]
     lines = {"trees": limits, "loss": f"{loss}, L2 {trees['l2']:.3g}", "sampling": ", ".join(shares)}
+    words = {1: "rises", -1: "falls"}
+    constraints = trees.get("monotone", {}).items()
+    lines["monotone"] = ", ".join(
+        f"{words[direction]} with {quoted(name)}" for name, direction in constraints
+    )
     return {name: line for name, line in lines.items() if line}

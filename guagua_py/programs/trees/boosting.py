@@ -34,7 +34,7 @@ class BoostedTrees(TreeProgram):
     @cached_property
     def chosen(self) -> settings.ChosenSettings:
         chosen = settings.for_boosting(
-            self.job, self.training_rows, self.output_count, self.baseline["mean_weight"]
+            self.job, self.training_rows, self.output_count, self.baseline["l2_unit"]
         )
         return settings.within_memory(chosen, self.job, self.histogram_bytes)
 
@@ -42,7 +42,7 @@ class BoostedTrees(TreeProgram):
     def largest_step(self) -> float:
         return self.loss.largest_step
 
-    def margins(self, progress: BlockProgress) -> Array:
+    def raw_scores_of(self, progress: BlockProgress) -> Array:
         return progress.sums
 
     def fitted_derivatives(self, expansion: Expansion, targets: Array) -> tuple[Array, Array]:
@@ -57,7 +57,7 @@ class BoostedTrees(TreeProgram):
             return dict(context.round(self.sum_residuals, request))
         return super().leaf_round(request, context)
 
-    def leaf_values(self, output: int, gradients: Array, hessians: Array, total: dict[str, Array]) -> Array:
+    def leaf_values(self, gradients: Array, hessians: Array, total: dict[str, Array]) -> Array:
         steps = leaves.newton_steps(gradients, hessians, self.limits.l1, self.limits.l2)
         if isinstance(self.loss, QuantileLoss):  # its gradient has the right sign, but says nothing of size
             quantiles = leaves.residual_quantiles(total["residuals"], self.loss.quantile)

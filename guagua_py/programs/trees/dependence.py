@@ -75,7 +75,7 @@ def _mean_predictions(model: gg.TreeModel, by_feature: Array, weights: Array, gr
         copies[feature] = np.repeat(bins, len(weights))
     margins = np.repeat(model.bias[:, None], copies.shape[1], axis=1)
     model.ensemble.add_to(margins, BinnedRows(copies.shape[1], model.binning.offsets, copies))
-    outputs = model.loss.outputs(margins).reshape(len(margins), len(grid.values), len(weights))
+    outputs = model.loss.outputs(model.raw_scores_of(margins)).reshape(len(margins), -1, len(weights))
     return np.asarray(np.average(outputs, axis=2, weights=weights))
 
 

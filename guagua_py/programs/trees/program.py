@@ -21,13 +21,14 @@ from guagua_py.learn.trees.kernels import COMPILED
 from guagua_py.learn.trees.layouts import UNUSED
 from guagua_py.programs.trees import dependence, settings
 from guagua_py.programs.trees.blocks import trees_name
-from guagua_py.programs.trees.rounds import GrowingTree, TreeRequest, TreeRounds, TreeState, roots
+from guagua_py.programs.trees.rounds import GrowingTree, Measures, TreeRequest, TreeRounds, TreeState, roots
 
 if TYPE_CHECKING:
     from guagua_py.models.report.details import Explanation
 
 _HEADROOM = 1.25
 """The next derivatives may be this much larger before their first round has to be repeated."""
+_DIVERGED_FACTOR = 3
 _SUMMARY_COLUMNS = 5
 
 log = logging.getLogger(__name__)
@@ -36,6 +37,7 @@ log = logging.getLogger(__name__)
 class MasterState(TreeState):
     least_gains: list[float | None]
     """Each output's last tree had this `Grower.least_gain`."""
+    first_error: float
 
 
 class TreeProgram(TreeRounds):
@@ -49,7 +51,7 @@ class TreeProgram(TreeRounds):
         """The search for splits bounds a leaf's Newton step by this."""
 
     @abstractmethod
-    def leaf_values(self, output: int, gradients: Array, hessians: Array, total: dict[str, Array]) -> Array:
+    def leaf_values(self, gradients: Array, hessians: Array, total: dict[str, Array]) -> Array:
         """Return a tree's leaf values from the sums of its leaves. `total` is that of `leaf_round`."""
 
     def leaf_round(self, request: TreeRequest, context: gg.MasterContext) -> dict[str, Array]:
@@ -79,21 +81,33 @@ class TreeProgram(TreeRounds):
             l2=chosen.l2,
             largest_step=self.largest_step,
             node_column_fraction=chosen.node_column_fraction,
-            directions=settings.directions_of(self.job, self.binning, numeric),
+            directions=settings.directions_of(self.baseline["monotone"], self.binning, numeric),
         )
 
     def start(self, context: gg.MasterContext) -> MasterState:
         if self.job.model.monotone and self.output_count > 1:
             raise gg.ConfigError("model.monotone needs one score to rise or fall, but each class has its own")
         log.info(f"trees of up to {self.limits.leaves} leaves, on {len(self.binning):,} features")
-        largest = context.round(self.measure, 0, self.combine)["largest"]
-        return MasterState(iterations=0, largest=largest, least_gains=[None] * self.output_count)
+        total = context.round(self.measure, 0, self.combine)
+        return MasterState(
+            iterations=0,
+            largest=total["largest"],
+            least_gains=[None] * self.output_count,
+            first_error=_train_error(total),
+        )
 
     def iteration_errors(self, state: Any, total: Any, context: gg.MasterContext) -> dict[str, float | None]:
         if not (math.isfinite(total["errors"]["train"]) and np.isfinite(total["largest"]).all()):
             raise gg.JobError(
                 f"training diverged in iteration {context.iteration}: the numbers are no longer finite; "
                 "lower update.rate, or scale the label and the weights down"
+            )
+        has_risen = _train_error(total) > _DIVERGED_FACTOR * state["first_error"] > 0
+        if has_risen and not self.is_forest:  # a forest's first trees may well be worse than none
+            raise gg.JobError(
+                f"training diverged in iteration {context.iteration}: the error has risen from "
+                f"{state['first_error']:.4g} to {_train_error(total):.4g}; "
+                f"lower update.rate from {self.chosen.rate:g}"
             )
         return self.mean_errors(total["errors"], total["weights"])
 
@@ -122,7 +136,10 @@ class TreeProgram(TreeRounds):
         iterations = state["iterations"] + 1
         context.share(trees_name(iterations), Ensemble.of(trees))
         return MasterState(
-            iterations=iterations, largest=_HEADROOM * total["largest"], least_gains=least_gains
+            iterations=iterations,
+            largest=_HEADROOM * total["largest"],
+            least_gains=least_gains,
+            first_error=state["first_error"],
         )
 
     def make_model(self, state: Any) -> gg.TreeModel:
@@ -131,7 +148,15 @@ class TreeProgram(TreeRounds):
             trees = trees.scaled(1 / max(1, self.initial_iterations + state["iterations"]))
         baseline = self.baseline
         binning = self.binning.without_folds()
-        return gg.TreeModel(self.columns, binning, trees, baseline["bias"], baseline["loss"], self.is_forest)
+        return gg.TreeModel(
+            self.columns,
+            binning,
+            trees,
+            baseline["bias"],
+            baseline["loss"],
+            self.is_forest,
+            baseline["monotone"],
+        )
 
     def summarize(self, state: Any, context: gg.MasterContext) -> dict[str, Any]:
         grown = [context.shared[trees_name(number + 1)] for number in range(state["iterations"])]
@@ -144,6 +169,10 @@ class TreeProgram(TreeRounds):
         entries["most_gain"] = {name: share for name, share in shares[:_SUMMARY_COLUMNS] if share > 0}
         depth = self.chosen.depth if self.chosen.depth < MAX_DEPTH else None
         entries["trees"] = {"count": len(trees.split_counts), **self.chosen._asdict(), "depth": depth}
+        if self.baseline["monotone"]:
+            entries["trees"]["monotone"] = self.baseline["monotone"]
+        if self.job.iterations:
+            self._warn_of_a_poor_end(trees, entries["train_error"] > state["first_error"])
         return entries
 
     def explain(self, state: Any, context: gg.MasterContext) -> "Explanation":
@@ -155,6 +184,19 @@ class TreeProgram(TreeRounds):
         if sample:
             explanation["dependence"] = dependence.partial_dependence(model, *sample)
         return explanation
+
+    def _warn_of_a_poor_end(self, trees: Ensemble, has_error_risen: bool) -> None:
+        if not len(trees.split_counts):
+            log.warning("no tree helped on the validation rows, so the model is a constant; check the label")
+        elif not len(trees.splits):
+            log.warning(
+                "no tree found a split, so the model is a constant; "
+                "lower tree.min_rows or model.l1, or raise tree.row_fraction"
+            )
+        elif has_error_risen and not self.is_forest:
+            log.warning(
+                f"the trees have raised the training error; lower update.rate from {self.chosen.rate:g}"
+            )
 
     @cached_property
     def _kinds(self) -> Array:
@@ -189,11 +231,15 @@ class TreeProgram(TreeRounds):
     def _finished(self, grower: Grower, output: int, request: TreeRequest, total: dict[str, Array]) -> Tree:
         gradients, hessians, rows = total[f"leaves {output}"].T
         gradient_scale, hessian_scale = self.leaf_scales(request, output)
-        values = self.leaf_values(output, gradients / gradient_scale, hessians / hessian_scale, total)
+        values = self.leaf_values(gradients / gradient_scale, hessians / hessian_scale, total)
         tree = Tree(grower.splits, np.array(grower.gains), values, np.maximum(rows, 1))
-        if self.job.model.monotone:
+        if self.baseline["monotone"]:
             return tree._replace(values=leaves.monotone_values(tree, self.limits.directions))
         return tree
+
+
+def _train_error(total: Measures) -> float:
+    return total["errors"]["train"] / total["weights"]["train"]
 
 
 def _request(state: TreeState, growers: dict[int, Grower]) -> TreeRequest:

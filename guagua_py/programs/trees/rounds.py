@@ -67,7 +67,7 @@ class TreeRounds(TreeSurvey):
     def chosen(self) -> ChosenSettings: ...
 
     @abstractmethod
-    def margins(self, progress: BlockProgress) -> Array:
+    def raw_scores_of(self, progress: BlockProgress) -> Array:
         """Return the raw scores of a block's rows."""
 
     @abstractmethod
@@ -152,7 +152,7 @@ class TreeRounds(TreeSurvey):
         """Sum the leaves, and a histogram of each one's residuals."""
         self.sum_leaves(data, request, context)
         for rows, progress, _, partition in self._partitions(data, request, context):
-            residuals = (rows.targets - self.margins(progress)[0]) / self.baseline["label_spread"]
+            residuals = (rows.targets - self.raw_scores_of(progress)[0]) / self.baseline["label_spread"]
             _, weight_scale = self.leaf_scales(request, 0)
             weights = np.floor(self._derivatives(rows, progress).hessians[0] * weight_scale)
             sums = context.sums("residuals", (len(partition.spans), leaves.RESIDUAL_BUCKETS))
@@ -168,7 +168,7 @@ class TreeRounds(TreeSurvey):
         self, data: gg.Dataset, subset: str, state: int, context: gg.WorkerContext
     ) -> Iterator[tuple[Array, Array, Array]]:
         for rows, progress in self._blocks(data, subset, state, context):
-            yield self.margins(progress).T, rows.targets, rows.all_weights()
+            yield self.raw_scores_of(progress).T, rows.targets, rows.all_weights()
 
     def sample_bins(self, count: int, context: gg.MasterContext) -> tuple[Array, Array] | None:
         """Bring the bins by feature and the weights of about this many dense training rows to the master."""
@@ -211,7 +211,7 @@ class TreeRounds(TreeSurvey):
         noise = np.zeros((self.output_count, 2))
         for subset in errors:
             for rows, progress in self._blocks(data, subset, iterations, context):
-                expansion = self.loss.expand(self.margins(progress), rows.targets)
+                expansion = self.loss.expand(self.raw_scores_of(progress), rows.targets)
                 row_errors = expansion.errors * rows.weights if len(rows.weights) else expansion.errors
                 errors[subset] += float(row_errors.sum())
                 if subset != "train":
@@ -234,7 +234,7 @@ class TreeRounds(TreeSurvey):
     ) -> Derivatives:
         if progress.derivatives:
             return progress.derivatives
-        expansion = expansion or self.loss.expand(self.margins(progress), rows.targets)
+        expansion = expansion or self.loss.expand(self.raw_scores_of(progress), rows.targets)
         gradients, hessians = self.fitted_derivatives(expansion, rows.targets)
         if len(rows.weights):
             gradients *= rows.weights

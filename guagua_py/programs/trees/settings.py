@@ -9,7 +9,7 @@ import numpy as np
 from guagua_py.arrays import Array
 from guagua_py.config.job import MAX_DEPTH, MAX_LEAVES, Job
 from guagua_py.config.sizes import format_size
-from guagua_py.errors import ConfigError, quoted, suggestion
+from guagua_py.errors import ConfigError, listing, quoted, suggestion
 from guagua_py.learn.losses import LossSetting
 from guagua_py.learn.trees.binning import NUMBER, Binning
 
@@ -37,6 +37,8 @@ def check(job: Job) -> None:
         raise ConfigError("trees split on float32 values; leave model.dtype out")
     if job.cluster.min_ratio < 1:
         raise ConfigError("a tree needs every shard in each of its rounds; leave cluster.min_ratio out")
+    if job.model.init and job.changed("tree.bins"):
+        raise ConfigError("the job keeps the bins of model.init; leave tree.bins out")
     for loss, key in _PARAMETER_KEYS.items():
         if job.changed(key) and job.model.loss != loss:
             raise ConfigError(f"{key} is set, but only model.loss={loss} has a use for it")
@@ -73,7 +75,7 @@ def min_rows(job: Job, rows: int, is_forest: bool) -> int:
     return job.tree.min_rows or (3 if is_forest else min(20, max(1, rows // 20)))
 
 
-def for_boosting(job: Job, rows: int, outputs: int, mean_weight: float) -> ChosenSettings:
+def for_boosting(job: Job, rows: int, outputs: int, l2_unit: float) -> ChosenSettings:
     """A job that stops early can afford small, randomised steps, which end in a better model."""
     tree = job.tree
     is_careful = job.stop.is_early
@@ -88,21 +90,21 @@ def for_boosting(job: Job, rows: int, outputs: int, mean_weight: float) -> Chose
         depth=tree.depth or MAX_DEPTH,
         min_rows=min_rows(job, rows, is_forest=False),
         rate=job.update.rate or rate,
-        l2=l2 * mean_weight if job.model.l2 is None else job.model.l2,
+        l2=l2 * l2_unit if job.model.l2 is None else job.model.l2,
         row_fraction=tree.row_fraction or (0.8 if is_careful else 1.0),
         column_fraction=tree.column_fraction or 1.0,
         node_column_fraction=tree.node_column_fraction or (0.4 if is_careful else 1.0),
     )
 
 
-def for_forest(job: Job, rows: int, features: int, mean_weight: float) -> ChosenSettings:
+def for_forest(job: Job, rows: int, features: int, l2_unit: float) -> ChosenSettings:
     tree = job.tree
     return ChosenSettings(
         leaves=_leaves(job, int(np.clip(rows // 16, 16, 1024))),
         depth=tree.depth or MAX_DEPTH,
         min_rows=min_rows(job, rows, is_forest=True),
         rate=1.0,
-        l2=mean_weight if job.model.l2 is None else job.model.l2,
+        l2=l2_unit if job.model.l2 is None else job.model.l2,
         row_fraction=tree.row_fraction or 1.0,
         column_fraction=tree.column_fraction or 1.0,
         node_column_fraction=tree.node_column_fraction or max(1 / 3, 1 / math.sqrt(features)),
@@ -132,17 +134,35 @@ def check_monotone(job: Job, feature_kinds: Mapping[str, str]) -> None:
             if not (name.isascii() and name.isdigit()):
                 raise ConfigError(f"{fault}, but LIBSVM input has only indices")
         elif name.lower() not in kinds:
-            raise ConfigError(f"{fault}, which is not among the features{suggestion(name, feature_kinds)}")
+            advice = suggestion(name, feature_kinds) or f"; they are {listing(feature_kinds)}"
+            raise ConfigError(f"{fault}, which is not among the features{advice}")
         elif kinds[name.lower()] == "category":
             raise ConfigError(f"{fault}, whose categories have no order; name only numbers and dates")
 
 
-def directions_of(job: Job, binning: Binning, numeric_columns: Sequence[str]) -> Array:
+def monotone_of(job: Job) -> dict[str, int]:
+    """Return the constraints in one form, however the job spells and orders them."""
+    return dict(
+        sorted((name.lower(), direction) for name, direction in job.model.monotone.items() if direction)
+    )
+
+
+def inherited_monotone(own: dict[str, int], earlier: dict[str, int]) -> dict[str, int]:
+    """A constraint holds only if all trees keep it, so a job takes those of `model.init`."""
+    if own and own != earlier:
+        kept = listing(f"{name}:{direction}" for name, direction in earlier.items()) or "no constraint"
+        raise ConfigError(
+            f"the trees of model.init keep {kept}; leave model.monotone out, or train without model.init"
+        )
+    return earlier
+
+
+def directions_of(monotone: Mapping[str, int], binning: Binning, numeric_columns: Sequence[str]) -> Array:
     """Return each feature's direction under `model.monotone`."""
     sources = {name.lower(): source for source, name in enumerate(numeric_columns)}
     directions = np.zeros(len(binning), np.int8)
-    for name, direction in job.model.monotone.items():
-        source = int(name) if binning.is_sparse else sources.get(name.lower(), -1)
+    for name, direction in monotone.items():
+        source = int(name) if binning.is_sparse else sources.get(name, -1)
         directions[(binning.kinds == NUMBER) & (binning.sources == source)] = direction
     return directions
 

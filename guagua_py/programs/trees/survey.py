@@ -7,7 +7,14 @@ import numpy as np
 
 import guagua_py as gg
 from guagua_py.arrays import Array
-from guagua_py.learn.losses import LossSetting, loss_for, weighted_quantile
+from guagua_py.learn.losses import (
+    LossSetting,
+    NewtonLoss,
+    TweedieLoss,
+    loss_for,
+    starting_scores,
+    weighted_quantile,
+)
 from guagua_py.learn.trees import features
 from guagua_py.learn.trees.binning import Binning
 from guagua_py.learn.trees.ensemble import Ensemble
@@ -17,6 +24,7 @@ from guagua_py.programs.trees import settings
 _SAMPLE_CELLS = 1 << 23
 _SAMPLE_ROWS = (1 << 13, 1 << 17)
 _SPARSE_SAMPLE_BYTES = 128 << 20
+_SMALL_HESSIAN = 0.05
 _HUBER_DEVIATIONS = 2.0
 """This many median absolute deviations are Huber's 1.345 standard deviations of normal errors."""
 
@@ -29,7 +37,9 @@ class Baseline(TypedDict):
     loss: LossSetting
     trees: list[Array]
     """These are the arrays of the ensemble in `model.init`. A forest's values are not divided here."""
-    mean_weight: float
+    monotone: dict[str, int]
+    l2_unit: float
+    """A default `model.l2` is a multiple of this, so that it follows the scale of the hessians."""
     label_spread: float
 
 
@@ -56,30 +66,38 @@ class TreeSurvey(gg.SupervisedProgram):
         sample = self._draw_sample(schema, context)
         targets = np.concatenate(sample["targets"], dtype=np.float64)
         weights = np.concatenate(sample["weights"], dtype=np.float64)
+        exposures = np.concatenate(sample["exposures"], dtype=np.float64)
+        monotone = settings.monotone_of(self.job)
         deviations = np.abs(targets - weighted_quantile(targets, weights, 0.5))
         spread = float(np.average(deviations, weights=weights)) or 1.0
         if self.job.model.init:
             model = self._initial_model()
             binning, bias = model.binning, model.bias
             loss = settings.inherited_loss(self.job, loss, model.loss_setting)
+            monotone = settings.inherited_monotone(monotone, model.monotone)
             trees = model.ensemble.scaled(model.iterations if self.is_forest else 1)
         else:
             if loss["name"] == "huber" and not loss["parameter"]:
                 loss["parameter"] = _HUBER_DEVIATIONS * weighted_quantile(deviations, weights, 0.5) or spread
             binning = self._fit_binning(sample, schema, context)
-            exposures = np.concatenate(sample["exposures"], dtype=np.float64)
-            best_constant = loss_for(loss, self.columns.task).best_constant
-            bias = best_constant(targets / exposures, weights * exposures, self.output_count)
+            bias = self.first_margins(
+                loss_for(loss, self.columns.task), targets / exposures, weights * exposures
+            )
             trees = Ensemble.joined([])
         baseline = Baseline(
             binning=binning.as_value(),
             bias=bias,
             loss=loss,
             trees=list(trees),
-            mean_weight=float(weights.mean()),
+            monotone=monotone,
+            l2_unit=float(weights.mean())
+            * _flatness(loss_for(loss, self.columns.task), bias, targets, exposures),
             label_spread=spread,
         )
         return self.schema | {"baseline": context.share("baseline", baseline)}
+
+    def first_margins(self, loss: NewtonLoss, targets: Array, weights: Array) -> Array:
+        return loss.best_constant(targets, weights, self.output_count)
 
     @property
     def output_count(self) -> int:
@@ -164,6 +182,14 @@ class TreeSurvey(gg.SupervisedProgram):
         if not isinstance(model, gg.TreeModel) or model.is_forest != self.is_forest:
             raise gg.ConfigError(f"model.init is {model.description}, to which {self.job.program} cannot add")
         return model
+
+
+def _flatness(loss: NewtonLoss, bias: Array, targets: Array, exposures: Array) -> float:
+    """Return 1, or less where small labels make a log link's hessians so small that L2 would drown them."""
+    if not isinstance(loss, TweedieLoss):
+        return 1.0
+    hessians = loss.expand(starting_scores(bias, len(targets), exposures), targets).hessians
+    return min(1.0, float(hessians.mean()) / _SMALL_HESSIAN)
 
 
 def _exposures(rows: gg.TrainingRows) -> Array:
