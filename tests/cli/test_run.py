@@ -98,7 +98,7 @@ def test_a_users_own_job_file_is_not_overwritten(tmp_path, table):
         (["run", "absent.yaml"], "cannot read the job file"),
         (["run", "--workers", "0"], "--workers: cluster.workers is '0'"),
         (["run", "-Dseed"], "write -D key=value"),
-        (["check", "-Dprogram=forest"], "unknown program"),
+        (["check", "-Dprogram=jungle"], "unknown program"),
         (["predict", "absent", "-i", "x"], "there is no model"),
         (["train"], "No such command"),
     ],

@@ -163,7 +163,7 @@ def test_lost_or_foreign_values_cost_one_checkpoint_and_a_fresh_start_deletes_th
     run_on_workers(numbers, program=Mean, overwrite=True)
     assert not shared_files(out)
     newest = checkpoint_files(out)[-1][1]
-    assert TensorFile.read(newest, [checkpoints.CHECKPOINT], "checkpoint").kind.version == 1
+    assert TensorFile.read(newest, [checkpoints.CHECKPOINT], "checkpoint").kind == checkpoints.CHECKPOINT
 
 
 @pytest.mark.slow

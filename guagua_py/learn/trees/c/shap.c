@@ -47,7 +47,7 @@ INLINE void descend(const Walk *walk, const Edge *edge) {
         const double if_follows = (t + cover * (1 - t)) / before, if_leaves = cover * (1 - t) / before;
         const double *restrict above = level[-1].products[point];
         double *restrict products = level->products[point], *restrict sums = level->sums[point];
-#pragma GCC ivdep
+        INDEPENDENT_ITERATIONS
         for (ptrdiff_t i = 0; i < count; i++) {
             double otherwise = followed[i] != 0 ? if_leaves : if_gone;
             products[i] = above[i] * (follows[i] != 0 ? if_follows : otherwise);
@@ -68,7 +68,7 @@ INLINE void ascend(const Walk *walk, const Level *level) {
         const double if_leaves = weight * (-1 / (1 - t) - before);
         const double *restrict sums = level->sums[point];
         double *restrict above = level[-1].sums[point];
-#pragma GCC ivdep
+        INDEPENDENT_ITERATIONS
         for (ptrdiff_t i = 0; i < count; i++) {
             total[i] += sums[i] * (follows[i] != 0 ? if_follows : if_leaves);
             above[i] += sums[i];

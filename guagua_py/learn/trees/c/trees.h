@@ -7,13 +7,19 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Only exactly rounded operations are used, so the width of the vectors changes no result. */
-#if defined(__x86_64__) && defined(__GLIBC__) && !defined(GUAGUA_NO_CLONES)
+/* Only exactly rounded operations are used, so the width of the vectors changes no result.
+ * clang 14 cannot call a function with clones from another file, so it builds only the plain form. */
+#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__) && !defined(GUAGUA_NO_CLONES)
 #define VECTORISED __attribute__((target_clones("avx2", "default")))
 #define VECTORISED_APART VECTORISED /* a function with clones is never inlined */
 #else
 #define VECTORISED
 #define VECTORISED_APART __attribute__((noinline))
+#endif
+#ifdef __clang__
+#define INDEPENDENT_ITERATIONS
+#else
+#define INDEPENDENT_ITERATIONS _Pragma("GCC ivdep")
 #endif
 #define INLINE static inline __attribute__((always_inline))
 
