@@ -47,7 +47,7 @@ def main():
             results[name] = []
             for _ in range(arguments.turns):
                 for figure in turn():
-                    print(f"  {figure.what} / {figure.beside}: {figure.ratio:.2f}", file=sys.stderr)
+                    print(f"  {figure.what} / {figure.beside}: {figure.ratio:.3f}", file=sys.stderr)
                     results[name].append(figure)
             kept.write_text(json.dumps(results))
     figures = [Figure(*figure) for name in TRIALS for figure in results.get(name, ())]

@@ -47,12 +47,12 @@ def together(*commands, **environment):
 
 @contextmanager
 def _memory_samples():
-    """Sample the resident memory of this process's descendants, added up, twenty times a second."""
+    """Sample the resident memory of this process's descendants, added up, five times a second."""
     samples = [0]
     has_ended = threading.Event()
 
     def watch():
-        while not has_ended.wait(0.05):
+        while not has_ended.wait(0.2):
             with suppress(psutil.NoSuchProcess):
                 children = psutil.Process().children(recursive=True)
                 samples.append(sum(child.memory_info().rss for child in children))

@@ -26,8 +26,6 @@ from guagua_py.learn.trees.layouts import (
 _CATEGORY_SMOOTHING_ROWS = 10
 _CATEGORY_MIN_ROWS = 10
 _CATEGORY_PENALTY = 0.5
-_EXPECTED_SHARE = 0.8
-"""Splitting somewhat below the expected gain costs a little loss, and saves the long tail of small rounds."""
 _SHARE_TO_SPLIT = 0.7
 """Where no leaf has the expected gain, one is split if it has this much of an equal share of the gain."""
 _DRAWS_AT_ONCE = 1024
@@ -177,7 +175,7 @@ class Grower:
         """Take the leaves that growing one leaf at a time would very likely split too."""
         splits_left = self._limits.leaves - 1 - len(self._splits)
         ranked = sorted(self._candidates, key=lambda leaf: (-leaf.gain, leaf.number))[:splits_left]
-        least_gain = _EXPECTED_SHARE * self._expected_least_gain
+        least_gain = self._expected_least_gain
         if self._limits.leaves >= 1 << self._limits.depth:
             least_gain = 0
         elif ranked[0].gain < least_gain:
