@@ -85,10 +85,15 @@ class InputSettings:
     categorical: Annotated[tuple[ColumnName, ...], Syntax.COLUMN] = ()
     continuous: Annotated[tuple[ColumnName, ...], Syntax.COLUMN] = ()
     max_categories: Annotated[int, Ge(1), Le(10_000)] = 100
+    numbers: Literal["zscore", "quantile", "piecewise"] = "zscore"
+    special: dict[str, tuple[float, ...]] = field(default_factory=dict)
+    categories: Literal["onehot", "target"] = "onehot"
     weight: Annotated[ColumnName | None, Syntax.COLUMN] = None
     exposure: Annotated[ColumnName | None, Syntax.COLUMN] = None
     split_by: Annotated[ColumnName | None, Syntax.COLUMN] = None
     where: str | None = None
+    test_where: str | None = None
+    validation_where: str | None = None
     sample: Annotated[Share | dict[str, Share] | None, Syntax.SHARES] = None
     missing: tuple[str, ...] = MISSING_WORDS
     gaps: Literal["fill", "zero", "refuse"] = "fill"
@@ -107,6 +112,7 @@ class InputSettings:
 class ModelSettings:
     """The `model.*` keys give the model's shape, its loss and its regularization."""
 
+    preset: Literal["none", "tuned"] = "none"
     hidden: Annotated[tuple[Annotated[int, Ge(1), Le(1 << 20)], ...], MaxLen(255)] = (32,)
     activation: Literal["sigmoid", "tanh", "relu"] = "relu"
     task: Literal["auto", "binary", "multiclass", "regression"] = "auto"
@@ -154,6 +160,8 @@ class UpdateSettings:
     rate: Positive | None = None
     summed: bool = False
     decay: Share = 1.0
+    schedule: Literal["constant", "cosine"] = "constant"
+    horizon: Count | None = None
     momentum: Fraction | None = None
     batch_fraction: Share = 1.0
     clip_value: Annotated[tuple[Annotated[float, Gt(-1e30), Lt(1e30)], ...], MaxLen(2)] = ()
@@ -187,6 +195,23 @@ class StopSettings:
     def is_early(self) -> bool:
         """Early stopping is on where any of its keys is set."""
         return (self.patience, self.tolerance, self.metric, self.mode) != (None, None, None, "auto")
+
+
+@dataclass(frozen=True)
+class SearchSettings:
+    """The `search.*` keys cross-validate a program, and try several settings for it."""
+
+    folds: Annotated[int, Ge(2), Le(100)] | None = None
+    space: dict[str, tuple[Any, ...]] = field(default_factory=dict)
+    trials: Annotated[int, Ge(1), Le(1000)] | None = None
+    predictions: bool = False
+
+
+@dataclass(frozen=True)
+class EnsembleSettings:
+    """The `ensemble.*` keys average several models."""
+
+    size: Annotated[int, Ge(1), Le(100)] = 1
 
 
 @dataclass(frozen=True)
@@ -258,6 +283,8 @@ class Job:
     update: UpdateSettings = field(default_factory=UpdateSettings)
     local: LocalSettings = field(default_factory=LocalSettings)
     stop: StopSettings = field(default_factory=StopSettings)
+    search: SearchSettings = field(default_factory=SearchSettings)
+    ensemble: EnsembleSettings = field(default_factory=EnsembleSettings)
     interceptors: InterceptorSettings = field(default_factory=InterceptorSettings)
     memory: MemorySettings = field(default_factory=MemorySettings)
     cache: CacheSettings = field(default_factory=CacheSettings)
@@ -267,14 +294,25 @@ class Job:
 
     def held_out_shares(self) -> tuple[float, float]:
         """Return the shares of the rows in `input.paths` that go to the test and the validation set."""
-        test = 0.0 if self.input.test_paths else self.input.test_fraction
-        if self.input.validation_paths:
+        test = 0.0 if self.input.test_paths or self.input.test_where else self.input.test_fraction
+        if self.input.validation_paths or self.input.validation_where:
             validation = 0.0
         elif self.input.validation_fraction is not None:
             validation = self.input.validation_fraction
         else:
-            validation = 0.1 if self.stop.is_early else 0.0
+            validation = 0.1 if self.needs_validation_rows else 0.0
         return test, validation
+
+    @property
+    def trains_many_models(self) -> bool:
+        return self.program == "auto" or bool(self.changed("search", "ensemble"))
+
+    @property
+    def needs_validation_rows(self) -> bool:
+        """A model of a fold or an ensemble is judged on the training rows that it leaves out."""
+        if self.search.folds:
+            return False
+        return bool(self.search.space) or (self.stop.is_early and self.ensemble.size == 1)
 
     @property
     def names_users_code(self) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 from guagua_py.config.job import OPEN_ENDED_DEFAULTS, PROGRAM_DEFAULTS, Job
 from guagua_py.config.keys import KEYS, SECTIONS, Key, SecretInValue, flat_pairs
 from guagua_py.config.sources import Setting, typed_scalar
-from guagua_py.config.yaml_text import to_yaml
+from guagua_py.config.yaml_text import from_flow_yaml, to_yaml
 from guagua_py.errors import ConfigError, listing, quoted, suggestion
 
 _KEYS_BY_OTHER_NAME = {
@@ -36,6 +36,8 @@ _KEYS_BY_OTHER_NAME = {
     "weight_decay": "model.l2",
 }
 """People bring these names from other libraries."""
+
+_MAPPINGS_OF_LISTS = ("search.space", "input.special")
 
 
 def resolve(settings: Iterable[Setting]) -> Job:
@@ -83,7 +85,8 @@ def _program_defaults(values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _lacks_validation_rows(values: Mapping[str, Any]) -> bool:
-    return values.get("input.validation_fraction") == 0 and not values.get("input.validation_paths")
+    sources = ("input.validation_paths", "input.validation_where", "search.folds")
+    return values.get("input.validation_fraction") == 0 and not any(map(values.get, sources))
 
 
 def _build_job(values: Mapping[str, Any]) -> Job:
@@ -133,6 +136,8 @@ def _entries(key: Key, entry: str | None, setting: Setting) -> dict[str, Any]:
     """Return the entries that a setting adds to a mapping."""
     if entry is not None:
         mapping = {entry: setting.value}
+    elif setting.flat and key.name in _MAPPINGS_OF_LISTS and setting.value.lstrip().startswith("{"):
+        mapping = from_flow_yaml(setting.value)
     elif setting.flat:
         mapping = flat_pairs(setting.value)
     else:
@@ -143,9 +148,23 @@ def _entries(key: Key, entry: str | None, setting: Setting) -> dict[str, Any]:
 
 
 def _entry_value(key: Key, value: Any, flat: bool) -> Any:
+    if key.name in _MAPPINGS_OF_LISTS:
+        return _listed(value)
     if key.name != "params":
         return _as_text(value)
     return typed_scalar(value) if flat else value
+
+
+def _listed(value: Any) -> list[Any]:
+    """Return a list, from one that may be written 1,2 or [[8], [16, 8]], or from a single value."""
+    if isinstance(value, str):
+        text = value.strip()
+        is_bracketed = text.startswith("[") and text.endswith("]")
+        return list(from_flow_yaml(text if is_bracketed else f"[{text}]"))
+    if isinstance(value, Mapping):
+        raise ValueError("each entry should be a list; write a key whole, as in {model.l2: [0.1, 1]}")
+    items = list(value) if isinstance(value, Iterable) else [value]
+    return [item.item() if hasattr(item, "dtype") else item for item in items]  # NumPy's, as from logspace
 
 
 def _as_text(value: Any) -> str:

@@ -15,6 +15,14 @@ def new_yaml() -> YAML:
     return YAML(typ="safe", pure=True)
 
 
+def from_flow_yaml(text: str) -> Any:
+    """Parse a list or a mapping on one line, or raise a `ValueError`."""
+    try:
+        return new_yaml().load(text)
+    except (YAMLError, RecursionError):
+        raise ValueError("write a list as [1, 2], and a mapping as {name: [1, 2]}") from None
+
+
 def to_yaml(values: Mapping[str, Any]) -> str:
     """Write settings in block style, in their own order and without aliases."""
     yaml = new_yaml()

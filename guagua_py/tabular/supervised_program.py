@@ -36,6 +36,9 @@ class SupervisedProgram(TableProgram, MetricRounds):
     standardizes_label = False
     """If this is true, a regression's targets and raw scores are in standard deviations from the mean."""
 
+    member = 0
+    """Each model of an ensemble or of a cross-validation has its own number, to vary its first weights."""
+
     def raw_scores(self, state: Any, inputs: Any) -> Any:
         """Return a score for each row of a block.
 

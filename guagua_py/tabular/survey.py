@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any, NotRequired, TypedDict
+from typing import Any, NamedTuple, NotRequired, TypedDict
 
 import numpy as np
 
@@ -92,6 +92,16 @@ class Measurements(TypedDict):
     held_out: dict[str, HeldOutCategories]
 
 
+class MeasuredTable(NamedTuple):
+    """The two rounds find this. Any encoding without labels can be fitted from it."""
+
+    counts: RowCounts
+    skipped_rows: list[str]
+    task: Task
+    plan: RowPlan
+    measured: Measurements
+
+
 class TableSurvey(Program):
     job: Job
 
@@ -113,11 +123,18 @@ class TableSurvey(Program):
     _inherited: Schema | None = None
     _inherited_log_link: str | None = None
 
+    # The models of a search share its layout and its survey.
+    _layout_of_search: Layout | None = None
+    _surveyed_by_search: SurveyResult | None = None
+
     def configure(self, files: Sequence[InputFile]) -> None:
         if sum(self.job.held_out_shares()) >= 1:
             raise ConfigError("input.test_fraction and input.validation_fraction leave no row for training")
         log_link = self._log_link()
         self._check_exposure(log_link)
+        if self._layout_of_search:
+            self.layout = self._layout_of_search
+            return
         training_files = [file for file in files if file.subset == TRAIN]
         self.layout = replace(training_layout(training_files, self.job, self.labelled), log_link=log_link)
         _warn(notices.unnamed_label(self.layout, self.job))  # now, as the load may take long or fail by it
@@ -134,6 +151,19 @@ class TableSurvey(Program):
         return RawTable(shard, self._layouts[shard.subset], self.job, self._cache)
 
     def survey(self, context: MasterContext) -> Any:
+        if self._surveyed_by_search:
+            return self._surveyed_by_search
+        table = self._measure_table(context)
+        result, own_notices = self._fit_to(table)
+        _warn(own_notices)
+        rows = result["_facts"]["rows"]
+        task = table.task
+        log.info(
+            f"{rows['train']:,} train and {rows['test']:,} test rows; {task.name} {listing(task.classes)}"
+        )
+        return result
+
+    def _measure_table(self, context: MasterContext) -> MeasuredTable:
         _warn(notice for layout in self._layouts.values() for notice in layout.notices)
         counts: RowCounts = context.round(self._count_rows, combine=self._merge_counts)
         skipped_rows = report_skipped(counts["read"], self.job.input.max_bad_share)
@@ -153,6 +183,11 @@ class TableSurvey(Program):
         measured: Measurements = context.round(self._measure_columns, plan, self._merge_measurements)
         plan["target_mean"] = measured["target"]["mean"][0]
         self._check_subsets(measured, task)
+        return MeasuredTable(counts, skipped_rows, task, plan, measured)
+
+    def _fit_to(self, table: MeasuredTable) -> tuple[SurveyResult, list[str]]:
+        """Fit the encodings that use no label. Return the result, and the notices about it."""
+        counts, skipped_rows, task, plan, measured = table
         stats = stats_by_column(measured["features"], self.layout)
         encoding = fit_encoding(stats, self.layout, self.job.input.max_categories, self.takes_raw_values)
         schema = self._schema_from(encoding, task, measured["target"], counts["read"])
@@ -160,7 +195,8 @@ class TableSurvey(Program):
             subset: notices.CategoryCounts.of(self.layout, **own)
             for subset, own in measured["held_out"].items()
         }
-        _warn(notices.unseen_categories(stats, encoding, schema if self._inherited else None, held_out))
+        found = [] if self._inherited else list(notices.left_out_columns(encoding.columns))
+        found += notices.unseen_categories(stats, encoding, schema if self._inherited else None, held_out)
 
         facts = _input_facts(counts["read"], measured, skipped_rows)
         descriptions = describe_columns(stats, encoding)
@@ -170,11 +206,10 @@ class TableSurvey(Program):
             of_the_label = descriptions[self.layout.columns.index(label)]
             of_the_label["kind"] = task.name
             of_the_label["values"] = describe_labels(counts["labels"])
-        rows = facts["rows"]
-        log.info(
-            f"{rows['train']:,} train and {rows['test']:,} test rows; {task.name} {listing(task.classes)}"
-        )
-        facts["missing"] = self._report_missing(counts["missing"], schema)
+        facts["missing"] = missing = self._missing_by_column(counts["missing"], schema)
+        if missing and not self.takes_raw_values:
+            where = listing(f"{count:,} in {quoted(name)}" for name, count in missing.items())
+            found.append(f"missing values were filled in: {where}")
         result: SurveyResult = {
             "columns": schema.as_value(),
             "_plan": plan,
@@ -183,7 +218,7 @@ class TableSurvey(Program):
         }
         if self.needs_column_stats:
             result["_stats"] = measured["features"]
-        return result
+        return result, found
 
     def _log_link(self) -> str | None:
         loss = self.job.model.loss
@@ -323,7 +358,7 @@ class TableSurvey(Program):
             raise DataError(
                 "no row with a weight is left for training; lower input.test_fraction, or raise input.sample"
             )
-        if self.job.stop.is_early and not measured["weighted_validation_rows"]:
+        if self.job.needs_validation_rows and not measured["weighted_validation_rows"]:
             fault = (
                 "no validation row with a weight"
                 if measured["rows_by_subset"][VALIDATION]
@@ -331,7 +366,7 @@ class TableSurvey(Program):
             )
             other_way = ", or give iterations alone" if self.job.program in OPEN_ENDED_DEFAULTS else ""
             raise ConfigError(
-                f"early stopping has {fault} to look at; "
+                f"{'early stopping' if self.job.stop.is_early else 'the search'} has {fault} to look at; "
                 f"raise input.validation_fraction, or set input.validation_paths{other_way}"
             )
         _warn(notices.empty_test_set(measured["rows_by_subset"][TEST], self.job))
@@ -347,8 +382,8 @@ class TableSurvey(Program):
         settings = self.job.input
         if self._inherited:
             return warm_start.inherited_schema(self._inherited, self.layout, encoding.columns, self.job)
-        _warn(notices.left_out_columns(encoding.columns))
         if not encoding.input_count:
+            _warn(notices.left_out_columns(encoding.columns))
             raise DataError("no column is left as a feature; guagua check shows how each is understood")
         (mean,), (deviation,) = moments.means_and_deviations(target)
         scales_target = task.name == "regression" and settings.standardize
@@ -375,17 +410,13 @@ class TableSurvey(Program):
             target_scale=scale_for(float(deviation)) if scales_target else 1.0,
         )
 
-    def _report_missing(self, counts: Array, schema: Schema) -> dict[str, int]:
+    def _missing_by_column(self, counts: Array, schema: Schema) -> dict[str, int]:
         features = self.layout.numeric_features + self.layout.other_features
-        missing = {
+        return {
             column.name: count
             for column, count in zip(features, counts.tolist(), strict=True)
             if count and column.name in schema.spans
         }
-        if missing and not self.takes_raw_values:
-            where = listing(f"{count:,} in {quoted(name)}" for name, count in missing.items())
-            log.warning(f"missing values were filled in: {where}")
-        return missing
 
 
 def _warn(lines: Iterable[str]) -> None:

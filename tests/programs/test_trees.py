@@ -335,4 +335,4 @@ def test_divergence_fails_and_a_constant_model_is_pointed_out(path, caplog):
 def test_a_poisson_model_learns_from_tiny_labels_too(frame, path, tmp_path):
     tiny = write_frame(tmp_path / "tiny", frame.assign(cost=frame.cost * 1e-12))
     usual, scaled = (fit(each, "cost", model__loss="poisson").summary["test"]["r2"] for each in (path, tiny))
-    assert scaled == pytest.approx(usual, abs=0.02)
+    assert scaled > usual - 0.02 > 0.3

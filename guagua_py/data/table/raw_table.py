@@ -41,6 +41,8 @@ class RawBlock:
     """The rows have these numbers in the whole input."""
     subsets: Array
     """Each row is in TRAIN, VALIDATION or TEST."""
+    split_keys: Array
+    """Rows with one key are held out together. It is the row's number, or a hash of `input.split_by`."""
 
 
 class _CachedCounts(TypedDict):
@@ -88,7 +90,9 @@ class RawTable:
             split_keys = keys[0] if len(keys) else row_numbers
             features = Features(numbers, _unpack(packed_others), from_optional_row(exposures))
             subsets = self._subsets(split_keys)
-            yield RawBlock(features, label_numbers, label_codes, row_weights, row_numbers, subsets)
+            yield RawBlock(
+                features, label_numbers, label_codes, row_weights, row_numbers, subsets, split_keys
+            )
             rows_done += rows
 
     def _subsets(self, split_keys: Array) -> Array:

@@ -7,8 +7,8 @@ from guagua_py.arrays import Array
 TRAIN, VALIDATION, TEST = range(3)
 NAMES = ("train", "validation", "test")
 
-# A row gets one random number to choose its subset, one for `input.sample`, and one for a survey's sample.
-SUBSET, SAMPLE, SURVEY = range(3)
+# A row gets a random number for each: its subset, `input.sample`, a survey's sample, and its fold.
+SUBSET, SAMPLE, SURVEY, FOLD = range(4)
 
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 
