@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from guagua_py.data.table.feature_rows import FeatureRows
     from guagua_py.errors import ConfigError, DataError, GuaguaError, JobError
     from guagua_py.learn.optimizers.chain import Rule, RuleContext
+    from guagua_py.models.ensemble import EnsembleModel
     from guagua_py.models.glm import GlmModel
     from guagua_py.models.loading import load_model
     from guagua_py.models.network import Model
@@ -26,6 +27,7 @@ __all__ = [
     "ConfigError",
     "DataError",
     "Dataset",
+    "EnsembleModel",
     "FeatureRows",
     "GlmModel",
     "GuaguaError",
@@ -58,6 +60,7 @@ _NAMES_BY_MODULE = {
     "data.table.feature_rows": ["FeatureRows"],
     "errors": ["ConfigError", "DataError", "GuaguaError", "JobError"],
     "learn.optimizers.chain": ["Rule", "RuleContext"],
+    "models.ensemble": ["EnsembleModel"],
     "models.glm": ["GlmModel"],
     "models.loading": ["load_model"],
     "models.network": ["Model"],

@@ -8,6 +8,7 @@ from typing import Any
 
 from guagua_py.errors import ConfigError
 from guagua_py.filenames import MODEL_FILE
+from guagua_py.models.ensemble import EnsembleModel
 from guagua_py.models.exports import encog
 from guagua_py.models.glm import GlmModel
 from guagua_py.models.network import Model
@@ -21,6 +22,7 @@ MODEL_CLASSES: tuple[type[Predictor], ...] = (
     Model,
     GlmModel,
     TreeModel,
+    EnsembleModel,
     ProgramModel,
     SupervisedProgramModel,
 )

@@ -99,10 +99,10 @@ class TreeModel(SupervisedPredictor):
 
     @cached_property
     def contribution_names(self) -> list[str]:
-        return name_contributions(self._players, self.schema)
+        return name_contributions(self.players, self.schema)
 
     def contribution_values(self, rows: FeatureRows) -> Array:
-        values = np.zeros((len(self.bias), len(self._players) + 1, len(rows)))
+        values = np.zeros((len(self.bias), len(self.players) + 1, len(rows)))
         self._shap.add_to(values, self.binning.bin(rows))
         if rows.exposures is not None:
             values[:, -2] = log(rows.exposures)
@@ -110,7 +110,7 @@ class TreeModel(SupervisedPredictor):
         return values.reshape(-1, len(rows))
 
     @cached_property
-    def _players(self) -> list[str]:
+    def players(self) -> list[str]:
         """These columns get contributions. Of LIBSVM input, they are the indices that a tree splits."""
         players = self.features
         if self.schema.is_sparse:
@@ -119,7 +119,7 @@ class TreeModel(SupervisedPredictor):
 
     @cached_property
     def _shap(self) -> TreeShap:
-        numbers = {name: number for number, name in enumerate(self._players)}
+        numbers = {name: number for number, name in enumerate(self.players)}
         player_of_feature = np.array([numbers.get(name, -1) for name in self.column_of_feature])
         return TreeShap(self.ensemble, len(self.bias), player_of_feature)
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import safetensors
+import safetensors.numpy
 
 from guagua_py.arrays import Array, raw_bytes
 from guagua_py.errors import DataError
@@ -100,6 +101,15 @@ class TensorFile(NamedTuple):
         text += b" " * (-len(text) % 8)
         length = len(text).to_bytes(8, "little")
         return [memoryview(length + text), *(raw_bytes(tensors[name]) for name in names)]
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> Self:
+        """Undo `to_bytes` within one process. Only `read` checks for damage."""
+        header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
+        metadata = json.loads(header["__metadata__"][_METADATA_KEY])
+        kind = FileKind(metadata.pop("kind"), metadata.pop("version"))
+        del metadata["sha256"]
+        return cls(kind, metadata, safetensors.numpy.load(content))
 
     @classmethod
     def read(cls, file: Path, kinds: Iterable[FileKind], noun: str, address: str | None = None) -> Self:

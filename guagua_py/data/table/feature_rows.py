@@ -23,6 +23,11 @@ class FeatureRows:
         return self._features.rows
 
     @property
+    def features(self) -> Features:
+        """These are the typed columns, before any encoding."""
+        return self._features
+
+    @property
     def inputs(self) -> Any:
         """The inputs have the shape (rows, inputs). For LIBSVM input, they are SciPy's CSR array."""
         if self._schema.is_sparse:

@@ -31,6 +31,7 @@ _DOWNLOADED = (
     names.METRICS_FILE,
     names.SUMMARY_FILE,
     names.STATUS_FILE,
+    names.LEADERBOARD_FILE,
     names.PARTS_FILE,
     names.REPLACED_MODEL_FILE,
 )

@@ -1,0 +1,62 @@
+"""leaderboard.json lists the trials of a search, the best first, while it runs and after."""
+
+import json
+import math
+from collections.abc import Sequence
+from typing import Any, Literal, NotRequired, TypedDict
+
+from guagua_py.filenames import LEADERBOARD_FILE
+from guagua_py.program import MasterContext
+
+LEADERBOARD_VERSION = 1
+
+TrialStatus = Literal["waiting", "running", "done", "stopped", "unfinished", "failed"]
+"""A trial is stopped as a poor one, and unfinished if the time ran out."""
+
+
+class Trial(TypedDict):
+    number: int
+    """Trials are numbered from 1."""
+    settings: dict[str, Any]
+    """The keys are dotted."""
+    value: float | None
+    """It is the trial's figure on the validation rows."""
+    iterations: int
+    best_iteration: int | None
+    status: TrialStatus
+    error: NotRequired[str]
+    """Only a failed trial has one."""
+    weight: NotRequired[float]
+    """Under `program=auto`, this is the trial's share of the blend."""
+    curve: NotRequired[list[list[float]]]
+    """It has up to 200 pairs of an iteration and a value. Only leaderboard.json has it."""
+    metric: NotRequired[str]
+    """Only summary.json has it."""
+
+
+class Leaderboard(TypedDict):
+    version: int
+    metric: str
+    trials: list[Trial]
+
+
+def save_leaderboard(trials: Sequence[Trial], metric: str, context: MasterContext) -> None:
+    """Write the trials, which come best first."""
+    leaderboard: Leaderboard = {
+        "version": LEADERBOARD_VERSION,
+        "metric": metric,
+        "trials": [_with_finite_values(trial) for trial in trials],
+    }
+    context.save(LEADERBOARD_FILE, json.dumps(leaderboard))
+
+
+def _with_finite_values(trial: Trial) -> Trial:
+    """JSON has no NaN, which a trial that diverges may reach."""
+    finite = trial.copy()
+    finite["value"] = trial["value"] if _is_finite(trial["value"]) else None
+    finite["curve"] = [point for point in trial.get("curve", []) if _is_finite(point[1])]
+    return finite
+
+
+def _is_finite(value: float | None) -> bool:
+    return value is not None and math.isfinite(value)
