@@ -4,7 +4,7 @@ from numpy.typing import NDArray
 
 def supports(build: str, /) -> bool: ...
 def gather(
-    blocks: list[NDArray[Any]], block_rows: int, width: int, positions: NDArray[Any], tiles: NDArray[Any], /
+    blocks: list[NDArray[Any]], width: int, positions: NDArray[Any], tiles: NDArray[Any], /
 ) -> None: ...
 def sparse_product(
     starts: NDArray[Any],

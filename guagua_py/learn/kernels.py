@@ -100,12 +100,12 @@ class Kernel:
         return ", ".join([f"numpy {np.__version__} {platform.machine()}", *libraries])
 
 
-def gather(blocks: list[Array], block_rows: int, positions: Array) -> Array:
-    """Copy the float32 rows at these positions into tiles. Every block but the last must be full."""
+def gather(blocks: list[Array], positions: Array) -> Array:
+    """Copy the float32 rows at these positions into tiles. Positions count through all the blocks."""
     width = blocks[0].shape[1]
     tile_count = math.ceil(len(positions) / TILE_ROWS)
     tiles = aligned_empty((tile_count, width, TILE_ROWS), np.float32)
-    _fused.gather(blocks, block_rows, width, np.ascontiguousarray(positions, np.int64), tiles)
+    _fused.gather(blocks, width, np.ascontiguousarray(positions, np.int64), tiles)
     return tiles
 
 

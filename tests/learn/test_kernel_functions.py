@@ -36,11 +36,11 @@ def test_rows_are_gathered_into_tiles():
     random = np.random.default_rng(0)
     for width, count in zip(random.integers(1, 40, 80), random.integers(1, 200, 80), strict=True):
         rows, positions = random.random((25, width), np.float32), random.integers(0, 25, count)
-        blocks = np.split(rows, [10, 20])
-        assert kernels.gather(blocks, 10, positions).tobytes() == to_tiles(rows[positions].T).tobytes()
+        blocks = np.split(rows, np.sort(random.integers(0, 26, count % 7)))
+        assert kernels.gather(blocks, positions).tobytes() == to_tiles(rows[positions].T).tobytes()
     for position in (-1, 25, 30):
         with pytest.raises(ValueError, match="positions do not fit"):
-            kernels.gather(blocks, 10, np.array([position]))
+            kernels.gather(blocks, np.array([position]))
 
 
 @compiled

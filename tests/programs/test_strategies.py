@@ -56,12 +56,31 @@ def test_every_row_has_the_same_chance_to_be_sampled_once(fraction):
     for _ in range(4000):
         rows = [
             int(row)
-            for (block,) in mini_batches.sample(engine, blocks, 50, fraction, random)
+            for (block,) in mini_batches.sample(
+                engine, blocks, np.array([0, 16, 32, 48, 50]), fraction, random
+            )
             for row in block[:, 0]
         ]
         assert len(set(rows)) == len(rows)
         counts[rows] += 1
     np.testing.assert_allclose(counts / 4000, fraction, atol=4.5 * np.sqrt(fraction * (1 - fraction) / 4000))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_short_blocks_anywhere_give_the_rows_that_full_ones_give(dtype):
+    engine = DenseEngine(Network((1, 1), Activation.RELU, Head.LINEAR_SQUARED), dtype)
+    engine.block_rows = 16
+    rows = np.arange(1, 151, dtype=dtype).reshape(50, 3)
+
+    def drawn(cuts):
+        blocks = [(part,) for part in np.split(rows, cuts)]
+        random = np.random.default_rng(0)
+        sample = mini_batches.sample(engine, blocks, engine.block_starts(blocks), 0.5, random)
+        return [
+            block.tolist() for (block,) in [*sample, *mini_batches.mini_batches(engine, blocks, 7, random)]
+        ]
+
+    assert drawn([3, 3, 19, 20, 36]) == drawn([16, 32, 48])
 
 
 def test_the_kernel_sees_the_sample_alone_and_each_iteration_another(table, monkeypatch):

@@ -129,42 +129,64 @@ static PyObject *nearest(PyObject *module, PyObject *args) {
     return none_unless(problem);
 }
 
-/* Each position's row, or 0 where one is in no block. */
-static int find_rows(const Py_buffer *blocks, size_t block_count, uint32_t block_rows, size_t width,
-                     const Py_buffer *positions, const float **rows) {
-    for (Py_ssize_t n = 0; n < positions->len / 8; n++) {
-        const uint64_t position = ((const uint64_t *)positions->buf)[n];
-        const size_t block = position / block_rows, first = position % block_rows * width;
-        if (block >= block_count || (first + width) * sizeof(float) > (size_t)blocks[block].len) return 0;
-        rows[n] = (const float *)blocks[block].buf + first;
+/* The rows that some positions name in a list of blocks, which are held until release_rows. */
+struct chosen_rows {
+    Py_buffer *blocks;
+    size_t block_count, count;
+    const float **rows;
+};
+
+static void release_rows(struct chosen_rows *chosen) {
+    while (chosen->block_count) PyBuffer_Release(&chosen->blocks[--chosen->block_count]);
+    PyMem_Free(chosen->blocks);
+    PyMem_Free(chosen->rows);
+}
+
+/* `starts` has each block's first position, and then their end. Returns 0 where a position is in no block. */
+static int find_rows(struct chosen_rows *chosen, const uint64_t *starts, size_t width, const uint64_t *positions) {
+    for (size_t n = 0; n < chosen->count; n++) {
+        if (positions[n] >= starts[chosen->block_count]) return 0;
+        size_t block = 0;
+        for (size_t left = chosen->block_count; left > 1; left -= left / 2)
+            block += starts[block + left / 2] <= positions[n] ? left / 2 : 0;
+        chosen->rows[n] = (const float *)chosen->blocks[block].buf + (positions[n] - starts[block]) * width;
     }
     return 1;
 }
 
+/* Returns 0 with an exception set. Either way, release_rows must follow. */
+static int choose_rows(struct chosen_rows *chosen, PyObject *list, size_t width, const Py_buffer *positions) {
+    const size_t block_count = (size_t)PyList_Size(list), count = (size_t)positions->len / 8;
+    *chosen = (struct chosen_rows){.blocks = PyMem_Calloc(block_count, sizeof(Py_buffer)), .count = count,
+                                   .rows = PyMem_Calloc(count, sizeof(float *))};
+    uint64_t *starts = PyMem_Calloc(block_count + 1, sizeof *starts);
+    if (!chosen->blocks || !chosen->rows || !starts) PyErr_NoMemory();
+    for (size_t n = 0; n < block_count && width && !PyErr_Occurred(); n++) {
+        if (PyObject_GetBuffer(PyList_GetItem(list, n), &chosen->blocks[n], PyBUF_SIMPLE)) break;
+        chosen->block_count++;
+        starts[n + 1] = starts[n] + (size_t)chosen->blocks[n].len / (width * sizeof(float));
+    }
+    if (!PyErr_Occurred() && !find_rows(chosen, starts, width, positions->buf))
+        PyErr_SetString(PyExc_ValueError, "the positions do not fit the blocks");
+    PyMem_Free(starts);
+    return !PyErr_Occurred();
+}
+
 static PyObject *gather(PyObject *module, PyObject *args) {
     PyObject *list, *result = NULL;
-    unsigned block_rows, width;
+    unsigned width;
     Py_buffer positions, tiles;
-    if (!PyArg_ParseTuple(args, "O!IIy*w*", &PyList_Type, &list, &block_rows, &width, &positions, &tiles)) return NULL;
-    const size_t block_count = (size_t)PyList_Size(list), count = (size_t)positions.len / 8;
-    Py_buffer *blocks = PyMem_Calloc(block_count, sizeof *blocks);
-    const float **rows = PyMem_Calloc(count, sizeof *rows);
-    size_t taken = 0;
-    while (blocks && taken < block_count && !PyObject_GetBuffer(PyList_GetItem(list, taken), &blocks[taken], PyBUF_SIMPLE))
-        taken++;
-    if (!blocks || !rows) {
-        PyErr_NoMemory();
-    } else if (taken == block_count) {
-        const size_t filled = (count + TILE_ROWS - 1) / TILE_ROWS * TILE_ROWS;
-        const int fits = block_rows && (size_t)tiles.len == filled * width * sizeof(float) &&
-                         find_rows(blocks, block_count, block_rows, width, &positions, rows);
+    if (!PyArg_ParseTuple(args, "O!Iy*w*", &PyList_Type, &list, &width, &positions, &tiles)) return NULL;
+    struct chosen_rows chosen;
+    if (choose_rows(&chosen, list, width, &positions)) {
+        const size_t filled = (chosen.count + TILE_ROWS - 1) / TILE_ROWS * TILE_ROWS;
+        const int fits = (size_t)tiles.len == filled * width * sizeof(float);
         Py_BEGIN_ALLOW_THREADS
-        if (fits) rows_to_tiles(rows, count, width, tiles.buf);
+        if (fits) rows_to_tiles(chosen.rows, chosen.count, width, tiles.buf);
         Py_END_ALLOW_THREADS
-        result = none_unless(fits ? NULL : "the positions do not fit the blocks or the tiles");
+        result = none_unless(fits ? NULL : "the positions do not fit the tiles");
     }
-    while (taken) PyBuffer_Release(&blocks[--taken]);
-    PyMem_Free(blocks), PyMem_Free(rows);
+    release_rows(&chosen);
     RELEASE(&positions, &tiles);
     return result;
 }

@@ -67,8 +67,11 @@ class Network:
             start = stop
         return views
 
-    def initial_weights(self, seed: int, dtype: DTypeLike, initializer: str = "glorot") -> Array:
-        random = np.random.Generator(np.random.PCG64(seed))
+    def initial_weights(
+        self, seed: int, dtype: DTypeLike, initializer: str = "glorot", member: int = 0
+    ) -> Array:
+        """Each `member` of an ensemble draws from its own part of the seed's stream."""
+        random = np.random.Generator(np.random.PCG64(seed).jumped(member))
         weights = np.zeros(self.weight_count, dtype)
         for layer in self.layers(weights):
             units, inputs = layer[:, :-1].shape

@@ -87,21 +87,27 @@ class Engine(ABC):
     @abstractmethod
     def join(self, blocks: list[Block]) -> Block: ...
 
-    def gather(self, blocks: Blocks | list[Block], positions: Array) -> Block:
-        """Return the rows at these rising positions. Every block but the last is full."""
-        numbers, within = np.divmod(positions, self.block_rows)
+    def block_starts(self, blocks: Iterable[Block]) -> Array:
+        """Return the position of each block's first row, and then the count of all rows."""
+        return np.cumsum([0, *map(self.row_count, blocks)])
+
+    def gather(self, blocks: Blocks | list[Block], starts: Array, positions: Array) -> Block:
+        """Return the rows at these rising positions. `starts` is from `block_starts`."""
+        numbers = starts.searchsorted(positions, side="right") - 1
+        within = positions - starts[numbers]
         block_changes = np.flatnonzero(np.diff(numbers)) + 1
         runs = itertools.pairwise([0, *block_changes.tolist(), len(numbers)])
         return self.join([self.take(blocks[numbers[start]], within[start:stop]) for start, stop in runs])
 
     def batches(self, blocks: list[Block], shuffled: Array, bounds: list[int]) -> Iterator[Block]:
         """Yield the rows at `shuffled`, cut at the bounds. Many are gathered at once, to save visits."""
+        starts = self.block_starts(blocks)
         at_once = max(1, self.block_rows // bounds[1])
         for first in range(0, len(bounds) - 1, at_once):
             cuts = bounds[first : first + at_once + 1]
             wanted = shuffled[cuts[0] : cuts[-1]]
             positions = np.sort(wanted)
-            gathered = self.gather(blocks, positions)
+            gathered = self.gather(blocks, starts, positions)
             found_at = positions.searchsorted(wanted)
             for start, stop in itertools.pairwise(cuts):
                 yield self.take(gathered, found_at[start - cuts[0] : stop - cuts[0]])
@@ -135,7 +141,7 @@ class DenseEngine(Engine):
             return rows
         if self.kernel.name == "numpy":
             return to_tiles(rows.T)
-        return kernels.gather([rows], len(rows), np.arange(len(rows)))
+        return kernels.gather([rows], np.arange(len(rows)))
 
     def loss(self, weights: Array, blocks: Iterable[Block]) -> float:
         loss = 0.0
@@ -176,10 +182,7 @@ class DenseEngine(Engine):
         if self.kernel.name == "numpy":
             return super().batches(blocks, shuffled, bounds)
         rows = [own for (own,) in blocks]
-        return (
-            (kernels.gather(rows, self.block_rows, shuffled[start:stop]),)
-            for start, stop in itertools.pairwise(bounds)
-        )
+        return ((kernels.gather(rows, shuffled[start:stop]),) for start, stop in itertools.pairwise(bounds))
 
     def row_weights(self, block: Block) -> Array:
         return block[0][:, -1]

@@ -21,11 +21,12 @@ def sample_positions(rows: int, fraction: float, random: np.random.Generator) ->
 
 
 def sample(
-    engine: Engine, blocks: Blocks, rows: int, fraction: float, random: np.random.Generator
+    engine: Engine, blocks: Blocks, starts: Array, fraction: float, random: np.random.Generator
 ) -> Iterator[Block]:
-    positions = sample_positions(rows, fraction, random)
+    """Yield that share of the rows. `starts`, from `Engine.block_starts`, saves reading every block."""
+    positions = sample_positions(int(starts[-1]), fraction, random)
     for start in range(0, len(positions), engine.block_rows):
-        yield engine.gather(blocks, positions[start : start + engine.block_rows])
+        yield engine.gather(blocks, starts, positions[start : start + engine.block_rows])
 
 
 def mini_batches(engine: Engine, blocks: Blocks, size: int, random: np.random.Generator) -> Iterator[Block]:
@@ -39,6 +40,8 @@ def mini_batches(engine: Engine, blocks: Blocks, size: int, random: np.random.Ge
     for number in range(windows):
         window = [blocks[n] for n in order[number::windows].tolist() if n < len(blocks)]
         rows = sum(map(engine.row_count, window))
+        if not rows:
+            continue
         batch_count = math.ceil(rows / size)
         bounds = rows * np.arange(batch_count + 1) // batch_count
         yield from engine.batches(window, random.permutation(rows), bounds.tolist())

@@ -45,7 +45,7 @@ class GradientStrategy(Strategy):
         if self.job.update.batch_fraction < 1:
             random = np.random.Generator(np.random.PCG64([self.job.seed + context.iteration, context.shard]))
             for subset in (TRAIN, TEST):
-                blocks[subset] = self._sample(data, subset, random, row_weights)
+                blocks[subset] = self._sample(data, subset, random, row_weights, context.cache)
         dropout = self.job.model.dropout
         dropout_random = context.random if dropout else None
         loss, gradient = self.engine.gradient(weights, blocks[TRAIN], dropout, dropout_random)
@@ -81,15 +81,22 @@ class GradientStrategy(Strategy):
         state["known"] = known
 
     def _sample(
-        self, data: gg.Dataset, subset: int, random: np.random.Generator, row_weights: Array
+        self,
+        data: gg.Dataset,
+        subset: int,
+        random: np.random.Generator,
+        row_weights: Array,
+        cache: dict[str, Any],
     ) -> Iterator[Block]:
         """Yield a sample of the subset, and leave its summed weight in `row_weights`."""
         name = SUBSETS[subset]
         fraction = self.job.update.batch_fraction
         row_weights[subset] = 0
-        for block in mini_batches.sample(
-            self.engine, data.stored[name], data.row_counts[name], fraction, random
-        ):
+        blocks = data.stored[name]
+        key = f"{name} block starts"
+        if key not in cache:
+            cache[key] = self.engine.block_starts(blocks)
+        for block in mini_batches.sample(self.engine, blocks, cache[key], fraction, random):
             row_weights[subset] += self.engine.row_weights(block).sum(dtype=np.float64)
             yield block
 

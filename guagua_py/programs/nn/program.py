@@ -213,7 +213,7 @@ class NeuralNetwork(gg.SupervisedProgram):
         if settings.init:
             return self._initial_model().weights.astype(settings.dtype)
         initializer = self.default_initializer if settings.initializer == "auto" else settings.initializer
-        return self.network.initial_weights(self.job.seed, settings.dtype, initializer)
+        return self.network.initial_weights(self.job.seed, settings.dtype, initializer, self.member)
 
     def broadcast(self, state: NetworkState) -> Any:
         return self.strategy.broadcast(state)
