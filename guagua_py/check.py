@@ -1,12 +1,13 @@
 """`guagua check` forecasts what a job would do, from its settings and a sample of its input."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
 
 import numpy as np
 
 from guagua_py import host
+from guagua_py.arrays import Array
 from guagua_py.config.job import Job
 from guagua_py.data.columns.layout import Layout
 from guagua_py.data.files.shard import FileShard
@@ -91,6 +92,8 @@ class _SampledRows:
     skipped: int = 0
     test_rows: int = 0
     """The train/test split holds out this many of the kept rows."""
+    by_filter: Array = field(default_factory=lambda: np.zeros(len(NAMES), np.int64))
+    """The held-out filters leave each subset this many of the kept rows."""
     summary_lines: int = 0
     first_summary_line: str = ""
 
@@ -215,6 +218,7 @@ def _table_forecast(program: TableProgram, splits: Sequence[Split], job: Job) ->
         ),
         *notices.unseen_categories(stats, encoding, program._inherited, held_out),
         *(f"in the sample, {notice}" for notice in notices.empty_test_set(test_rows, job)),
+        *notices.held_out_in_sample(sample.by_filter.tolist(), job),
     ]
     is_binary = len(all_labels(sample.labels)) == 2 and job.model.implied_task != "regression"
     if is_binary or _output_count(sample.labels, job, program.needs_classes) > 1:
@@ -255,6 +259,8 @@ def _sample_rows(layout: Layout, splits: Sequence[Split], subset: int, job: Job)
             first_row = sample.stats["rows"] if sample.stats else 0
             keys = first_row + np.arange(batch.features.rows) if batch.keys is None else batch.keys
             sample.test_rows += int((draws(job.seed, keys) < job.input.test_fraction).sum())
+            if batch.subsets is not None:
+                sample.by_filter += np.bincount(batch.subsets, minlength=len(NAMES))
             stats = table_stats.measure(batch.features, layout)
             if sample.stats:
                 stats = table_stats.merge(sample.stats, stats, job.input.max_categories)

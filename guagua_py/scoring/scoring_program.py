@@ -15,6 +15,7 @@ from guagua_py.data.columns.matching import matching_layout
 from guagua_py.data.files.input_files import InputFile
 from guagua_py.data.files.shard import FileShard
 from guagua_py.data.rows.batch import Batch, Features
+from guagua_py.data.rows.held_out_filters import held_out_filters
 from guagua_py.data.rows.read_counts import ReadCounts, merge_read_counts, report_skipped
 from guagua_py.data.rows.reader import Reader
 from guagua_py.data.table.schema import Schema
@@ -88,6 +89,8 @@ class ScoringProgram(Program):
             self.layout = self._layout_of(files)
         for notice in self.layout.notices:
             log.warning(notice)
+        for held_out in held_out_filters(self.job.input):
+            log.warning(f"{held_out.key} acts only in training; to score just those rows, set input.where")
 
     def reader(self, shard: FileShard) -> CountingReader:
         reader = Reader(shard, self.layout, self.job.input, self.dtype)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from guagua_py.config.job import Job
 from guagua_py.data.columns.column import Column
 from guagua_py.data.columns.layout import Layout
+from guagua_py.data.rows.held_out_filters import held_out_filters, subset_faults
 from guagua_py.data.stats.categories import Counts
 from guagua_py.data.stats.column_stats import ColumnStats
 from guagua_py.data.table.encoders.fitting import FittedEncoding
@@ -16,7 +17,7 @@ from guagua_py.data.table.encoders.one_hot import Category, OneHotEncoder
 from guagua_py.data.table.label_counts import LabelCounts
 from guagua_py.data.table.schema import Schema
 from guagua_py.data.table.task import Task
-from guagua_py.errors import listing, quoted
+from guagua_py.errors import LOUD, listing, quoted
 
 _PLAIN_CLASSES = (["0", "1"], ["-1", "1"], ["false", "true"])
 """Nobody doubts which of these is positive."""
@@ -71,7 +72,7 @@ def respelled_classes(labels: LabelCounts, job: Job) -> Iterator[str]:
 
 
 def empty_test_set(test_rows: int, job: Job) -> Iterator[str]:
-    if test_rows:
+    if test_rows or job.input.test_where:
         return
     fault = "the test set is empty, so there are no test metrics"
     if job.input.test_paths:
@@ -80,6 +81,16 @@ def empty_test_set(test_rows: int, job: Job) -> Iterator[str]:
         yield f"{fault}: input.split_by has too few values; change it or the seed, or set input.test_paths"
     elif job.input.test_fraction:
         yield f"{fault}: there are too few rows; raise input.test_fraction, or set input.test_paths"
+
+
+def held_out_in_sample(rows_by_subset: Sequence[int], job: Job) -> Iterator[str]:
+    """Say what the held-out filters do to a sample, which may lack the rows of a whole period."""
+    total = sum(rows_by_subset)
+    for held_out in held_out_filters(job.input):
+        if rows := rows_by_subset[held_out.subset]:
+            yield f"{held_out.key} holds out {rows:,} of the sample's {total:,} rows ({rows / total:.0%})"
+    for fault in subset_faults(rows_by_subset, job.input):
+        yield f"{LOUD}in the sample, {fault}; the job fails if that holds for the whole input"
 
 
 def left_out_columns(columns: Iterable[Column]) -> Iterator[str]:

@@ -13,6 +13,7 @@ from guagua_py.data.columns.column import SCORING_ROLES, Role
 from guagua_py.data.columns.layout import Layout, training_layout
 from guagua_py.data.columns.matching import matching_layout
 from guagua_py.data.files.input_files import InputFile
+from guagua_py.data.rows.held_out_filters import refuse_empty_subsets
 from guagua_py.data.rows.read_counts import ReadCounts, merge_read_counts, report_skipped, rows_read
 from guagua_py.data.stats import categories, moments, table_stats
 from guagua_py.data.stats.column_stats import stats_by_column
@@ -352,6 +353,7 @@ class TableSurvey(Program):
         }
 
     def _check_subsets(self, measured: Measurements, task: Task) -> None:
+        refuse_empty_subsets(measured["rows_by_subset"].tolist(), self.job.input)
         if measured["sampled_rows"] and not measured["weighted_rows"]:
             raise DataError(f"every training row has the weight 0 in {self.layout.with_role('weight')}")
         if not measured["weighted_rows"]:

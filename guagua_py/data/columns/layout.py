@@ -17,11 +17,12 @@ from guagua_py.data.columns.column import Column, Kind, without_partitions
 from guagua_py.data.columns.further_rows import look_further
 from guagua_py.data.columns.lookup import ColumnLookup
 from guagua_py.data.columns.parts import with_later_columns
-from guagua_py.data.columns.role_notices import role_notices
+from guagua_py.data.columns.role_notices import role_notices, torn_group_notices
 from guagua_py.data.columns.roles import RoleAssigner
 from guagua_py.data.files.input_files import InputFile
 from guagua_py.data.formats.base import Format
 from guagua_py.data.formats.sample import Sample, take_sample
+from guagua_py.data.rows.held_out_filters import HeldOutFilter, held_out_filters, refuse_clashes
 from guagua_py.data.rows.where_filter import Condition
 from guagua_py.errors import ConfigError, DataError, listing, quoted
 
@@ -41,7 +42,9 @@ class Layout:
     passthrough: tuple[str, ...] = ()
     """These columns are passed through as they are written, as `--id` asks."""
     filter_columns: tuple[str, ...] = ()
-    """`input.where` looks at these columns."""
+    """`input.where` and the held-out filters look at these columns."""
+    held_out_filters: tuple[HeldOutFilter, ...] = ()
+    """Only the layout of the training files has any, so that no other files are split by them."""
     notices: list[str] = field(default_factory=list)
     declared_categories: frozenset[str] = frozenset()
     """`input.categorical` names these columns, or they hold codes."""
@@ -97,7 +100,14 @@ def training_layout(files: Sequence[InputFile], job: Job, labelled: bool = True)
     """Decide each column's role and kind. Without `labelled`, the column in `input.label` is left out."""
     settings = job.input
     known_names = [settings.label] if isinstance(settings.label, str) else []
+    refuse_clashes(settings)
+    held_out = held_out_filters(settings)
     sample = take_sample(files, settings, known_names)
+    if held_out and sample.first_rows.format.is_sparse:
+        raise ConfigError(
+            f"{held_out[0].key} needs columns, and LIBSVM lines have none; "
+            "put those rows in files of their own, and set input.test_paths or input.validation_paths"
+        )
     if labelled and len(sample.columns) < 2:
         raise DataError(
             f"{sample.file_name} seems to have one column, and a label and a feature are needed; "
@@ -119,13 +129,14 @@ def training_layout(files: Sequence[InputFile], job: Job, labelled: bool = True)
         raise ConfigError(
             "LIBSVM lines have a label and one list of features; leave input.label and input.features unset"
         )
-    layout = build_layout(sample, columns, settings, passthrough=())
+    layout = build_layout(sample, columns, settings, passthrough=(), held_out=held_out)
     if settings.reading_version > 1:
         columns = [_with_rules_of_training(column, sample, job) for column in layout.columns]
         layout = replace(layout, columns=tuple(columns), first_part_width=len(sample.first_rows.names))
     else:
         layout.notices.extend(first_version_notices(layout.columns, sample, settings))
     layout.notices.extend(role_notices(layout.columns, sample, settings))
+    layout.notices.extend(torn_group_notices(layout.with_role("key"), settings))
     layout.notices.extend(digit_notices(layout.columns, sample, job))
     declared_categories = frozenset([*assigner.categorical, *assigner.codes])
     return replace(layout, declared_categories=declared_categories, dtype=job.model.dtype)
@@ -165,12 +176,19 @@ def _with_rules_of_training(column: Column, sample: Sample, job: Job) -> Column:
 
 
 def build_layout(
-    sample: Sample, columns: Sequence[Column], settings: InputSettings, passthrough: Iterable[ColumnName]
+    sample: Sample,
+    columns: Sequence[Column],
+    settings: InputSettings,
+    passthrough: Iterable[ColumnName],
+    held_out: Sequence[HeldOutFilter] = (),
 ) -> Layout:
     """Complete columns that have their roles: find those that a filter or `--id` needs, and date orders."""
     lookup = ColumnLookup(sample, columns)
     names_in_filter = Condition(settings.where).columns if settings.where else []
     filter_columns = {lookup.one(name, "input.where") for name in names_in_filter}
+    for each in held_out:
+        names_in_filter = each.condition(settings.reading_version).columns
+        filter_columns.update(lookup.one(name, each.key) for name in names_in_filter)
     completed = []
     for column in columns:
         if column.kind == "date" or column.name in filter_columns:
@@ -188,6 +206,7 @@ def build_layout(
         row_bytes=first_rows.row_bytes,
         passthrough=tuple(lookup.one(name, "--id") for name in passthrough),
         filter_columns=tuple(sorted(filter_columns)),
+        held_out_filters=tuple(held_out),
         notices=first_rows.notices,
         reading_version=settings.reading_version,
     )

@@ -50,7 +50,7 @@ class ColumnLookup:
         if not self._sample.first_rows.named:
             raise ConfigError(
                 f"{key} names {quoted(name)}, but no header was found in {source}; give the column's number "
-                "from 0 (column_3 in input.where), or set input.header to true or to a header file"
+                "from 0 (column_3 in a filter), or set input.header to true or to a header file"
             )
         names = self._by_name.values()
         advice = suggestion(name, names) or f"; it has {listing(map(quoted, names))}"

@@ -7,6 +7,7 @@ from guagua_py.config.job import InputSettings
 from guagua_py.data.columns.column import Column
 from guagua_py.data.columns.lookup import ColumnLookup
 from guagua_py.data.formats.sample import Sample
+from guagua_py.data.rows.held_out_filters import held_out_filters
 from guagua_py.errors import listing, quoted
 
 _ID_WORDS = {"account", "acct", "code", "id", "key", "nbr", "no", "nr", "number", "phone", "ref", "serial"}
@@ -41,6 +42,18 @@ def role_notices(columns: Sequence[Column], sample: Sample, settings: InputSetti
             f"a whole number that differs in each of the first rows may be an id, but is taken as a feature: "
             f"{listing(map(quoted, ids), 4)}; input.ignore leaves it out"
         )
+
+
+def torn_group_notices(group: Column | None, settings: InputSettings) -> Iterator[str]:
+    """A held-out filter keeps the groups of `input.split_by` whole only if it looks at nothing else."""
+    if group is None:
+        return
+    for held_out in held_out_filters(settings):
+        if set(held_out.condition(settings.reading_version).columns) != {group.name.lower()}:
+            yield (
+                f"{held_out.key} goes row by row, so one {quoted(group.name)} may have rows both in training "
+                "and held out; input.split_by keeps groups together only in a random split"
+            )
 
 
 def _may_be_an_id(column: Column, cells: Sequence[str]) -> bool:

@@ -101,6 +101,8 @@ class Batch:
     weights: Array | None
     keys: Array | None
     """A key is a hash of the `input.split_by` column."""
+    subsets: Array | None
+    """The layout's held-out filters put each row in TEST or VALIDATION, or leave it in TRAIN."""
     passthrough: list[pa.Array]
     filtered: int
     skipped: int

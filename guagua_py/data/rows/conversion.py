@@ -29,6 +29,7 @@ from guagua_py.data.rows.batch import (
 )
 from guagua_py.data.rows.where_filter import Condition, ValueType
 from guagua_py.data.stats.categories import MAX_CATEGORY_CHARACTERS
+from guagua_py.data.table.train_test_split import TRAIN
 from guagua_py.errors import DataError, listing, quoted
 
 _MOST_NAMED = 30
@@ -81,6 +82,10 @@ class RowConverter:
         self._condition = None
         if settings.where:
             self._condition = Condition(settings.where, settings.reading_version)
+        self._held_out = {
+            held_out.subset: held_out.condition(settings.reading_version)
+            for held_out in layout.held_out_filters
+        }
         self._by_name = {column.name.lower(): column for column in layout.columns}
         self._label = layout.with_role("label")
         self._weight = layout.with_role("weight")
@@ -91,9 +96,10 @@ class RowConverter:
         """Return the good rows that the filter selects. A bad row is an error, unless those are skipped."""
         status = _RowStatus(cells)
         if self._condition:
-            matches = self._condition.evaluate(partial(self._filter_values, status))
+            matches = self._matches(self._condition, status)
             # A row whose cell the filter could not read stays selected, so that it counts as bad.
-            status.is_selected = np.asarray(matches.fill_null(False)) | status.is_bad
+            status.is_selected = matches | status.is_bad
+        subsets = self._subsets(status) if self._held_out else None
         others, padded = self._other_features(cells)
         exposures = self._exposures(self._exposure, status) if self._exposure else None
         features = Features(self._numeric_features(status), others, exposures)
@@ -111,6 +117,7 @@ class RowConverter:
             labels = _take(labels, kept)
             weights = _take(weights, kept)
             keys = _take(keys, kept)
+            subsets = _take(subsets, kept)
             passthrough = [column.take(kept) for column in passthrough]
         return Batch(
             features=features,
@@ -118,6 +125,7 @@ class RowConverter:
             labels=labels,
             weights=weights,
             keys=keys,
+            subsets=subsets,
             passthrough=passthrough,
             filtered=int((~status.is_selected).sum()),
             skipped=int(status.is_bad.sum()) + len(cells.broken),
@@ -125,6 +133,14 @@ class RowConverter:
             zeroed=int(status.zeroed_cells[kept].sum()),
             padded=padded,
         )
+
+    def _matches(self, condition: Condition, status: _RowStatus) -> Array:
+        matches = condition.evaluate(partial(self._filter_values, status))
+        return np.asarray(matches.fill_null(False))
+
+    def _subsets(self, status: _RowStatus) -> Array:
+        matches = [self._matches(condition, status) for condition in self._held_out.values()]
+        return np.select(matches, list(self._held_out), TRAIN).astype(np.int8)
 
     def _filter_values(self, status: _RowStatus, name: str, value_type: ValueType) -> pa.Array:
         column = self._by_name[name]

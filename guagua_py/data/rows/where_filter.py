@@ -1,4 +1,4 @@
-"""`input.where` compares columns with constants, as in SQL. It is parsed, and never run as code."""
+"""A filter compares columns with constants, as in SQL. It is parsed, and never run as code."""
 
 import ast
 import math
@@ -52,7 +52,7 @@ _UNKNOWN = pa.nulls(1, pa.bool_())[0]  # pa.scalar would import pandas
 class Condition:
     """A condition is a parsed filter. `columns` has the lower-case names that it mentions."""
 
-    def __init__(self, text: str, reading_version: int = READING_VERSION) -> None:
+    def __init__(self, text: str, reading_version: int = READING_VERSION, key: str = "input.where") -> None:
         self.columns: list[str] = []
         self._compare = _compare_rounded if reading_version == 1 else _compare
         try:
@@ -64,7 +64,7 @@ class Condition:
         except (SyntaxError, ValueError, RecursionError, MemoryError, OverflowError) as error:
             cause = str(error) if isinstance(error, ValueError) else "it cannot be parsed"
             raise ConfigError(
-                f"input.where is {quoted(text)}: {cause}; "
+                f"{key} is {quoted(text)}: {cause}; "
                 "write it like amount > 0 and country in ('DE', 'FR') and dt >= '2026-01-01'"
             ) from None
 

@@ -63,11 +63,12 @@ def cache_key(splits: Sequence[Split], layout: Layout, block_rows: int, job: Job
     except OSError:
         return None  # the reader says what is wrong
     settings = {key: value for key, value in asdict(job.input).items() if key not in _USED_AFTER_PARSING}
-    columns = (layout.columns, layout.file_format, layout.notation, layout.passthrough, layout.filter_columns)
+    columns = (layout.columns, layout.file_format, layout.notation, layout.passthrough)
+    filters = (layout.filter_columns, layout.held_out_filters)
     parts = layout.first_part_width
     model = (job.model.dtype, layout.log_link)
     ranges = [(split.file, split.start, split.end) for split in splits]
-    facts = (_parser_version(), settings, model, columns, parts, block_rows, ranges, versions)
+    facts = (_parser_version(), settings, model, columns, filters, parts, block_rows, ranges, versions)
     return hashlib.sha256(ascii(facts).encode() + first_bytes).hexdigest()
 
 

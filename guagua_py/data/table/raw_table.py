@@ -81,7 +81,7 @@ class RawTable:
         shift_of_split = first_rows[split_numbers] - split_starts
         blocks = self._blocks.drain() if for_the_last_time else self._blocks
         rows_done = 0
-        for numbers, label_numbers, label_codes, weights, keys, exposures, packed_others in blocks:
+        for numbers, label_numbers, label_codes, weights, keys, exposures, by_filter, packed_others in blocks:
             rows = len(label_codes)
             rows_in_shard = np.arange(rows_done, rows_done + rows)
             split_of_row = np.searchsorted(split_ends, rows_in_shard, "right")
@@ -89,14 +89,14 @@ class RawTable:
             row_weights = weights[0] if len(weights) else np.ones(rows, numbers.dtype)
             split_keys = keys[0] if len(keys) else row_numbers
             features = Features(numbers, _unpack(packed_others), from_optional_row(exposures))
-            subsets = self._subsets(split_keys)
+            subsets = self._subsets(split_keys, from_optional_row(by_filter))
             yield RawBlock(
                 features, label_numbers, label_codes, row_weights, row_numbers, subsets, split_keys
             )
             rows_done += rows
 
-    def _subsets(self, split_keys: Array) -> Array:
-        """Assign rows to subsets. The test rows are the same with and without a validation set."""
+    def _subsets(self, split_keys: Array, by_filter: Array | None) -> Array:
+        """Assign rows to subsets. The test rows are the same with and without a random validation set."""
         subsets = np.full(len(split_keys), self.shard.subset)
         test_share, validation_share = self._job.held_out_shares()
         held_out_share = test_share + validation_share
@@ -104,6 +104,8 @@ class RawTable:
             draws = train_test_split.draws(self._job.seed, split_keys)
             subsets[draws < held_out_share] = train_test_split.VALIDATION
             subsets[draws < test_share] = train_test_split.TEST
+        if by_filter is not None:
+            np.copyto(subsets, by_filter, where=by_filter != train_test_split.TRAIN)
         return subsets
 
     def _load_through_cache(self, layout: Layout, cache: ShardCache) -> None:
@@ -155,9 +157,9 @@ class RawTable:
             weights = as_optional_row(batch.weights, features.rows)
             keys = as_optional_row(batch.keys, features.rows)
             exposures = as_optional_row(features.exposures, features.rows)
-            regrouper.add(
-                features.numbers, label_numbers, label_codes, weights, keys, exposures, *features.others
-            )
+            by_filter = as_optional_row(batch.subsets, features.rows)
+            optional_rows = (weights, keys, exposures, by_filter)
+            regrouper.add(features.numbers, label_numbers, label_codes, *optional_rows, *features.others)
         regrouper.flush()
         self.read_counts = reader.read_counts
         self.kept_by_split = reader.kept_by_split
@@ -175,13 +177,15 @@ class RawTable:
         weights: Array,
         keys: Array,
         exposures: Array,
+        by_filter: Array,
         *others: pa.Array,
     ) -> None:
         is_missing = np.isnan(numbers)
         if is_missing.any():
             self.missing[: len(numbers)] += is_missing.sum(axis=1)
         self.missing[len(numbers) :] += np.array([column.null_count for column in others], np.int64)
-        self._blocks.append(numbers, label_numbers, label_codes, weights, keys, exposures, _pack(others))
+        optional_rows = (weights, keys, exposures, by_filter)
+        self._blocks.append(numbers, label_numbers, label_codes, *optional_rows, _pack(others))
 
 
 def _block_rows(layout: Layout) -> int:
