@@ -9,7 +9,7 @@ import click
 
 from guagua_py.cli.notices import show_logs
 from guagua_py.errors import DataError
-from guagua_py.filenames import DETAILS_FILE, STATUS_FILE, SUMMARY_FILE
+from guagua_py.filenames import DETAILS_FILE, LEADERBOARD_FILE, STATUS_FILE, SUMMARY_FILE
 
 
 @click.command()
@@ -18,11 +18,20 @@ from guagua_py.filenames import DETAILS_FILE, STATUS_FILE, SUMMARY_FILE
 def status(folder: str, as_json: bool) -> None:
     """Show where the job in DIR stands, and what it waits for."""
     from guagua_py.cli.text.status import status_text
-    from guagua_py.runtime.output.status_reader import read_status
+    from guagua_py.models.report.leaderboard import parse_leaderboard
+    from guagua_py.runtime.output.status_reader import read_latest, read_status
 
     job_status = read_status(folder)
-    with _reporting_damage(STATUS_FILE, folder):
-        click.echo(json.dumps(job_status, indent=2) if as_json else status_text(job_status, folder))
+    leaderboard = parse_leaderboard(read_latest(folder, LEADERBOARD_FILE))
+    if not as_json:
+        with _reporting_damage(STATUS_FILE, folder):
+            click.echo(status_text(job_status, folder, leaderboard))
+        return
+    for trial in leaderboard["trials"] if leaderboard else ():
+        trial.pop("curve", None)
+    click.echo(
+        json.dumps({**job_status, "leaderboard": leaderboard} if leaderboard else job_status, indent=2)
+    )
 
 
 @click.command()

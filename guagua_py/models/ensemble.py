@@ -165,6 +165,8 @@ def _fault_of(member: Member, first: Member, schema: Schema) -> str | None:
         return "has another exposure than the ensemble"
     if (own.gaps == "zero") != (schema.gaps == "zero"):
         return "has another input.gaps than the ensemble"
+    if own.is_sparse and schema.is_sparse and own.input_count > schema.input_count:
+        return "has more LIBSVM indices than the ensemble"
     kinds = {column.name: column.kind for column in schema.columns if column.role == "feature"}
     for column in own.columns:
         if column.role == "feature" and kinds.get(column.name) != column.kind:

@@ -6,8 +6,10 @@ import time
 from collections.abc import Iterator, Sequence
 
 from guagua_py.cli.text import aligned, short_metrics
+from guagua_py.cli.text.leaderboard import failure_lines, leaderboard_lines
 from guagua_py.config.sizes import format_size
 from guagua_py.filenames import JOB_FILE
+from guagua_py.models.report.leaderboard import Leaderboard
 from guagua_py.runtime.master.cluster_status import WorkerStatus
 from guagua_py.runtime.output.status import JobStatus
 
@@ -15,12 +17,13 @@ _LONGEST_USUAL_SILENCE_S = 5
 _MOST_WORKERS = 50
 
 
-def status_text(status: JobStatus, folder: str) -> str:
+def status_text(status: JobStatus, folder: str, leaderboard: Leaderboard | None = None) -> str:
     rows = list(_job_rows(status, folder))
+    trial_lines = ["", *leaderboard_lines(leaderboard), *failure_lines(leaderboard)] if leaderboard else []
     if status["status"] != "running" or "round" not in status:
-        return "\n".join(aligned(rows))
+        return "\n".join([*aligned(rows), *trial_lines])
     rows += _round_rows(status)
-    return "\n".join([*aligned(rows), *_worker_lines(status["workers"])])
+    return "\n".join([*aligned(rows), *trial_lines, *_worker_lines(status["workers"])])
 
 
 def _job_rows(status: JobStatus, folder: str) -> Iterator[tuple[str, str]]:

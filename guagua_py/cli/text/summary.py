@@ -9,14 +9,16 @@ from typing import cast
 
 from guagua_py.cli.text import aligned, counted
 from guagua_py.cli.text.evaluation import metric_rows, row_counts_text
+from guagua_py.cli.text.leaderboard import failure_lines, leaderboard_lines
 from guagua_py.config.sizes import format_size
 from guagua_py.errors import listing, quoted
 from guagua_py.learn.metrics import ALL_METRIC_NAMES
+from guagua_py.models.report import search_results
 from guagua_py.models.report.tree_settings import tree_settings
 from guagua_py.runtime.output.summary import JobSummary, RunSummary, is_run_entry
 
 _MOST_COUNTERS = 20
-_SUPERVISED_ENTRIES = {"task", "label", "classes", "train_error", "test_error", "test"}
+_SUPERVISED_ENTRIES = {"task", "label", "classes", "test_error", "test"}
 
 # These numbers are left to summary.json. The test metrics say more than the errors.
 _UNPRINTED = {"title_lines", "summary_lines", "zeroed_cells"}
@@ -35,7 +37,22 @@ def summary_text(summary: JobSummary, output: str) -> str:
         ("ran", _work_text(run, kernel)),
         ("output", output),
     ]
-    return "\n".join(aligned(rows))
+    return "\n".join([*_trial_lines(summary), *aligned(rows)])
+
+
+def _trial_lines(summary: JobSummary) -> list[str]:
+    leaderboard = search_results.summarized_trials(summary)
+    return [*leaderboard_lines(leaderboard), *failure_lines(leaderboard), ""] if leaderboard else []
+
+
+def _search_rows(summary: JobSummary) -> Iterator[Row]:
+    leaderboard = search_results.summarized_trials(summary)
+    if leaderboard and (options := search_results.repeating_options(leaderboard["trials"])):
+        yield "best trial", options
+    if models := search_results.ensemble_size(summary):
+        yield "model", f"an ensemble of {counted(models, 'model')}"
+    for scores in search_results.fold_scores(summary):
+        yield f"{len(scores.folds)}-fold {scores.metric}", scores.mean
 
 
 def _is_supervised(summary: JobSummary) -> bool:
@@ -62,6 +79,7 @@ def _program_rows(summary: JobSummary, is_supervised: bool) -> Iterator[Row]:
     if _has_row_counts(summary):
         counts = {kind: count for kind, count in summary["rows"].items() if kind != "read"}
         yield "rows", row_counts_text(counts)
+    yield from _search_rows(summary)
     if is_supervised:
         for name, value in metric_rows(summary["test"]):
             yield f"test {name}", value

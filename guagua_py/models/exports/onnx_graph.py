@@ -21,7 +21,6 @@ log = logging.getLogger(__name__)
 class OnnxGraph:
     def __init__(self, model: SupervisedPredictor) -> None:
         self._model = model
-        self._number_type = helper.np_dtype_to_tensor_dtype(np.dtype(model.dtype))
         self._nodes: list[Any] = []
         self._inputs: list[Any] = []
         self._outputs: list[Any] = []
@@ -72,18 +71,18 @@ class OnnxGraph:
         return bytes(model.SerializeToString())
 
     def number_input(self, name: str, width: int = 1) -> str:
-        self._inputs.append(helper.make_tensor_value_info(name, self._number_type, ["rows", width]))
+        self._declare(name, self._model.dtype, width)
         return name
 
     def column_input(self, name: str, offset: float) -> str:
         """A column with an offset keeps its digits only if that is subtracted in float64."""
         if not offset:
             return self.number_input(name)
-        self._inputs.append(helper.make_tensor_value_info(name, TensorProto.DOUBLE, ["rows", 1]))
+        self._declare(name, "float64")
         return self.as_numbers(self.op("Sub", name, self._stored(np.array(offset, np.float64))))
 
     def text_input(self, name: str) -> str:
-        self._inputs.append(helper.make_tensor_value_info(name, TensorProto.STRING, ["rows", 1]))
+        self._declare(name, "object")
         return name
 
     def op(self, kind: str, *operands: str | Array | float, **attributes: Any) -> str:
@@ -98,6 +97,14 @@ class OnnxGraph:
 
     def as_doubles(self, value: str) -> str:
         return self.op("Cast", value, to=TensorProto.DOUBLE)
+
+    @property
+    def _number_type(self) -> int:
+        return int(helper.np_dtype_to_tensor_dtype(np.dtype(self._model.dtype)))
+
+    def _declare(self, name: str, dtype: str, width: int = 1) -> None:
+        kind = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+        self._inputs.append(helper.make_tensor_value_info(name, kind, ["rows", width]))
 
     def _mention_doubles(self) -> None:
         doubles = [

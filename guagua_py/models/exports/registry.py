@@ -12,6 +12,7 @@ EXPORTERS = {
         "network": "onnx_export:to_onnx",
         "glm": "onnx_export:glm_to_onnx",
         "trees": "trees_onnx:to_onnx",
+        "ensemble": "ensemble_onnx:to_onnx",
     },
     "pmml": {
         "network": "pmml_export:to_pmml",

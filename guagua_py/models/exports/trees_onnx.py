@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from guagua_py.arrays import Array
 from guagua_py.errors import ConfigError
 from guagua_py.learn.losses import LEAST_SHARE
 from guagua_py.learn.trees.binning import CATEGORY, NUMBER
@@ -30,6 +31,12 @@ class _Node(NamedTuple):
 
 def to_onnx(model: TreeModel) -> bytes:
     graph = OnnxGraph(model)
+    graph.add_outputs(*add_trees(graph, model))
+    return graph.to_bytes()
+
+
+def add_trees(graph: OnnxGraph, model: TreeModel) -> tuple[str, Array | None]:
+    """Return the raw scores without any exposure, and the bias if they lack that too."""
     splits = RawSplits(model)
     matrix, position_of_feature = _add_inputs(graph, model, splits)
     attributes: dict[str, list[Any]] = {}
@@ -44,10 +51,8 @@ def to_onnx(model: TreeModel) -> bytes:
         "TreeEnsembleRegressor", matrix, domain="ai.onnx.ml", n_targets=len(model.bias), **attributes
     )
     if model.margins_are_shares:
-        graph.add_outputs(_raw_scores_of_shares(graph, graph.op("Add", sums, model.bias), model))
-    else:
-        graph.add_outputs(sums, model.bias)
-    return graph.to_bytes()
+        return _raw_scores_of_shares(graph, graph.op("Add", sums, model.bias), model), None
+    return sums, model.bias
 
 
 def _raw_scores_of_shares(graph: OnnxGraph, shares: str, model: TreeModel) -> str:

@@ -12,6 +12,8 @@ LEFT, RIGHT, TOP, BOTTOM = 62, 425, 12, 245
 _MOST_POINTS = 600
 _MOST_LABEL_CHARACTERS = 30
 _DAY_MINUTES = 24 * 60
+_FARTHEST = 9999.0
+"""Browsers drop a line with a huge coordinate."""
 
 
 @dataclass(frozen=True)
@@ -22,19 +24,25 @@ class Chart:
     y_ticks: list[tuple[float, str]]
 
 
-def line_chart(series: Mapping[str, Sequence[Sequence[float]]], x_is_date: bool = False) -> Chart | None:
+def line_chart(
+    series: Mapping[str, Sequence[Sequence[float]]],
+    x_is_date: bool = False,
+    y_window: tuple[float, float] | None = None,
+) -> Chart | None:
+    """With a `y_window`, the lines may leave the frame, and the drawing has to clip them."""
     series = {name: _thinned(points) for name, points in series.items() if points}
     if not series:
         return None
     all_points = [point for points in series.values() for point in points]
     x_ticks = _round_ticks([point[0] for point in all_points], least_span=0)
-    y_ticks = _round_ticks([point[1] for point in all_points], least_span=1e-3)
+    y_ticks = _round_ticks(y_window or [point[1] for point in all_points], least_span=1e-3)
 
     def x(value: float) -> float:
         return round(LEFT + (RIGHT - LEFT) * (value - x_ticks[0]) / (x_ticks[-1] - x_ticks[0]), 1)
 
     def y(value: float) -> float:
-        return round(BOTTOM + (TOP - BOTTOM) * (value - y_ticks[0]) / (y_ticks[-1] - y_ticks[0]), 1)
+        position = BOTTOM + (TOP - BOTTOM) * (value - y_ticks[0]) / (y_ticks[-1] - y_ticks[0])
+        return round(min(max(position, -_FARTHEST), _FARTHEST), 1)
 
     lines = {name: " ".join(f"{x(a)},{y(b)}" for a, b in points) for name, points in series.items()}
     x_labels = _date_labels(x_ticks) if x_is_date else _number_labels(x_ticks, 5)

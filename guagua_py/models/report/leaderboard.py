@@ -50,6 +50,34 @@ def save_leaderboard(trials: Sequence[Trial], metric: str, context: MasterContex
     context.save(LEADERBOARD_FILE, json.dumps(leaderboard))
 
 
+def parse_leaderboard(content: bytes | None) -> Leaderboard | None:
+    """Return what leaderboard.json holds, if that is trials to compare. A program may save anything there."""
+    try:
+        stored = json.loads(content or b"")
+    except (ValueError, RecursionError):
+        return None
+    match stored:
+        case {"version": int(version), "metric": metric, "trials": trials} if version <= LEADERBOARD_VERSION:
+            return leaderboard_of(metric, trials)
+    return None
+
+
+def leaderboard_of(metric: Any, trials: Any) -> Leaderboard | None:
+    """Return None for what is no list of trials, and for the lone trial of a job that only has folds."""
+    if not (isinstance(metric, str) and isinstance(trials, list) and all(map(_is_trial, trials))):
+        return None
+    if len(trials) < 2 and not any(trial["settings"] for trial in trials):
+        return None
+    return {"version": LEADERBOARD_VERSION, "metric": metric, "trials": trials}
+
+
+def _is_trial(value: Any) -> bool:
+    match value:
+        case {"number": int(), "settings": dict(), "iterations": int(), "status": str(), "value": _}:
+            return isinstance(value.get("weight"), int | float | None)
+    return False
+
+
 def _with_finite_values(trial: Trial) -> Trial:
     """JSON has no NaN, which a trial that diverges may reach."""
     finite = trial.copy()

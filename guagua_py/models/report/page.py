@@ -7,11 +7,13 @@ from typing import Any
 
 from guagua_py.data.table.descriptions import ColumnDescription, without_long_runs
 from guagua_py.errors import ConfigError, DataError
-from guagua_py.filenames import DETAILS_FILE, METRICS_FILE, REPORT_FILE, SUMMARY_FILE
+from guagua_py.filenames import DETAILS_FILE, LEADERBOARD_FILE, METRICS_FILE, REPORT_FILE, SUMMARY_FILE
 from guagua_py.learn.metrics import ALL_METRIC_NAMES
-from guagua_py.models.report import charts
+from guagua_py.models.report import charts, search_results
 from guagua_py.models.report.details import Dependence
+from guagua_py.models.report.leaderboard import Leaderboard, parse_leaderboard
 from guagua_py.models.report.tree_settings import tree_settings
+from guagua_py.models.report.trial_chart import trial_chart
 from guagua_py.serialization.metrics_file import parse_metrics
 from guagua_py.storage.atomic import whole_file
 
@@ -27,6 +29,7 @@ def write_report(folder: Path) -> Path:
         iterations = parse_metrics((folder / METRICS_FILE).read_bytes())
         summary = _read_json(folder / SUMMARY_FILE)
         details = _read_json(folder / DETAILS_FILE)
+        leaderboard = _leaderboard(folder, summary)
     except (OSError, ValueError) as error:
         raise DataError(f"cannot read the job's files in {folder}: {error}") from None
     curves = {
@@ -45,6 +48,10 @@ def write_report(folder: Path) -> Path:
         curves=curves,
         dependence=[_drawn(each, details["columns"]) for each in details.get("dependence", [])],
         tree_settings=tree_settings(summary),
+        leaderboard=leaderboard,
+        trial_chart=trial_chart(leaderboard["trials"]) if leaderboard else None,
+        folds=search_results.fold_scores(summary),
+        search=search_results,
         frame=charts,
         metric_names=ALL_METRIC_NAMES,
     )
@@ -58,6 +65,8 @@ def _progress_chart(iterations: list[dict[str, Any]]) -> charts.Chart | None:
     if not iterations:
         return None
     reported = [name for name in iterations[-1] if name != "iteration"]
+    if "trials_done" in reported:
+        reported = [name for name in reported if name not in ("trials", "trials_done")]
     errors = [name for name in reported if name.endswith("_error") and not name.startswith("best_")]
     names = errors or [name for name in reported if not name.endswith("seconds")]
     series = {}
@@ -65,6 +74,13 @@ def _progress_chart(iterations: list[dict[str, Any]]) -> charts.Chart | None:
         with_figure = [line for line in iterations if isinstance(line.get(name), int | float)]
         series[name.replace("_", " ")] = [(line["iteration"], line[name]) for line in with_figure]
     return charts.line_chart(series)
+
+
+def _leaderboard(folder: Path, summary: dict[str, Any]) -> Leaderboard | None:
+    """The summary has the trials too, but not their curves."""
+    path = folder / LEADERBOARD_FILE
+    stored = parse_leaderboard(path.read_bytes()) if path.exists() else None
+    return stored or search_results.summarized_trials(summary)
 
 
 def _drawn(dependence: Dependence, columns: list[ColumnDescription]) -> dict[str, Any]:

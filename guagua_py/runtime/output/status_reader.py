@@ -27,6 +27,17 @@ def read_status(address: str) -> JobStatus:
     return status
 
 
+def read_latest(address: str, name: str) -> bytes | None:
+    """Return a file of an output folder. A master's local copy is ahead of a remote folder."""
+    folders = [address] if store_for(address).is_local else [str(local_copy(address)), address]
+    for folder in folders:
+        file = posixpath.join(folder, name)
+        content = store_for(file).read_small(file)
+        if content is not None:
+            return content
+    return None
+
+
 def _local_status(folder: Path) -> JobStatus:
     # The lock is looked at first, so that a master which ends meanwhile does not pass for dead.
     is_running = _is_locked(folder)
