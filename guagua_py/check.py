@@ -186,14 +186,14 @@ def _row_bytes(program: TableProgram, encoding: FittedEncoding, labels: LabelCou
 
 def _table_forecast(program: TableProgram, splits: Sequence[Split], job: Job) -> TableForecast:
     layout = program.layout
-    samples = {subset: _sample_rows(own, splits, subset, job) for subset, own in program._layouts.items()}
+    samples = {subset: _sample_rows(program, splits, subset, job) for subset in program._layouts}
     sample = samples[TRAIN]
     if sample.stats is None and sample.skipped:
         raise DataError("every row of the sample is bad; set input.bad_rows=fail to see why")
     if sample.stats is None:
         raise DataError("the sample has no rows; check input.where, and that there are rows below the header")
     stats = stats_by_column(sample.stats, layout)
-    encoding = fit_encoding(stats, layout, job.input.max_categories, program.takes_raw_values)
+    encoding = fit_encoding(stats, layout, job.input, program.takes_raw_values)
     columns = describe_columns(stats, encoding)
     label = layout.with_role("label")
     if label:
@@ -245,7 +245,9 @@ def _bad_row_notices(samples: Sequence[_SampledRows], job: Job) -> Iterator[str]
         yield f"{loudness(share)}{fault}, and not counted here"
 
 
-def _sample_rows(layout: Layout, splits: Sequence[Split], subset: int, job: Job) -> _SampledRows:
+def _sample_rows(program: TableProgram, splits: Sequence[Split], subset: int, job: Job) -> _SampledRows:
+    layout = program._layouts[subset]
+    special = program._special_values
     sample = _SampledRows(None, empty_label_counts())
     label = layout.with_role("label")
     own_splits = [split for split in splits if split.file.subset == subset]
@@ -261,7 +263,9 @@ def _sample_rows(layout: Layout, splits: Sequence[Split], subset: int, job: Job)
             sample.test_rows += int((draws(job.seed, keys) < job.input.test_fraction).sum())
             if batch.subsets is not None:
                 sample.by_filter += np.bincount(batch.subsets, minlength=len(NAMES))
-            stats = table_stats.measure(batch.features, layout)
+            stats = table_stats.measure(batch.features, layout, special)
+            if program._needs_quantiles:
+                stats["distributions"] = table_stats.measure_quantiles(batch.features, layout, special)
             if sample.stats:
                 stats = table_stats.merge(sample.stats, stats, job.input.max_categories)
             sample.stats = stats

@@ -11,6 +11,7 @@ from guagua_py.data.table.schema import Schema
 from guagua_py.errors import DataError
 from guagua_py.learn.losses import LossSetting, NewtonLoss, loss_for, starting_scores
 from guagua_py.models.predictor import SupervisedPredictor
+from guagua_py.serialization.schema_versions import kind_for
 from guagua_py.serialization.tensor_file import FileKind, TensorFile
 from guagua_py.serialization.values import plain
 
@@ -18,7 +19,7 @@ from guagua_py.serialization.values import plain
 class GlmModel(SupervisedPredictor):
     """The program `linear` saves this kind of model under the losses `poisson`, `gamma` and `tweedie`."""
 
-    kind = FileKind("glm", 1)
+    kind = FileKind("glm", 2)
 
     def __init__(self, schema: Schema, weights: Array, loss_setting: LossSetting, dtype: str) -> None:
         self.schema = schema
@@ -49,7 +50,7 @@ class GlmModel(SupervisedPredictor):
         schema = self.schema.as_value()
         schema["label_map"] = dict(sorted(schema["label_map"].items()))
         content = {"schema": schema, "weights": self.weights, "loss": self.loss_setting, "dtype": self.dtype}
-        return TensorFile.of_value(self.kind, plain(content, "the model")).to_bytes()
+        return TensorFile.of_value(kind_for(self.kind, schema), plain(content, "the model")).to_bytes()
 
     @classmethod
     def from_file(cls, file: TensorFile, program: Any) -> Self:

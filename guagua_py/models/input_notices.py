@@ -8,6 +8,7 @@ import numpy as np
 from guagua_py.arrays import Array
 from guagua_py.data.cells.dates import format_date
 from guagua_py.data.rows.batch import Features
+from guagua_py.data.stats.special_values import find_special
 from guagua_py.data.table.schema import Schema
 from guagua_py.errors import listing, quoted
 
@@ -35,6 +36,7 @@ class InputChecker:
         self._schema = schema
         self._missing_finding = _KEPT_MISSING if takes_raw_values else _MISSING
         self._numeric = schema.features("number", "date")
+        self._special = schema.special_values
         offsets = np.array([column.offset for column in self._numeric])
         lowest, highest = _usual_bounds(schema)
         self._lowest = lowest - offsets
@@ -47,6 +49,8 @@ class InputChecker:
             missing |= encoder.count_missing(features)
             unknown |= encoder.count_unknown(features)
         numbers = features.numbers
+        if self._special:
+            numbers = np.where(find_special(numbers, self._numeric, self._special), np.nan, numbers)
         reaches_below = np.fmin.reduce(numbers, axis=1, initial=np.inf) < self._lowest
         reaches_above = np.fmax.reduce(numbers, axis=1, initial=-np.inf) > self._highest
         far_outside = {}

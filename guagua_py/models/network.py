@@ -11,13 +11,14 @@ from guagua_py.learn.losses import Loss
 from guagua_py.learn.network.architecture import Activation, Head, Network
 from guagua_py.learn.network.engines import DenseEngine, SparseEngine
 from guagua_py.models.predictor import SupervisedPredictor
+from guagua_py.serialization.schema_versions import kind_for
 from guagua_py.serialization.tensor_file import FileKind, TensorFile
 
 
 class Model(SupervisedPredictor):
     """The programs `nn`, `logistic` and `linear` save this kind of model."""
 
-    kind = FileKind("network", 2)
+    kind = FileKind("network", 3)
     standardizes_label = True
 
     def __init__(self, schema: Schema, network: Network, weights: Array) -> None:
@@ -69,7 +70,7 @@ class Model(SupervisedPredictor):
             "head": self.network.head.name.lower(),
             "schema": schema,
         }
-        return TensorFile(self.kind, description, tensors).to_bytes()
+        return TensorFile(kind_for(self.kind, schema), description, tensors).to_bytes()
 
     @classmethod
     def from_file(cls, file: TensorFile, program: Any) -> Self:

@@ -18,7 +18,7 @@ from guagua_py.models import raw_scores
 from guagua_py.models.predictor import Predictor, SupervisedPredictor
 from guagua_py.program import Program
 from guagua_py.registry import BUILT_IN, create_scoring_program, name_of
-from guagua_py.serialization.program_state import PROGRAM_STATE, ProgramState
+from guagua_py.serialization.program_state import PROGRAM_STATE, ProgramState, program_file
 from guagua_py.serialization.tensor_file import FileKind, TensorFile
 
 log = logging.getLogger(__name__)
@@ -93,7 +93,7 @@ class ProgramModel(Predictor):
         return program
 
     def to_bytes(self) -> bytes:
-        return TensorFile.of_value(self.kind, self._content).to_bytes()
+        return program_file(self._content, self.kind).to_bytes()
 
     @classmethod
     def from_file(cls, file: TensorFile, program: Any) -> Self:
@@ -120,7 +120,7 @@ class ProgramModel(Predictor):
 class SupervisedProgramModel(ProgramModel, SupervisedPredictor):
     """The state of a `SupervisedProgram` can be evaluated too, and gives probabilities."""
 
-    kind = FileKind("supervised", 1)
+    kind = FileKind("supervised", 2)
 
     def predict(self, rows: Any) -> Any:
         return SupervisedPredictor.predict(self, rows)

@@ -17,6 +17,7 @@ from guagua_py.learn.trees.explanation.shap import TreeShap
 from guagua_py.learn.trees.kernels import log
 from guagua_py.learn.trees.layouts import FEATURE, HIGH, LOW, SET, SPLIT_WIDTH
 from guagua_py.models.predictor import SupervisedPredictor, name_contributions
+from guagua_py.serialization.schema_versions import kind_for
 from guagua_py.serialization.tensor_file import FileKind, TensorFile
 from guagua_py.serialization.values import plain
 
@@ -28,7 +29,7 @@ class TreeModel(SupervisedPredictor):
     already divided by the number of trees.
     """
 
-    kind = FileKind("trees", 1)
+    kind = FileKind("trees", 2)
     dtype = "float32"
     takes_raw_values = True
     scores_on_threads = True
@@ -137,7 +138,7 @@ class TreeModel(SupervisedPredictor):
             "is_forest": self.is_forest,
             "monotone": self.monotone,
         }
-        return TensorFile.of_value(self.kind, plain(content, "the model")).to_bytes()
+        return TensorFile.of_value(kind_for(self.kind, schema), plain(content, "the model")).to_bytes()
 
     @classmethod
     def from_file(cls, file: TensorFile, program: Any) -> Self:

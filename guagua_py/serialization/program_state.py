@@ -4,9 +4,10 @@ import json
 from typing import Any, TypedDict
 
 from guagua_py.program import Program
-from guagua_py.serialization.tensor_file import FileKind
+from guagua_py.serialization.schema_versions import kind_for
+from guagua_py.serialization.tensor_file import FileKind, TensorFile
 
-PROGRAM_STATE = FileKind("program", 2)
+PROGRAM_STATE = FileKind("program", 3)
 
 
 class ProgramState(TypedDict):
@@ -34,6 +35,11 @@ def program_state(program: Program, state: Any) -> ProgramState:
         "schema": without_private_keys(program.schema),
         "state": without_private_keys(state),
     }
+
+
+def program_file(content: ProgramState, newest: FileKind = PROGRAM_STATE) -> TensorFile:
+    columns = content["schema"]["columns"] if content["table"] else {}
+    return TensorFile.of_value(kind_for(newest, columns), content)
 
 
 def without_private_keys(value: Any) -> Any:

@@ -17,6 +17,7 @@ from guagua_py.data.rows.held_out_filters import refuse_empty_subsets
 from guagua_py.data.rows.read_counts import ReadCounts, merge_read_counts, report_skipped, rows_read
 from guagua_py.data.stats import categories, moments, table_stats
 from guagua_py.data.stats.column_stats import stats_by_column
+from guagua_py.data.stats.special_values import SpecialValues, special_values
 from guagua_py.data.table.cache import ShardCache
 from guagua_py.data.table.descriptions import ColumnDescription, describe_columns
 from guagua_py.data.table.encoders.fitting import FittedEncoding, fit_encoding
@@ -34,6 +35,7 @@ from guagua_py.data.table.train_test_split import NAMES, TEST, TRAIN, VALIDATION
 from guagua_py.errors import ConfigError, DataError, listing, quoted
 from guagua_py.program import MasterContext, Program, WorkerContext
 from guagua_py.tabular import notices, warm_start
+from guagua_py.tabular.encoding_keys import check_encoding_keys
 from guagua_py.tabular.row_plan import PlannedBlock, RowPlan, planned_blocks
 
 log = logging.getLogger(__name__)
@@ -135,18 +137,33 @@ class TableSurvey(Program):
         self._check_exposure(log_link)
         if self._layout_of_search:
             self.layout = self._layout_of_search
+            self._check_encoding_keys()
             return
         training_files = [file for file in files if file.subset == TRAIN]
         self.layout = replace(training_layout(training_files, self.job, self.labelled), log_link=log_link)
         _warn(notices.unnamed_label(self.layout, self.job))  # now, as the load may take long or fail by it
         if self._inherited:
             self.layout = warm_start.inherited_layout(self._inherited, self.layout)
+        self._check_encoding_keys()
         self._cache = ShardCache(self.job.cache) if self.job.cache.enabled else None
         self._layouts = {TRAIN: self.layout}
         for subset in (VALIDATION, TEST):
             held_out_files = [file for file in files if file.subset == subset]
             if held_out_files:
                 self._layouts[subset] = self._held_out_layout(held_out_files)
+
+    @property
+    def _needs_quantiles(self) -> bool:
+        """`_fit_to` then needs a table that was measured with this, or with `needs_column_stats`."""
+        return self.job.input.numbers != "zscore"
+
+    @property
+    def _special_values(self) -> SpecialValues:
+        return special_values(self.job.input.special, self.layout.columns) if self.job.input.special else {}
+
+    def _check_encoding_keys(self) -> None:
+        check_encoding_keys(self.job, self.layout.is_sparse, self.takes_raw_values, self.labelled)
+        special_values(self.job.input.special, self.layout.columns)
 
     def load(self, shard: Any) -> RawTable:
         return RawTable(shard, self._layouts[shard.subset], self.job, self._cache)
@@ -190,7 +207,7 @@ class TableSurvey(Program):
         """Fit the encodings that use no label. Return the result, and the notices about it."""
         counts, skipped_rows, task, plan, measured = table
         stats = stats_by_column(measured["features"], self.layout)
-        encoding = fit_encoding(stats, self.layout, self.job.input.max_categories, self.takes_raw_values)
+        encoding = fit_encoding(stats, self.layout, self.job.input, self.takes_raw_values)
         schema = self._schema_from(encoding, task, measured["target"], counts["read"])
         held_out = {
             subset: notices.CategoryCounts.of(self.layout, **own)
@@ -208,8 +225,10 @@ class TableSurvey(Program):
             of_the_label["kind"] = task.name
             of_the_label["values"] = describe_labels(counts["labels"])
         facts["missing"] = missing = self._missing_by_column(counts["missing"], schema)
-        if missing and not self.takes_raw_values:
-            where = listing(f"{count:,} in {quoted(name)}" for name, count in missing.items())
+        marked = schema.marked_columns
+        filled = {name: count for name, count in missing.items() if name not in marked}
+        if filled and not self.takes_raw_values:
+            where = listing(f"{count:,} in {quoted(name)}" for name, count in filled.items())
             found.append(f"missing values were filled in: {where}")
         result: SurveyResult = {
             "columns": schema.as_value(),
@@ -307,11 +326,14 @@ class TableSurvey(Program):
         train = np.flatnonzero(block.subsets == TRAIN)
         features = block.features.take(train)
         classes = targets[train] if class_count else np.zeros(len(train), np.intp)
-        stats = table_stats.measure(features, self.layout)
+        special = self._special_values
+        stats = table_stats.measure(features, self.layout, special)
         if self.needs_column_stats:
             stats["distributions"] = table_stats.measure_distributions(
-                features, self.layout, classes, class_count or 1
+                features, self.layout, classes, class_count or 1, special
             )
+        elif self._needs_quantiles:
+            stats["distributions"] = table_stats.measure_quantiles(features, self.layout, special)
         return {
             "features": stats,
             "target": moments.measure(block.label_numbers[None, train]),
@@ -398,6 +420,7 @@ class TableSurvey(Program):
             scale=encoding.scale,
             minimum=encoding.minimum,
             maximum=encoding.maximum,
+            numbers=list(encoding.numbers.values()),
             text_encoding=settings.encoding,
             categories=encoding.category_spellings,
             rare_spellings=encoding.rare_spellings,

@@ -15,6 +15,7 @@ from guagua_py.program import MasterContext
 from guagua_py.tabular.dataset import Dataset, Pack, TrainingRows, Unpack
 from guagua_py.tabular.dataset_builder import DatasetBuilder
 from guagua_py.tabular.survey import SurveyResult, TableSurvey
+from guagua_py.tabular.warm_start import check_inherited_keys
 
 _BLOCK_CELLS = 1 << 18
 _MIN_BLOCK_ROWS = 64
@@ -68,6 +69,7 @@ class TableProgram(TableSurvey):
         """
         if not model.reads_tables:
             raise ConfigError(f"{model.description} reads plain lines, so it has no encoding to start from")
+        check_inherited_keys(model.schema, self.job)
         self._inherited = model.schema
         self._inherited_log_link = model.log_link
         # The encoding fits only cells that are read as they were then.

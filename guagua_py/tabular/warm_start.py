@@ -1,6 +1,6 @@
 """A model's weights mean something only with its own encoding, so a warm start takes that over."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from guagua_py.config.job import Job
@@ -12,6 +12,24 @@ from guagua_py.data.table.label_counts import (
 from guagua_py.data.table.schema import Schema
 from guagua_py.data.table.task import Task, class_named, refuse_unseen
 from guagua_py.errors import ConfigError, DataError, listing, quoted
+
+
+def check_inherited_keys(earlier: Schema, job: Job) -> None:
+    """A key for the encoding may be left out, or repeat what the earlier model has."""
+    numbers = earlier.numbers[0]["kind"] if earlier.numbers else "zscore"
+    is_same = {
+        "input.numbers": job.input.numbers == numbers or not earlier.mean,
+        "input.special": _codes(job.input.special, earlier) == _codes(earlier.special_values, earlier),
+    }
+    for key in job.changed(*is_same):
+        if not is_same[key]:
+            raise ConfigError(f"{key} is not as in model.init, whose encoding this job keeps; leave it out")
+
+
+def _codes(special: Mapping[str, Sequence[float]], earlier: Schema) -> set[tuple[str, float]]:
+    left_out = {column.name.lower() for column in earlier.columns if column.note}
+    pairs = {(name.lower(), code) for name, codes in special.items() for code in codes}
+    return {(name, code) for name, code in pairs if name not in left_out}
 
 
 def inherited_layout(earlier: Schema, layout: Layout) -> Layout:

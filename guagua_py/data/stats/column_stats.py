@@ -33,6 +33,8 @@ class ColumnStats:
     value_counts_by_label: list[Counts] = field(default_factory=list)
     missing_by_label: list[int] = field(default_factory=list)
     index_maxima: IndexMaxima | None = None
+    special: int = 0
+    """This many rows have a code of `input.special`. They are not missing, and are in no other statistic."""
     _histogram: Histogram | None = None
     _offset: float = 0.0
 
@@ -68,11 +70,11 @@ def stats_by_column(stats: TableStats, layout: Layout) -> dict[str, ColumnStats]
     others = _other_stats(stats, layout)
     distributions = stats["distributions"]
     if distributions:
-        for column, binned in zip(numeric, distributions["histograms"], strict=True):
+        special = distributions.get("special_by_label", np.zeros(len(numeric), int))
+        for column, binned, codes in zip(numeric, distributions["histograms"], special, strict=True):
             column._histogram = binned
-            column.missing_by_label = (
-                distributions["rows_by_label"] - binned["weights"].sum(axis=1)
-            ).tolist()
+            present = binned["weights"].sum(axis=1) + codes
+            column.missing_by_label = (distributions["rows_by_label"] - present).tolist()
         for column, by_label in zip(others, distributions["counts_by_label"], strict=False):
             column.value_counts_by_label = by_label
             column.missing_by_label = [counts.get("", 0) for counts in by_label]
@@ -85,7 +87,9 @@ def _numeric_stats(stats: TableStats, layout: Layout) -> list[ColumnStats]:
     found = []
     for n, column in enumerate(layout.numeric_features):
         present = int(numbers["count"][n])
-        own = ColumnStats(column.name, column.kind, stats["rows"], missing=stats["rows"] - present)
+        special = int(stats["special"][n]) if "special" in stats else 0
+        missing = stats["rows"] - present - special
+        own = ColumnStats(column.name, column.kind, stats["rows"], missing, special=special)
         own._offset = column.offset
         if present:
             own.mean = float(means[n]) + column.offset

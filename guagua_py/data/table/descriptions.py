@@ -61,6 +61,17 @@ def _values_text(stats: ColumnStats, encoding: FittedEncoding) -> str:
         return f"{len(indices):,} indices in use, up to {indices.max(initial=0):,}"
     if stats.kind == "category":
         return _categories_text(encoding.categories[stats.name], stats.rows)
+    encoded = encoding.numbers.get(stats.name)
+    remarks = []
+    if encoded and encoded["special"]:
+        remarks.append(f"{stats.special / stats.rows:.0%} special")
+    if encoded and encoded["kind"] == "piecewise" and len(encoded["levels"]) > 1:
+        remarks.append(f"{len(encoded['levels'])} bins")
+    has_quantities = stats.missing + stats.special < stats.rows
+    return "; ".join([_range_text(stats), *remarks] if has_quantities else remarks)
+
+
+def _range_text(stats: ColumnStats) -> str:
     if stats.kind == "date":
         return f"{format_date(stats.minimum)} to {format_date(stats.maximum)}"
     is_narrow = stats.maximum - stats.minimum < abs(stats.maximum) * 1e-4 and stats.std > 0

@@ -12,8 +12,18 @@ from guagua_py.data.columns.column import Column
 from guagua_py.data.rows.batch import Features
 from guagua_py.data.table.encoders.base import Encoder
 from guagua_py.data.table.encoders.max_abs import MaxAbsEncoder
+from guagua_py.data.table.encoders.number import MarkedZScoreEncoder, NumberEncoder, NumberEncoding
 from guagua_py.data.table.encoders.one_hot import OneHotEncoder
+from guagua_py.data.table.encoders.piecewise import PiecewiseEncoder
+from guagua_py.data.table.encoders.quantile import QuantileEncoder
 from guagua_py.data.table.encoders.zscore import ZScoreEncoder
+from guagua_py.serialization.schema_versions import LATER_ENCODINGS
+
+_NUMBER_ENCODERS: dict[str, type[NumberEncoder]] = {
+    "zscore": MarkedZScoreEncoder,
+    "quantile": QuantileEncoder,
+    "piecewise": PiecewiseEncoder,
+}
 
 
 @dataclass(frozen=True)
@@ -46,9 +56,12 @@ class Schema:
     rare_spellings: list[list[str]] = field(default_factory=list)
     padded_spellings: list[dict[str, str]] = field(default_factory=list)
     """Each category column has both, as `OneHotEncoder` describes them. The first release stored neither."""
+    numbers: list[NumberEncoding] = field(default_factory=list)
+    """Each number and date has one, under `input.numbers` or `input.special`."""
 
     def as_value(self) -> dict[str, Any]:
-        return asdict(self)
+        """Encodings that are not used are left out, so that earlier releases can read the value."""
+        return {name: value for name, value in asdict(self).items() if name not in LATER_ENCODINGS or value}
 
     @classmethod
     def from_value(cls, value: dict[str, Any]) -> Self:
@@ -69,6 +82,18 @@ class Schema:
         return next((column for column in self.columns if column.role == "exposure"), None)
 
     @property
+    def special_values(self) -> dict[str, list[float]]:
+        """The columns that have codes of `input.special` are named here."""
+        pairs = zip(self.features("number", "date"), self.numbers, strict=False)
+        return {column.name: encoding["special"] for column, encoding in pairs if encoding["special"]}
+
+    @property
+    def marked_columns(self) -> set[str]:
+        """These numbers and dates have an input that marks a missing value."""
+        pairs = zip(self.features("number", "date"), self.numbers, strict=False)
+        return {column.name for column, encoding in pairs if encoding["marks_missing"]}
+
+    @property
     def is_sparse(self) -> bool:
         return self.sparse_scale is not None
 
@@ -79,7 +104,11 @@ class Schema:
             return [MaxAbsEncoder(self.features("sparse")[0].name, self.sparse_scale, self.standardized)]
         encoders: list[Encoder] = []
         numeric = self.features("number", "date")
-        if numeric:
+        if self.numbers:
+            for position, (column, encoding) in enumerate(zip(numeric, self.numbers, strict=True)):
+                encoder_class = _NUMBER_ENCODERS[encoding["kind"]]
+                encoders.append(encoder_class(column, position, encoding, self.gaps == "zero"))
+        elif numeric:
             names = [column.name for column in numeric]
             offsets = np.array([column.offset for column in numeric])
             mean = np.array(self.mean)

@@ -8,7 +8,7 @@ from guagua_py.arrays import Array
 from guagua_py.learn.trees.binning import CATEGORY, NUMBER, STATISTIC, Feature
 from guagua_py.learn.trees.kernels import kernel
 from guagua_py.learn.trees.layouts import MAX_BINS
-from guagua_py.learn.trees.thresholds import thresholds_for, thresholds_of_sample
+from guagua_py.learn.trees.thresholds import thresholds_around, thresholds_for, thresholds_of_sample
 
 FOLDS = 8
 """A training row's target statistics come from the labels of the other folds."""
@@ -24,6 +24,11 @@ _SPARSE_ROWS_PER_BIN = 16
 def number_features(sample: Array, max_bins: int) -> list[Feature]:
     """Return a feature for each numeric column. The sample has the shape (columns, rows)."""
     return [Feature(NUMBER, n, thresholds_of_sample(column, max_bins)) for n, column in enumerate(sample)]
+
+
+def feature_with_codes(source: int, column: Array, codes: Array, max_bins: int) -> Feature:
+    """Return the feature of a numeric column that has special values."""
+    return Feature(NUMBER, source, thresholds_around(codes.astype(np.float32), column, max_bins))
 
 
 def sparse_features(sample: Any, max_bins: int, min_rows: int) -> list[Feature]:

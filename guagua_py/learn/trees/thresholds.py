@@ -4,6 +4,9 @@ import numpy as np
 
 from guagua_py.arrays import Array
 
+_NEXT_TO_ZERO = np.float32(1e-30)
+"""Some runtimes take a smaller threshold for zero."""
+
 
 def thresholds_for(values: Array, counts: Array, max_bins: int) -> Array:
     """Return each bin's highest value, given distinct, rising float32 values and their counts.
@@ -29,6 +32,14 @@ def thresholds_of_sample(sample: Array, max_bins: int, zeros: int = 0) -> Array:
     if zeros:
         counts[values == 0] += zeros - 1
     return thresholds_for(values, counts, max_bins)
+
+
+def thresholds_around(codes: Array, sample: Array, max_bins: int) -> Array:
+    """Return the thresholds for a sample of a column, in which each of these codes has a bin of its own."""
+    bins = max(2, max_bins - 2 * len(codes))
+    others = thresholds_of_sample(sample[~np.isin(sample, codes)], bins)
+    below = np.minimum(np.nextafter(codes, np.float32(-np.inf)), codes - _NEXT_TO_ZERO)
+    return np.unique(np.concatenate([others, below, codes], dtype=np.float32))
 
 
 def _equal_frequency_cuts(counts: Array, bins: int) -> Array:

@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 class OnnxGraph:
     def __init__(self, model: SupervisedPredictor) -> None:
         self._model = model
+        self.dtype = model.dtype
         self._nodes: list[Any] = []
         self._inputs: list[Any] = []
         self._outputs: list[Any] = []

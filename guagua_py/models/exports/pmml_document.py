@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -144,9 +144,12 @@ class PmmlDocument:
         field_type = {"optype": "continuous" if is_ordered else "categorical", "dataType": "integer"}
         return self._derive(name, _map_values(categories, by_key, default, "integer"), field_type)
 
-    def apply(self, function: str, expression: Expression, *constants: float) -> Expression:
-        operands = [element("Constant", repr(constant), dataType="double") for constant in constants]
-        return Expression(element("Apply", expression.xml, *operands, function=function))
+    def apply(self, function: str, *operands: Expression | float) -> Expression:
+        return Expression(element("Apply", *map(_operand, operands), function=function))
+
+    def interpolation(self, field: str, knots: Sequence[float], levels: Sequence[float]) -> Expression:
+        points = [element("LinearNorm", orig=x, norm=y) for x, y in zip(knots, levels, strict=True)]
+        return Expression(element("NormContinuous", *points, field=field, outliers="asExtremeValues"))
 
     def indicator(self, field: str, value: int) -> Expression:
         return Expression(element("NormDiscrete", field=field, value=value), field, str(value))
@@ -166,6 +169,12 @@ class PmmlDocument:
 def category_key(cell: str) -> str:
     """Return the key that a PMML engine looks up. Without the prefix, some text counts as missing."""
     return _KEY_PREFIX + re.sub(_SPACES, " ", cell).strip(" ").lower()
+
+
+def _operand(operand: Expression | float) -> str:
+    if isinstance(operand, Expression):
+        return operand.xml
+    return element("Constant", repr(operand), dataType="double")
 
 
 def _map_values(field: str, numbers: Mapping[str, int], default: int, data_type: str) -> str:

@@ -156,7 +156,13 @@ class TreeSurvey(gg.SupervisedProgram):
         bins = min(self.job.tree.bins, MAX_BINS - 1)
         if self.input_is_sparse:
             return self._fit_sparse_binning(sample, bins)
-        found = features.number_features(np.concatenate(sample["values"], axis=1), bins)
+        numbers = np.concatenate(sample["values"], axis=1)
+        found = features.number_features(numbers, bins)
+        special = self.columns.special_values
+        for n, column in enumerate(self.columns.features("number", "date")):
+            if column.name in special:
+                codes = np.subtract(special[column.name], column.offset)
+                found[n] = features.feature_with_codes(n, numbers[n], codes, bins)
         if self.columns.categories:
             for source, sums in enumerate(context.round(self.sum_labels_by_category, schema)):
                 found += features.category_features(source, sums)

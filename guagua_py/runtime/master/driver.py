@@ -22,8 +22,7 @@ from guagua_py.runtime.master.signals import Interrupts
 from guagua_py.runtime.output.checkpoints import Checkpoints, JobProgress
 from guagua_py.runtime.output.folder import RUN_ENTRIES, OutputFolder
 from guagua_py.runtime.protocol.rounds import END, ITERATE, READY, Effects, Request, Rounds
-from guagua_py.serialization.program_state import PROGRAM_STATE, program_state
-from guagua_py.serialization.tensor_file import TensorFile
+from guagua_py.serialization.program_state import program_file, program_state
 from guagua_py.serialization.values import plain
 
 # These phases number their rounds from here, so that the seeds do not depend on what a resumed job skips.
@@ -230,7 +229,7 @@ class Driver:
         own_entries = plain(program.finish(state, context) or {}, "the summary from finish")
         state = context.shared.resolve(state)  # `finish` may have added references to it
         if not self._output.has_model:
-            model = TensorFile.of_value(PROGRAM_STATE, program_state(program, state))
+            model = program_file(program_state(program, state))
             self._output.write(MODEL_FILE, model.to_bytes())
         message = program.broadcast(progress.chosen_state()) if program.worker_interceptors else None
         context.run_round(END, message)

@@ -1,7 +1,7 @@
 """An `Encoder` says in one place how raw columns become inputs: for training, scoring and each export."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from guagua_py.arrays import Array
@@ -13,6 +13,9 @@ MAX_DEVIATIONS = 1e6
 
 class OnnxBuilder(Protocol):
     """Values in the graph are known by name."""
+
+    dtype: str
+    """The model computes in this type."""
 
     def number_input(self, name: str, width: int = 1) -> str: ...
 
@@ -32,7 +35,7 @@ class PmmlBuilder(Protocol):
     dtype: str
     """The model computes in this type."""
 
-    def number_field(self, name: str, missing: float) -> Any:
+    def number_field(self, name: str, missing: float | None) -> Any:
         """Declare a raw column of numbers, and return the expression of its value."""
 
     def category_field(self, name: str, numbers: Mapping[str, int], default: int) -> str:
@@ -41,7 +44,14 @@ class PmmlBuilder(Protocol):
         The spellings are matched in any letter case, and with any spaces.
         """
 
-    def apply(self, function: str, expression: Any, *constants: float) -> Any: ...
+    def field_of(self, expression: Any, name: str) -> str:
+        """Return a field that holds a number."""
+
+    def apply(self, function: str, *operands: Any) -> Any:
+        """An operand is an expression or a number."""
+
+    def interpolation(self, field: str, knots: Sequence[float], levels: Sequence[float]) -> Any:
+        """Return an expression that is linear between the knots, and constant beyond them."""
 
     def indicator(self, field: str, value: int) -> Any: ...
 

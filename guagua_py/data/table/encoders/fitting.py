@@ -3,13 +3,18 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from guagua_py.arrays import Array
+from guagua_py.config.job import InputSettings
 from guagua_py.data.columns.column import Column
 from guagua_py.data.columns.layout import Layout
 from guagua_py.data.columns.type_inference import undeclared_missing_word
 from guagua_py.data.rows.batch import PaddedCells
 from guagua_py.data.stats.column_stats import ColumnStats
-from guagua_py.data.table.encoders import max_abs, one_hot, zscore
+from guagua_py.data.stats.special_values import special_values
+from guagua_py.data.table.encoders import max_abs, one_hot, piecewise, quantile, zscore
+from guagua_py.data.table.encoders.number import NumberEncoding
 from guagua_py.errors import DataError, listing, quoted
 
 _NO_VALUES = "it has no values"
@@ -26,6 +31,8 @@ class FittedEncoding:
     scale: list[float] = field(default_factory=list)
     minimum: list[float] = field(default_factory=list)
     maximum: list[float] = field(default_factory=list)
+    numbers: dict[str, NumberEncoding] = field(default_factory=dict)
+    """It is empty for plain z-scores."""
     categories: dict[str, list[one_hot.Category]] = field(default_factory=dict)
     rare_spellings: list[list[str]] = field(default_factory=list)
     sparse_scale: Array | None = None
@@ -47,12 +54,21 @@ class FittedEncoding:
     def input_count(self) -> int:
         if self.sparse_scale is not None:
             return len(self.sparse_scale)
-        return len(self.mean) + sum(len(column) + 1 for column in self.categories.values())
+        numbers = sum(map(number_inputs, self.numbers.values())) or len(self.mean)
+        return numbers + sum(len(column) + 1 for column in self.categories.values())
+
+
+def number_inputs(encoding: NumberEncoding) -> int:
+    quantities = len(encoding["levels"]) if encoding["kind"] == "piecewise" else 1
+    return quantities + len(encoding["special"]) + encoding["marks_missing"]
 
 
 def fit_encoding(
-    stats: Mapping[str, ColumnStats], layout: Layout, max_categories: int, keeps_rare: bool = False
+    stats: Mapping[str, ColumnStats], layout: Layout, settings: InputSettings, keeps_rare: bool = False
 ) -> FittedEncoding:
+    max_categories = settings.max_categories
+    special = special_values(settings.special, layout.columns)
+    numeric_count = len(layout.numeric_features)
     _refuse_numbers_taken_for_text(stats, layout)
     rare_share = 0 if keeps_rare else one_hot.RARE_SHARE
     fitted = FittedEncoding()
@@ -61,11 +77,17 @@ def fit_encoding(
         own = stats[column.name]
         if own.missing == own.rows:
             left_out[column.name] = _NO_VALUES
-        else:
-            fitted.mean.append(own.mean)
-            fitted.scale.append(zscore.scale_for(own.std, layout.dtype))
-            fitted.minimum.append(own.minimum)
-            fitted.maximum.append(own.maximum)
+            continue
+        if own.missing + own.special == own.rows:
+            own = replace(own, mean=0.0, std=0.0, minimum=0.0, maximum=0.0)
+        scale = zscore.scale_for(own.std, layout.dtype)
+        fitted.mean.append(own.mean)
+        fitted.scale.append(scale)
+        fitted.minimum.append(own.minimum)
+        fitted.maximum.append(own.maximum)
+        if special or settings.numbers != "zscore":
+            codes = special.get(column.name, [])
+            fitted.numbers[column.name] = _fit_number(own, settings.numbers, scale, codes, numeric_count)
     for column in layout.other_features:
         own = stats[column.name]
         if own.index_maxima:
@@ -83,6 +105,43 @@ def fit_encoding(
             column = replace(column, role="ignored", note=left_out[column.name])
         fitted.columns.append(column)
     return fitted
+
+
+def _fit_number(
+    stats: ColumnStats, kind: str, scale: float, special: list[float], numeric_count: int
+) -> NumberEncoding:
+    if kind == "zscore":
+        return NumberEncoding(
+            kind=kind, fill=stats.mean, knots=[], levels=[scale], marks_missing=False, special=special
+        )
+    values, rows = _distinct_values(stats)
+    if kind == "quantile":
+        knots, levels = quantile.fit_quantiles(values, rows)
+    else:
+        knots, levels = piecewise.fit_bins(values, rows, piecewise.bin_count(stats.rows, numeric_count))
+    median = values[np.searchsorted(np.cumsum(rows), rows.sum() / 2)]
+    return NumberEncoding(
+        kind=kind,
+        fill=float(median),
+        knots=knots.tolist(),
+        levels=levels.tolist(),
+        marks_missing=stats.missing > 0,
+        special=special,
+    )
+
+
+def _distinct_values(stats: ColumnStats) -> tuple[Array, Array]:
+    """Return two or more rising values, and the rows of each."""
+    if stats.minimum == stats.maximum:  # a second value without rows gives the column its one bin
+        value = stats.minimum
+        return (
+            (np.array([0, value]), np.array([0, 1]))
+            if value > 0
+            else (np.array([value, 1]), np.array([1, 0]))
+        )
+    lowest, rows_by_label = stats.histogram()
+    values, which = np.unique(np.append(lowest[:-1], stats.maximum), return_inverse=True)
+    return values, np.bincount(which, rows_by_label.sum(axis=0))
 
 
 def _rare_lookalikes(stats: ColumnStats, categories: list[one_hot.Category], layout: Layout) -> list[str]:
