@@ -8,6 +8,8 @@ the revision's model, and resumes from its checkpoint. `speed` times a tiny job,
 """
 
 import argparse
+import csv
+import io
 import json
 import os
 import shutil
@@ -16,6 +18,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,6 +28,8 @@ from synthetic import write_table
 
 ROOT = Path(__file__).resolve().parent.parent
 CHECKPOINT_ITERATION = 3
+OLDER_DIGITS = 9
+"""The first release printed numbers to this many significant digits, less any zeros at the end."""
 
 
 class Build(NamedTuple):
@@ -60,6 +65,25 @@ def build_revision(revision: str, scratch: Path) -> Build:
     return Build(source)
 
 
+def predictions_agree(older: str, newer: str) -> bool:
+    """Compare two CSV texts cell by cell."""
+    older_rows = list(csv.reader(io.StringIO(older)))
+    newer_rows = list(csv.reader(io.StringIO(newer)))
+    if list(map(len, older_rows)) != list(map(len, newer_rows)):
+        return False
+    return all(map(cells_agree, chain(*older_rows), chain(*newer_rows)))
+
+
+def cells_agree(older: str, newer: str) -> bool:
+    """A number may have gained digits, if it rounds to the older one."""
+    if older == newer:
+        return True
+    try:
+        return f"{float(newer):.{OLDER_DIGITS}g}" == older
+    except ValueError:
+        return False
+
+
 def compare_results(release: Build, ours: Build, scratch: Path) -> bool:
     all_agree = True
     for job in sorted((release.folder / "conf").glob("*.*")):
@@ -69,9 +93,9 @@ def compare_results(release: Build, ours: Build, scratch: Path) -> bool:
         release.train(folder / "resumed", job, f"-Diterations={CHECKPOINT_ITERATION}")
         checks = {
             "tensors": ours.train(folder / "ours", ROOT / "conf" / job.name) == tensors,
-            "predictions": ours.predict(folder / "ours") == predictions,
+            "predictions": predictions_agree(predictions, ours.predict(folder / "ours")),
             "its job file and program": ours.train(folder / "again", folder / "release/job.yaml") == tensors,
-            "its model": ours.predict(folder / "release") == predictions,
+            "its model": predictions_agree(predictions, ours.predict(folder / "release")),
             "its checkpoint": ours.train(folder / "resumed", job, "--resume") == tensors,
         }
         summary = json.loads((folder / "resumed/summary.json").read_text())
