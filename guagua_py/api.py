@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from guagua_py.compat.keys import translate_keys
-from guagua_py.config.job import Job
+from guagua_py.config.job import ClusterSettings, Job
 from guagua_py.config.keys import KEYS
 from guagua_py.config.resolve import resolve
 from guagua_py.config.sources import Setting, from_file, from_mapping
 from guagua_py.data.rows.dataframes import to_arrow, write_parquet
 from guagua_py.data.rows.spark_dataframes import is_spark_frame, staged
-from guagua_py.errors import ConfigError
+from guagua_py.data.table.train_test_split import NAMES, TEST, TRAIN, VALIDATION
+from guagua_py.errors import ConfigError, DataError, quoted
 from guagua_py.launch.base import private_folder
 from guagua_py.launch.start import FinishedJob, MasterOptions, Workers, run_job
 from guagua_py.models.loading import load_model
@@ -26,6 +27,7 @@ from guagua_py.storage import store_for
 from guagua_py.storage.system_errors import system_errors_as_ours
 
 _ORIGIN = "run()"
+_PATH_KEYS = {TRAIN: "input.paths", VALIDATION: "input.validation_paths", TEST: "input.test_paths"}
 
 
 @dataclass(frozen=True)
@@ -45,14 +47,23 @@ class Result:
 
 
 def run(
-    job: Any = None, /, *, data: Any = None, overwrite: bool = False, resume: bool = False, **settings: Any
+    job: Any = None,
+    /,
+    *,
+    data: Any = None,
+    test: Any = None,
+    validation: Any = None,
+    overwrite: bool = False,
+    resume: bool = False,
+    **settings: Any,
 ) -> Result:
     """Run a job file, with keyword arguments over its keys: `run("job.yaml", model={"hidden": [64]})`.
 
     A table (Arrow, pandas or Spark), as `data` or in the job file's place, stands for `input.paths`.
+    So do `test` and `validation` for `input.test_paths` and `input.validation_paths`.
     A key that names code also takes the class or function itself. Without `output`, nothing stays on disk.
     """
-    with system_errors_as_ours(), read_call(job, data, settings) as call:
+    with system_errors_as_ours(), read_call(job, settings, data, test, validation) as call:
         if resume and not call.job.output:
             raise ConfigError("resume needs the output folder of the job")
         options = MasterOptions(
@@ -91,7 +102,7 @@ class Call:
 
 
 @contextmanager
-def read_call(job: Any, data: Any, settings: Mapping[str, Any]) -> Iterator[Call]:
+def read_call(job: Any, settings: Mapping[str, Any], data: Any, test: Any, validation: Any) -> Iterator[Call]:
     """Resolve the arguments of `run`. A table in memory is kept as files while the context lasts."""
     if job is not None and not isinstance(job, str | os.PathLike):
         data = job
@@ -104,15 +115,20 @@ def read_call(job: Any, data: Any, settings: Mapping[str, Any]) -> Iterator[Call
         sources.append(setting)
     sources = translate_keys(sources)
 
+    tables = {TRAIN: data, VALIDATION: validation, TEST: test}
+    if any(map(is_spark_frame, tables.values())):
+        sources.insert(0, Setting("cluster.launcher", "spark", _ORIGIN))
     with private_folder() as private_dir, ExitStack() as staging:
-        if is_spark_frame(data):
-            sources.insert(0, Setting("cluster.launcher", "spark", _ORIGIN))
-            staging_folder = resolve(sources).cluster.staging
-            path = staging.enter_context(staged(data, staging_folder, private_dir))
-            sources.append(Setting("input.paths", path, _ORIGIN))
-        elif data is not None:
-            parquet_file = _write_table(data, resolve(sources), private_dir)
-            sources.append(Setting("input.paths", parquet_file, _ORIGIN))
+        for subset, table in tables.items():
+            if table is None:
+                continue
+            cluster = resolve(sources).cluster
+            path: Path | str
+            if is_spark_frame(table):
+                path = staging.enter_context(staged(table, cluster.staging, private_dir))
+            else:
+                path = _write_table(table, subset, cluster, private_dir)
+            sources.append(Setting(_PATH_KEYS[subset], path, _ORIGIN))
         yield Call(resolve(sources), code, private_dir)
 
 
@@ -129,10 +145,21 @@ def _name_code(value: Any, code: dict[str, Any]) -> Any:
     return name
 
 
-def _write_table(data: Any, job: Job, private_dir: Path) -> Path:
-    if job.cluster.launcher != "local":
+def _write_table(data: Any, subset: int, cluster: ClusterSettings, private_dir: Path) -> Path:
+    if isinstance(data, str | os.PathLike):
+        raise ConfigError(
+            f"expected a table, not the path {quoted(str(data))}; give that as {_PATH_KEYS[subset]}"
+        )
+    if cluster.launcher != "local":
         raise ConfigError(
             "a table in memory reaches local workers only; save it where the cluster can read it"
         )
-    table, _ = to_arrow(data)
-    return write_parquet(table, private_dir)
+    try:
+        table, _ = to_arrow(data)
+    except DataError as error:
+        if subset == TRAIN:
+            raise
+        raise DataError(f"{NAMES[subset]}: {error}; give one table that has the label too") from None
+    if subset != TRAIN and not table.num_rows:
+        raise DataError(f"the {NAMES[subset]} table has no rows")
+    return write_parquet(table, private_dir, subset)

@@ -32,19 +32,37 @@ _CHECKED_ITERATIONS = 5
 _WANTED_SHARDS = 4
 
 
-def run(job: Any = None, /, *, data: Any = None, overwrite: bool = False, **settings: Any) -> Result:
+def run(
+    job: Any = None,
+    /,
+    *,
+    data: Any = None,
+    test: Any = None,
+    validation: Any = None,
+    overwrite: bool = False,
+    **settings: Any,
+) -> Result:
     """Run a job with the same results as `guagua_py.run`, but on this thread, where breakpoints work."""
-    with read_call(job, data, settings) as call:
+    with read_call(job, settings, data, test, validation) as call:
         return call.run(Workers.IN_PROCESS, MasterOptions(overwrite=overwrite))
 
 
-def check_program(program: Any, job: Any = None, /, *, data: Any = None, **settings: Any) -> None:
+def check_program(
+    program: Any,
+    job: Any = None,
+    /,
+    *,
+    data: Any = None,
+    test: Any = None,
+    validation: Any = None,
+    **settings: Any,
+) -> None:
     """Raise AssertionError if the program's states would depend on its workers or on a crash.
 
     It takes the arguments of `run`. Unless they say otherwise, it runs 5 iterations on about 4 shards.
     """
     settings = {"iterations": _CHECKED_ITERATIONS, **settings, "program": program, "output": None}
-    with read_call(job, data, settings) as call:
+    with read_call(job, settings, data, test, validation) as call:
         if not call.job.input.shard_bytes:
             call = _with_several_shards(call)
         history: list[JobProgress] = []

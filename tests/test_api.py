@@ -7,10 +7,11 @@ import pandas as pd
 import psutil
 import pyarrow as pa
 import pytest
+from sklearn.metrics import log_loss
 
 import guagua_py as gg
 from tests.sample_programs import Mean
-from tests.support import ROOT, customers, train, write_rows
+from tests.support import ROOT, customers, train, write_frame, write_rows
 
 
 def test_a_program_class_runs_on_two_workers_with_its_own_settings(tmp_path, caplog):
@@ -89,3 +90,47 @@ def test_a_worker_imports_no_library_that_only_the_master_needs():
         [sys.executable, "-c", code], stdout=subprocess.PIPE, text=True, check=True
     ).stdout.split()
     assert not {"pydantic", "rich", "cryptography", "ruamel.yaml"} & set(loaded)
+
+
+@pytest.mark.parametrize(
+    "as_table",
+    [pd.DataFrame, pa.Table.from_pandas, lambda frame: frame.to_dict("records"), pd.DataFrame.to_numpy],
+    ids=["DataFrame", "Arrow", "records", "array"],
+)
+def test_test_and_validation_tables_are_measured_and_not_learned(as_table):
+    frame = customers(500)[["churn", "plan", "spend"]]
+    training, held_out = frame[:300], {"validation": frame[300:380], "test": frame[380:]}
+    tables = {subset: as_table(rows) for subset, rows in held_out.items()}
+    result = gg.testing.run(as_table(training), **tables, iterations=3)
+    alone = gg.testing.run(as_table(training), input={"test_fraction": 0}, iterations=3)
+    np.testing.assert_array_equal(result.model.weights, alone.model.weights)
+    for subset, rows in held_out.items():
+        expected = log_loss(rows.churn, result.model.predict_proba(tables[subset]))
+        assert result.summary["rows"][subset] == len(rows)
+        assert result.summary[f"{subset}_error"] == pytest.approx(expected, 1e-5)
+
+
+def test_held_out_tables_reach_workers_beside_training_files_in_any_column_order(tmp_path):
+    frame = customers(500)
+    backwards = frame[frame.columns[::-1]]
+    source = {"paths": write_frame(tmp_path / "rows.csv", frame[:300]), "label": "churn"}
+    result = gg.run(program="gbdt", input=source, validation=backwards[300:400], test=backwards[400:])
+    assert (result.summary["rows"]["train"], result.summary["stopped"]) == (300, "stop.patience")
+    expected = log_loss(frame.churn[400:], result.model.predict_proba(frame[400:]))
+    assert result.summary["test_error"] == pytest.approx(expected, 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("tables", "message"),
+    [
+        ({"test": {"y": [0, 1], "x": [1, np.inf]}}, "^the test table, row 2: column 1"),
+        ({"validation": {"x": [1, 2]}}, "^the validation table .*'y'"),
+        ({"test": {"y": [], "x": []}}, "^the test table has no rows"),
+        ({"test": "rows.csv"}, "give that as input.test_paths"),
+        ({"test": (np.ones((3, 2)), np.ones(3))}, "^test: .* one table that has the label too"),
+    ],
+    ids=range(5),
+)
+def test_a_fault_names_the_held_out_table(tables, message):
+    with pytest.raises(gg.GuaguaError, match=message):
+        gg.testing.run({"y": [0, 1] * 20, "x": [1, 0] * 20}, **tables)

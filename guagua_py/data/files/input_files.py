@@ -11,15 +11,19 @@ import pyarrow as pa
 
 from guagua_py.data.files.compression import CODECS
 from guagua_py.data.files.partitions import partition_values
-from guagua_py.data.table.train_test_split import TRAIN
+from guagua_py.data.table.train_test_split import NAMES, TEST, TRAIN, VALIDATION
 from guagua_py.errors import DataError
 from guagua_py.storage import store_for
 from guagua_py.storage.system_errors import describe_system_error, printable
 
 DEFAULT_OUTPUT = "guagua-out"
 
-CALLERS_TABLE_FILE = "guagua-callers-table.parquet"
-"""A table that a caller passed in memory reaches the workers in a file of this name."""
+CALLERS_TABLE_FILES = {
+    TRAIN: "guagua-callers-table.parquet",
+    VALIDATION: "guagua-callers-validation-table.parquet",
+    TEST: "guagua-callers-test-table.parquet",
+}
+"""A table that a caller passed in memory reaches the workers in the file of its subset."""
 
 
 class InputFileRecord(TypedDict):
@@ -60,8 +64,8 @@ class InputFile:
     @property
     def name(self) -> str:
         """Messages call the file this. A caller who passed a table knows nothing of its file."""
-        if posixpath.basename(self.uri) == CALLERS_TABLE_FILE:
-            return "the table"
+        if posixpath.basename(self.uri) == CALLERS_TABLE_FILES[self.subset]:
+            return "the table" if self.subset == TRAIN else f"the {NAMES[self.subset]} table"
         return printable(self.uri)
 
     @property

@@ -16,19 +16,20 @@ from guagua_py.data.cells.text import as_text
 from guagua_py.data.columns import type_inference
 from guagua_py.data.columns.column import SCORING_ROLES, Column, column_names, match_columns
 from guagua_py.data.columns.layout import Layout
-from guagua_py.data.files.input_files import CALLERS_TABLE_FILE, InputFile
+from guagua_py.data.files.input_files import CALLERS_TABLE_FILES, InputFile
 from guagua_py.data.files.lines import Place
 from guagua_py.data.formats.libsvm import sparse_column
 from guagua_py.data.formats.parquet import ParquetFormat
 from guagua_py.data.rows.batch import Cells, Features
 from guagua_py.data.rows.conversion import RowConverter
 from guagua_py.data.table.schema import Schema
+from guagua_py.data.table.train_test_split import TRAIN
 from guagua_py.errors import DataError
 from guagua_py.storage.atomic import whole_file
 
 _ROW_GROUP_CELLS = 1 << 18
 _ROWS_TO_TELL_A_DATE_ORDER = 1000
-_TABLE = InputFile(CALLERS_TABLE_FILE, 0)
+_TABLE = InputFile(CALLERS_TABLE_FILES[TRAIN], 0)
 
 
 def to_arrow(table: Any) -> tuple[pa.Table, bool]:
@@ -46,12 +47,12 @@ def to_arrow(table: Any) -> tuple[pa.Table, bool]:
     return arrow.rename_columns(column_names(arrow.column_names)), True
 
 
-def write_parquet(table: pa.Table, folder: Path) -> Path:
+def write_parquet(table: pa.Table, folder: Path, subset: int = TRAIN) -> Path:
     """Write a table for the workers, which read only files. Messages call that file "the table"."""
     from pyarrow import parquet
 
     table = pa.table(list(map(_writable, table.columns)), table.column_names)
-    path = folder / CALLERS_TABLE_FILE
+    path = folder / CALLERS_TABLE_FILES[subset]
     group_rows = max(1, _ROW_GROUP_CELLS // max(1, table.num_columns))
     with whole_file(path) as file:
         parquet.write_table(
@@ -108,7 +109,10 @@ def _with_date_order(column: Column, cells: pa.Array) -> Column:
 
 def _columns_of_rows(rows: Any) -> dict[int, Any]:
     dtype = None if isinstance(rows, np.ndarray) else object  # a list may mix numbers and words
-    array = np.asarray(rows, dtype)
+    try:
+        array = np.asarray(rows, dtype)
+    except ValueError:  # as for a pair (X, y)
+        raise DataError("expected a 2-D array of rows, not a list of arrays of different shapes") from None
     if array.ndim != 2:
         raise DataError(f"expected a 2-D array of rows, not one of shape {array.shape}")
     return dict(enumerate(array.T))
