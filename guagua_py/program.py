@@ -1,7 +1,7 @@
 """A program implements this contract with the framework. The module imports nothing else of the package."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import IO, Any, Protocol
 
@@ -239,7 +239,7 @@ class Program(ABC):
         """Return a value per row, or a dict of such columns, from a saved model's state."""
         raise NotImplementedError
 
-    # The framework's base classes use these three. They are private, so that they clash with no user's
+    # The framework's base classes use these members. They are private, so that they clash with no user's
     # method, and they still run when `update` and `finish` are overridden.
 
     _metrics_on_request: tuple[str, ...] = ()
@@ -251,6 +251,9 @@ class Program(ABC):
     def _before_finish(self, state: Any, context: MasterContext) -> dict[str, Any]:
         """Save files, and return entries for `summary.json`."""
         return {}
+
+    def _after_last_iteration(self, history: Iterable[Mapping[str, Any]]) -> None:  # noqa: B027
+        """Look at the metrics of every iteration, in a job that nothing has stopped early."""
 
 
 class RecordProgram(Program):

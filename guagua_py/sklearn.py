@@ -32,6 +32,7 @@ __all__ = ["GuaguaClassifier", "GuaguaRegressor"]
 _NUMERIC_DTYPE_KINDS = "biuf"
 _FEWEST_ROWS_TO_STOP_EARLY = 100
 """Fewer rows may leave none for validation."""
+_KEYS_THAT_HOLD_OUT_ROWS = ("stop", "input.validation", "search", "ensemble")
 
 
 class _Estimator(BaseEstimator):  # type: ignore[misc]
@@ -125,8 +126,8 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             weights = _checked_weights(sample_weight, len(targets))
             table = table.append_column("__weight__", pa.array(weights))
             weighted_rows = int(np.count_nonzero(weights))
-        asks_to_stop = any(key.startswith(("stop", "input.validation")) for key in settings)
-        if self.program == "gbdt" and weighted_rows < _FEWEST_ROWS_TO_STOP_EARLY and not asks_to_stop:
+        holds_out = any(key.startswith(_KEYS_THAT_HOLD_OUT_ROWS) for key in settings)
+        if self.program == "gbdt" and weighted_rows < _FEWEST_ROWS_TO_STOP_EARLY and not holds_out:
             settings["input.validation_fraction"] = 0
         table = table.append_column("__target__", pa.array(targets))
         code = {}
@@ -209,11 +210,13 @@ class GuaguaRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
 
 def _supervised_program(job: Job, code: Mapping[str, Any]) -> Program:
     """The kind of program is checked before its keys, some of which the estimator has set by itself."""
+    if job.trains_many_models:  # only what learns a label can be searched, and the registry sees to that
+        return create_program(job, code)
     unchecked = create_scoring_program(job, code)
     if not isinstance(unchecked, SupervisedProgram):
         raise ValueError(
             f"the program {job.program} learns no label; "
-            "use nn, logistic, linear, gbdt, forest or a SupervisedProgram"
+            "use nn, logistic, linear, gbdt, forest, auto or a SupervisedProgram"
         )
     return create_program(job, {job.program: type(unchecked)})
 

@@ -3,6 +3,7 @@ import pickle
 import numpy as np
 import pyarrow as pa
 import pytest
+from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import cross_val_score
 from sklearn.utils.estimator_checks import (
     check_dataframe_column_names_consistency,
@@ -156,3 +157,24 @@ def test_a_program_of_your_own_fits_and_pickles():
 def test_bad_programs_and_weights_are_refused(parameters, weights, message):
     with pytest.raises(ValueError, match=message):
         GuaguaRegressor(**parameters).fit(np.eye(4), np.arange(4), weights)
+
+
+def test_weights_give_the_regressions_of_repeated_rows_and_of_scikit_learn():
+    random = np.random.default_rng(0)
+    inputs, weights = random.normal(size=(200, 3)), random.integers(0, 4, 200)
+    values = inputs @ [1, -1, 0.5] + weights + random.normal(size=200)
+    exact = {"l2": 0, "settings": {"model.dtype": "float64"}}
+    for ours, theirs, labels, method in [
+        (GuaguaRegressor(program="linear", **exact), LinearRegression(), values, "predict"),
+        (
+            GuaguaClassifier(program="logistic", **exact),
+            LogisticRegression(C=1e12),
+            values > 2,
+            "predict_proba",
+        ),
+    ]:
+        weighted = getattr(ours.fit(inputs, labels, weights), method)(inputs)
+        repeated = getattr(ours.fit(inputs.repeat(weights, 0), labels.repeat(weights)), method)(inputs)
+        expected = getattr(theirs.fit(inputs, labels, weights), method)(inputs)
+        np.testing.assert_allclose(weighted, repeated, atol=1e-3)
+        np.testing.assert_allclose(weighted, expected, atol=1e-3)

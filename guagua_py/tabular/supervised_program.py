@@ -1,6 +1,7 @@
 """`SupervisedProgram` is the base of programs that learn a label."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import logging
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -21,9 +22,12 @@ from guagua_py.program import MasterContext, WorkerContext
 from guagua_py.serialization.program_state import program_state, without_private_keys
 from guagua_py.tabular.dataset import Dataset, Rows, TrainingRows
 from guagua_py.tabular.metric_rounds import MetricRounds, ScoredBlock, ScoreMeaning
+from guagua_py.tabular.still_falling import still_falling
 from guagua_py.tabular.table_program import TableProgram, details_of
 
 Errors = dict[str, float | None]
+
+log = logging.getLogger(__name__)
 
 
 class SupervisedProgram(TableProgram, MetricRounds):
@@ -156,6 +160,10 @@ class SupervisedProgram(TableProgram, MetricRounds):
 
     def _before_finish(self, state: Any, context: MasterContext) -> dict[str, Any]:
         return {**self.schema["_facts"], **self.summarize(state, context)}
+
+    def _after_last_iteration(self, history: Iterable[Mapping[str, Any]]) -> None:
+        if notice := still_falling(history, self.job):
+            log.warning(notice)
 
     def _validation_metric(self, name: str, state: Any, context: MasterContext) -> float:
         request = {"state": self.scoring_state(state), "subset": "validation"}

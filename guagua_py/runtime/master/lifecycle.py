@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -18,12 +18,14 @@ from guagua_py.runtime.in_process import InProcessRounds
 from guagua_py.runtime.master.cluster_session import ClusterSession, WorkerPool
 from guagua_py.runtime.master.driver import Driver
 from guagua_py.runtime.master.progress_listener import ProgressListener
+from guagua_py.runtime.output.folder import OutputFolder
 from guagua_py.runtime.output.job_digest import record_of
 from guagua_py.runtime.output.lock import locked_output
 from guagua_py.runtime.output.resume import prepare_output
 from guagua_py.runtime.output.summary import JobSummary, success_summary
 from guagua_py.runtime.protocol.certificates import Credentials
 from guagua_py.runtime.protocol.pickling import copy_for_workers
+from guagua_py.serialization.metrics_file import parse_metrics_line
 
 log = logging.getLogger(__name__)
 
@@ -95,9 +97,16 @@ def run_master(
             rounds = InProcessRounds(copy_for_workers(program), shards)
             driver = Driver(program, rounds, output, options.listener, started_at)
         outcome = driver.run(start.progress)
+        if not outcome.summary["stopped"]:
+            program._after_last_iteration(_history(output))
 
         cluster_summary = session.summary(started_at) if session else None
         summary = success_summary(outcome.summary, len(shards), cluster_summary)
         output.finish(summary, options.write_report)
         log.info("done")
         return FinishedJob(outcome.state, summary, output.metrics(), output.address)
+
+
+def _history(output: OutputFolder) -> Iterator[dict[str, Any]]:
+    """Yield each iteration's metrics from the file, which also has those from before a resume."""
+    yield from filter(None, map(parse_metrics_line, output.metrics().splitlines()))
