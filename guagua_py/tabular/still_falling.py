@@ -54,7 +54,7 @@ def _is_meant_to_fall_until_the_end(job: Job) -> bool:
 
 
 def _advice(job: Job) -> str:
-    advice = "raise iterations and add --resume"
+    advice = "raise iterations (--resume then continues the job)"
     if not job.stop.is_early:
         advice += ", or start afresh with more iterations and stop.patience"
     if job.program == "nn":
