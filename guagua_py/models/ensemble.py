@@ -1,7 +1,7 @@
 """`EnsembleModel` is a weighted mean of other models' raw scores."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self, TypeAlias
@@ -69,8 +69,8 @@ class EnsembleModel(SupervisedPredictor):
     def raw_scores(self, rows: FeatureRows) -> Array:
         # Each member adds the logarithm of an exposure. The shares add up to 1, so it counts once.
         total = np.zeros((self._outputs, len(rows)))
-        for member, share in zip(self.members, self.shares, strict=True):
-            scores = member.raw_scores(self._rows_for(member, rows)).astype(np.float64, copy=False)
+        for member, share, own_rows in zip(self.members, self.shares, self._members_rows(rows), strict=True):
+            scores = member.raw_scores(own_rows).astype(np.float64, copy=False)
             if member.standardizes_label:
                 scores = member.schema.unscale_targets(scores)
             total += share * scores
@@ -83,8 +83,9 @@ class EnsembleModel(SupervisedPredictor):
     def contribution_values(self, rows: FeatureRows) -> Array:
         positions = {name: position for position, name in enumerate(self._players)}
         total = np.zeros((self._outputs, len(positions) + 1, len(rows)))
-        for member, share in zip(self._explained_members, self.shares, strict=True):
-            values = member.contribution_values(self._rows_for(member, rows))
+        members = self._explained_members
+        for member, share, own_rows in zip(members, self.shares, self._members_rows(rows), strict=True):
+            values = member.contribution_values(own_rows)
             own_positions = [*(positions[name] for name in member.players), len(positions)]
             total[:, own_positions] += share * values.reshape(self._outputs, len(own_positions), len(rows))
         return total.reshape(-1, len(rows))
@@ -138,8 +139,29 @@ class EnsembleModel(SupervisedPredictor):
             return sorted({index for member in members for index in member.players}, key=int)
         return [*self.features, self.schema.exposure.name] if self.schema.exposure else self.features
 
-    def _rows_for(self, member: Member, rows: FeatureRows) -> FeatureRows:
-        return FeatureRows(member.schema, _narrowed(rows.features, self.schema, member))
+    def _members_rows(self, rows: FeatureRows) -> Iterator[FeatureRows]:
+        """Yield the rows as each member takes them. Trees with equal categories look those up once."""
+        numbered: dict[int, list[Array]] = {}
+        for member, group in zip(self.members, self._category_groups, strict=True):
+            features = _narrowed(rows.features, self.schema, member)
+            own_rows = FeatureRows(member.schema, features)
+            if isinstance(member, TreeModel) and not self.schema.is_sparse:
+                if group not in numbered:
+                    numbered[group] = own_rows.category_numbers
+                own_rows = _NumberedRows(member.schema, features, numbered[group])
+            yield own_rows
+
+    @cached_property
+    def _category_groups(self) -> list[int]:
+        """Members that number their categories alike have the same number here."""
+        distinct: list[tuple[Any, ...]] = []
+        groups = []
+        for schema in (member.schema for member in self.members):
+            key = schema.features("category"), schema.categories, schema.rare_spellings, schema.missing_words
+            if key not in distinct:
+                distinct.append(key)
+            groups.append(distinct.index(key))
+        return groups
 
     def _check_weights(self) -> None:
         if not self.members or len(self.weights) != len(self.members):
@@ -150,6 +172,16 @@ class EnsembleModel(SupervisedPredictor):
         total = sum(self.weights)
         if not abs(total - 1) <= _WEIGHT_TOLERANCE:
             raise ConfigError(f"the weights of an ensemble must add up to 1, not to {total:.9g}")
+
+
+class _NumberedRows(FeatureRows):
+    def __init__(self, schema: Schema, features: Features, category_numbers: list[Array]) -> None:
+        super().__init__(schema, features)
+        self._category_numbers = category_numbers
+
+    @property
+    def category_numbers(self) -> list[Array]:
+        return self._category_numbers
 
 
 def _fault_of(member: Member, first: Member, schema: Schema) -> str | None:

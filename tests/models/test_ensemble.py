@@ -89,6 +89,13 @@ def test_a_quantity_is_the_mean_in_the_labels_own_units(ensembles):
     assert model.predict(NEW) == pytest.approx(mean_of(model, lambda each: each.predict(NEW)), rel=1e-7)
 
 
+def test_trees_that_number_their_categories_otherwise_keep_their_own_numbers(ensembles, path):
+    wide = ensembles["bill"].members[1]
+    others = [member(path, "bill", "gbdt", input__max_categories=1), member(path, "bill", "forest")]
+    model = gg.EnsembleModel(wide.schema, [others[0], wide, others[1]], WEIGHTS)
+    assert model.predict(NEW) == pytest.approx(mean_of(model, lambda each: each.predict(NEW)), rel=1e-9)
+
+
 def test_an_exposure_counts_once(ensembles):
     model = ensembles["claims"]
     logs = mean_of(model, lambda each: np.log(each.predict(NEW)))

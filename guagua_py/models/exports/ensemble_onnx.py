@@ -65,9 +65,9 @@ class _EnsembleGraph(OnnxGraph):
     @contextmanager
     def building(self, member: Member) -> Iterator[None]:
         """Within this, numbers and constants have the member's type."""
-        self._model = member
+        self._model, self.dtype = member, member.dtype
         yield
-        self._model = self._ensemble
+        self._model, self.dtype = self._ensemble, self._ensemble.dtype
 
     def number_input(self, name: str, width: int = 1) -> str:
         schema = self._ensemble.schema

@@ -72,7 +72,7 @@ class OnnxGraph:
         return bytes(model.SerializeToString())
 
     def number_input(self, name: str, width: int = 1) -> str:
-        self._declare(name, self._model.dtype, width)
+        self._declare(name, self.dtype, width)
         return name
 
     def column_input(self, name: str, offset: float) -> str:
@@ -101,7 +101,7 @@ class OnnxGraph:
 
     @property
     def _number_type(self) -> int:
-        return int(helper.np_dtype_to_tensor_dtype(np.dtype(self._model.dtype)))
+        return int(helper.np_dtype_to_tensor_dtype(np.dtype(self.dtype)))
 
     def _declare(self, name: str, dtype: str, width: int = 1) -> None:
         kind = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
@@ -144,7 +144,7 @@ class OnnxGraph:
     def _constant(self, value: Array | float) -> str:
         array = np.asarray(value)
         if array.dtype.kind == "f":
-            array = array.astype(self._model.dtype)
+            array = array.astype(self.dtype)
         return self._stored(array)
 
     def _stored(self, array: Array) -> str:
