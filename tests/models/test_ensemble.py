@@ -123,6 +123,20 @@ def test_onnxruntime_agrees_with_predict_and_gets_each_column_once(ensembles, la
     assert sorted(inputs) == sorted(FEATURES + ["years"] * (label == "claims"))
 
 
+def test_members_keep_their_own_encodings_in_the_file_and_in_onnx(path, tmp_path):
+    members = [
+        member(path, "churn", "nn", input__numbers="piecewise"),
+        member(path, "churn", "nn", ["spend", "stamp"], input__numbers="quantile"),
+        member(
+            path, "churn", "logistic", ["plan", "spend"], input__numbers="quantile", model__dtype="float64"
+        ),
+    ]
+    model = gg.load_model(saved(gg.EnsembleModel(members[0].schema, members, WEIGHTS), tmp_path))
+    log_odds = np.average([logit(each.predict_proba(NEW)[:, 1]) for each in members], axis=0, weights=WEIGHTS)
+    assert model.predict_proba(NEW)[:, 1] == pytest.approx(expit(log_odds), abs=1e-6)
+    guagua("export", tmp_path, "--format=onnx", "-o", tmp_path / "m.onnx", "--verify", path)
+
+
 def test_evaluate_agrees_with_scikit_learn(ensembles, tmp_path):
     new = write_frame(tmp_path / "new.csv", NEW)
 
