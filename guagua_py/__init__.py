@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from guagua_py.models.program_model import ProgramModel
     from guagua_py.models.trees import TreeModel
     from guagua_py.program import Interceptor, MasterContext, Program, RecordProgram, Shard, WorkerContext
-    from guagua_py.tabular.dataset import Dataset, TrainingRows
+    from guagua_py.tabular.dataset import Dataset, Packing, TrainingRows
     from guagua_py.tabular.supervised_program import SupervisedProgram
     from guagua_py.tabular.table_program import TableProgram
 
@@ -35,6 +35,7 @@ __all__ = [
     "JobError",
     "MasterContext",
     "Model",
+    "Packing",
     "Predictor",
     "Program",
     "ProgramModel",
@@ -68,7 +69,7 @@ _NAMES_BY_MODULE = {
     "models.program_model": ["ProgramModel"],
     "models.trees": ["TreeModel"],
     "program": ["Interceptor", "MasterContext", "Program", "RecordProgram", "Shard", "WorkerContext"],
-    "tabular.dataset": ["Dataset", "TrainingRows"],
+    "tabular.dataset": ["Dataset", "Packing", "TrainingRows"],
     "tabular.supervised_program": ["SupervisedProgram"],
     "tabular.table_program": ["TableProgram"],
 }

@@ -248,6 +248,10 @@ class Program(ABC):
     def _before_update(self, state: Any, total: Any, context: MasterContext) -> None:  # noqa: B027
         """Report metrics on the state that went into this iteration."""
 
+    def _iterations_left(self, state: Any) -> int:
+        """A search says how many iterations it may yet take, as `iterations` is for each of its models."""
+        return 0
+
     def _before_finish(self, state: Any, context: MasterContext) -> dict[str, Any]:
         """Save files, and return entries for `summary.json`."""
         return {}

@@ -6,6 +6,7 @@ import os
 import runpy
 import sys
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, TypeVar
 
 import cloudpickle
@@ -21,6 +22,7 @@ BUILT_IN = {
     "linear": "guagua_py.programs.regression:Linear",
     "gbdt": "guagua_py.programs.trees.boosting:BoostedTrees",
     "forest": "guagua_py.programs.trees.forest:Forest",
+    "auto": "guagua_py.search.auto:Auto",
     "kmeans": "guagua_py.programs.kmeans:KMeans",
     "sum": "guagua_py.programs.sum:Sum",
 }
@@ -28,14 +30,23 @@ BUILT_IN = {
 _GLM = "guagua_py.programs.glm:Glm"
 """`linear` stands for this under a loss with a log link."""
 
+_SEARCH = "guagua_py.search.program:Search"
+"""This runs any other program under `search.*` or `ensemble.size`."""
+
 Instance = TypeVar("Instance")
 
 
 def create_program(job: Job, given: Mapping[str, Any] | None = None) -> Program:
     """Create the job's program, with all other code that the job names. `given` holds code by its name."""
-    loader = _CodeLoader(given or {})
+    return _create(job, _CodeLoader(given or {}))
+
+
+def _create(job: Job, loader: "_CodeLoader") -> Program:
     is_glm = job.program == "linear" and job.model.loss in LOG_LINK_LOSSES
-    program = loader.program(_GLM if is_glm else job.program)
+    wraps_program = job.trains_many_models and job.program != "auto"
+    program = loader.program(_SEARCH if wraps_program else _GLM if is_glm else job.program)
+    if job.trains_many_models:
+        vars(program)["create_program"] = partial(_create, loader=loader)
     for key in ("interceptors.master", "interceptors.worker"):
         attribute = f"{key.partition('.')[2]}_interceptors"
         named = [loader.find(key, name) for name in job.value(key)]
@@ -45,7 +56,8 @@ def create_program(job: Job, given: Mapping[str, Any] | None = None) -> Program:
     if ":" in job.update.rule:
         named_code[job.update.rule] = loader.find("update.rule", job.update.rule)
     program.named_code = named_code
-    check_settings(program, job)
+    if not wraps_program:  # each trial's program checks its own
+        check_settings(program, job)
     _set_params(program, job)
     return program
 

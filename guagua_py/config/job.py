@@ -3,6 +3,7 @@
 These are plain dataclasses, so that a worker needs no validation library.
 """
 
+import math
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from operator import attrgetter
@@ -308,6 +309,15 @@ class Job:
         return self.program == "auto" or bool(self.changed("search", "ensemble"))
 
     @property
+    def iteration_limit(self) -> float:
+        """A search applies `iterations` and early stopping to each of its models, and ends by itself."""
+        return math.inf if self.trains_many_models else self.iterations
+
+    @property
+    def stops_early(self) -> bool:
+        return self.stop.is_early and not self.trains_many_models
+
+    @property
     def needs_validation_rows(self) -> bool:
         """A model of a fold or an ensemble is judged on the training rows that it leaves out."""
         if self.search.folds:
@@ -340,12 +350,13 @@ PROGRAM_DEFAULTS: dict[str, dict[str, Any]] = {
     "linear": {"model.hidden": (), "model.task": "regression"},
     "gbdt": {"input.max_categories": 10_000},
     "forest": {"input.max_categories": 10_000},
+    "auto": {"input.max_categories": 10_000, "iterations": 3000, "search.folds": 5},
     "kmeans": {"input.test_fraction": 0.0},
     "sum": {"iterations": 1},
 }
 """These built-in programs have other defaults, by dotted key."""
 
-THREADS_PER_WORKER = {"gbdt": 4, "forest": 4}
+THREADS_PER_WORKER = {"gbdt": 4, "forest": 4, "auto": 4}
 """A worker's threads send one result together, so programs with large results get fewer local workers."""
 
 OPEN_ENDED_DEFAULTS: dict[str, dict[str, Any]] = {"gbdt": {"iterations": 3000, "stop.patience": 50}}

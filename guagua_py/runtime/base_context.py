@@ -9,6 +9,13 @@ from guagua_py.config.job import Job
 from guagua_py.errors import JobError
 from guagua_py.runtime.protocol.shared_values import SharedValues
 
+MASTER_SHARD = (1 << 32) - 1
+"""The master's random numbers are seeded like those of a shard with this number."""
+
+# These phases number their rounds from here, so that the seeds do not depend on what a resumed job skips.
+START_ORDINAL = 1 << 30
+FINISH_ORDINAL = 1 << 31
+
 
 class BaseContext(ABC):
     """This class implements `program.Context`."""
@@ -17,7 +24,7 @@ class BaseContext(ABC):
     iteration: int
     shared: SharedValues
 
-    _seed_key: tuple[int, int, int]
+    _seed_key: tuple[int, ...]
     """With the job's seed, the iteration, the round's ordinal and the shard decide the random numbers."""
     _random: np.random.Generator | None = None
 

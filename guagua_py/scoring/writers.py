@@ -15,14 +15,13 @@ from typing import BinaryIO, TypeAlias
 import pyarrow as pa
 
 from guagua_py.arrays import Array
-from guagua_py.data.cells.numbers_and_missing import Notation
+from guagua_py.data.cells.spreadsheets import without_formula
 from guagua_py.data.files.compression import CODECS, UNSUPPORTED_EXTENSIONS
 from guagua_py.errors import JobError
 from guagua_py.storage.atomic import whole_file
 
 NamedColumns: TypeAlias = list[tuple[str, Array]]
 
-_NUMBERS = Notation(".,", ())
 _NEARLY_CERTAIN = 0.999999
 _PARQUET_EXTENSIONS = (".parquet", ".parq", ".pq")
 _OTHER_EXTENSIONS = (".tsv", ".json", ".jsonl", ".xlsx", ".orc", ".avro", ".feather", *UNSUPPORTED_EXTENSIONS)
@@ -72,7 +71,7 @@ class _CsvWriter(PredictionWriter):
 
     def _write(self, first: NamedColumns, others: Iterator[NamedColumns], file: BinaryIO) -> None:
         writer = csv.writer(codecs.getwriter("utf-8")(file), lineterminator="\n")
-        writer.writerow([_as_text(name) for name, _ in first])
+        writer.writerow([without_formula(name) for name, _ in first])
         for batch in itertools.chain([first], others):
             writer.writerows(
                 zip(*(_cells(column, self.needs_all_digits) for _, column in batch), strict=True)
@@ -106,17 +105,11 @@ def _concatenate(parts: Sequence[Path], into: BinaryIO) -> None:
 def _cells(column: Array, needs_all_digits: bool) -> Iterable[str]:
     values = column.tolist()
     if column.dtype.kind != "f":
-        return ("" if value is None else _as_text(str(value)) for value in values)
+        return ("" if value is None else without_formula(str(value)) for value in values)
     if needs_all_digits and column.itemsize > 4:
         return (str(value).removesuffix(".0") for value in values)
     # Nine digits hold any float32, but would make ties of the scores that are nearest to 1.
     return (str(value) if _NEARLY_CERTAIN < value < 1 else f"{value:.9g}" for value in values)
-
-
-def _as_text(text: str) -> str:
-    """A spreadsheet would run text like =1+1 as a formula."""
-    is_formula = len(text) > 1 and text[0] in "=+-@" and not _NUMBERS.is_number(text)
-    return f"'{text}" if is_formula else text
 
 
 class _ParquetWriter(PredictionWriter):

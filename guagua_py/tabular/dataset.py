@@ -46,6 +46,16 @@ Pack: TypeAlias = Callable[[TrainingRows], tuple[Array, ...]]
 Unpack: TypeAlias = Callable[[tuple[Array, ...]], tuple[Any, Array, Array]]
 
 
+class Packing(NamedTuple):
+    """A supervised program stores its rows in this way. The first three are as in `build_dataset`."""
+
+    pack: Pack
+    block_rows: int | None = None
+    unpack: Unpack | None = None
+    key: Any = None
+    """It is all that `pack` depends on beside the columns. In a search, models with equal keys share rows."""
+
+
 class Dataset:
     """`train`, `validation` and `test` give the rows block by block."""
 

@@ -16,65 +16,78 @@ from guagua_py.data.table import train_test_split
 from guagua_py.data.table.raw_table import RawTable
 from guagua_py.data.table.schema import Schema
 from guagua_py.data.table.train_test_split import NAMES, SURVEY, TRAIN
-from guagua_py.tabular.dataset import Dataset, Pack, TrainingRows, Unpack
-from guagua_py.tabular.row_plan import RowPlan, planned_blocks
+from guagua_py.program import Shard
+from guagua_py.tabular.dataset import Dataset, Pack, Packing, TrainingRows
+from guagua_py.tabular.row_plan import PlannedBlock, RowPlan, planned_blocks
+
+_BLOCK_CELLS = 1 << 18
+_MIN_BLOCK_ROWS = 64
+_SPARSE_BLOCK_ROWS = 1 << 14
 
 log = logging.getLogger(__name__)
 
 
+class DatasetWriter:
+    """It packs chosen rows into the blocks of a dataset."""
+
+    def __init__(self, builder: "DatasetBuilder", shard: Shard, packing: Packing) -> None:
+        self._builder = builder
+        self.dataset = Dataset(shard, builder.columns, packing.unpack)
+        block_rows = packing.block_rows or _default_block_rows(builder.columns)
+        keep = partial(builder.keep, self.dataset, packing.pack)
+        self._groups = {subset: Regrouper(block_rows, partial(keep, subset)) for subset in NAMES}
+
+    def add(self, planned: PlannedBlock, is_chosen: Array, subset: str) -> None:
+        block, targets, shares = planned
+        chosen = np.flatnonzero(is_chosen & (shares > 0))
+        if not len(chosen):
+            return
+        part = self._builder.used_features(block.features.take(chosen))
+        weights = (block.weights[chosen] / shares[chosen]).astype(part.numbers.dtype)
+        row_numbers = block.row_numbers[chosen]
+        exposures = as_optional_row(part.exposures, part.rows)
+        for _ in range(self._builder.job.input.record_scale):
+            self._groups[subset].add(
+                part.numbers, row_numbers, targets[chosen], weights, exposures, *part.others
+            )
+
+    def flush(self) -> None:
+        for group in self._groups.values():
+            group.flush()
+
+
 class DatasetBuilder:
     def __init__(self, layout: Layout, columns: Schema, plan: RowPlan, job: Any) -> None:
-        self._columns = columns
+        self.columns = columns
+        self.job = job
         self._plan = plan
-        self._job = job
-        # The survey may have left features out since the rows were parsed.
-        self._numeric = [n for n, each in enumerate(layout.numeric_features) if each.name in columns.spans]
-        self._others = [n for n, each in enumerate(layout.other_features) if each.name in columns.spans]
+        self.used_features = partial(used_features, layout=layout, columns=columns)
 
-    def build(self, table: RawTable, pack: Pack, block_rows: int, unpack: Unpack | None) -> Dataset:
+    def build(self, table: RawTable, packing: Packing) -> Dataset:
         if not table.read_counts["kept"]:
             raise EmptyShard
-        dataset = Dataset(table.shard, self._columns, unpack)
-        groups = [Regrouper(block_rows, partial(self._keep, dataset, pack, subset)) for subset in NAMES]
-        for block, targets, shares in planned_blocks(
-            table, self._plan, self._job.seed, for_the_last_time=True
-        ):
-            features = self._used_features(block.features)
-            for subset, group in enumerate(groups):
-                chosen = np.flatnonzero((block.subsets == subset) & (shares > 0))
-                if not len(chosen):
-                    continue
-                part = features.take(chosen)
-                weights = (block.weights[chosen] / shares[chosen]).astype(part.numbers.dtype)
-                row_numbers = block.row_numbers[chosen]
-                exposures = as_optional_row(part.exposures, part.rows)
-                for _ in range(self._job.input.record_scale):
-                    group.add(part.numbers, row_numbers, targets[chosen], weights, exposures, *part.others)
-        for group in groups:
-            group.flush()
-        _log_row_counts(table.shard.index, dataset)
-        return dataset
+        writer = DatasetWriter(self, table.shard, packing)
+        for planned in planned_blocks(table, self._plan, self.job.seed, for_the_last_time=True):
+            for number, subset in enumerate(NAMES):
+                writer.add(planned, planned.block.subsets == number, subset)
+        writer.flush()
+        _log_row_counts(table.shard.index, writer.dataset)
+        return writer.dataset
 
     def training_rows(self, table: RawTable, share: float) -> Iterator[TrainingRows]:
         """Yield about this share of the training rows, and leave the table as it is."""
-        for block, targets, shares in planned_blocks(table, self._plan, self._job.seed):
+        for block, targets, shares in planned_blocks(table, self._plan, self.job.seed):
             is_chosen = (block.subsets == TRAIN) & (shares > 0)
             if share < 1:
-                is_chosen &= train_test_split.draws(self._job.seed, block.row_numbers, SURVEY) < share
+                is_chosen &= train_test_split.draws(self.job.seed, block.row_numbers, SURVEY) < share
             chosen = np.flatnonzero(is_chosen)
             if len(chosen):
-                part = self._used_features(block.features.take(chosen))
+                part = self.used_features(block.features.take(chosen))
                 weights = (block.weights[chosen] / shares[chosen]).astype(part.numbers.dtype)
                 numbers = block.row_numbers[chosen]
-                yield TrainingRows(self._columns, part, "train", numbers, targets[chosen], weights)
+                yield TrainingRows(self.columns, part, "train", numbers, targets[chosen], weights)
 
-    def _used_features(self, features: Features) -> Features:
-        numbers = features.numbers
-        if len(self._numeric) < len(numbers):
-            numbers = numbers[self._numeric]
-        return Features(numbers, [features.others[n] for n in self._others], features.exposures)
-
-    def _keep(
+    def keep(
         self,
         dataset: Dataset,
         pack: Pack,
@@ -92,8 +105,24 @@ class DatasetBuilder:
             groups = targets if self._plan["classes"] else targets > self._plan["target_mean"]
             dataset.label_counts += np.bincount(groups, minlength=len(dataset.label_counts))
         features = Features(numbers, list(others), from_optional_row(exposures))
-        rows = TrainingRows(self._columns, features, subset, row_numbers, targets, weights)
+        rows = TrainingRows(self.columns, features, subset, row_numbers, targets, weights)
         dataset.stored[subset].append(*pack(rows))
+
+
+def used_features(features: Features, layout: Layout, columns: Schema) -> Features:
+    """Return the features that a schema has. The survey may have left some out since they were parsed."""
+    numeric = [n for n, each in enumerate(layout.numeric_features) if each.name in columns.spans]
+    others = [
+        features.others[n] for n, each in enumerate(layout.other_features) if each.name in columns.spans
+    ]
+    numbers = features.numbers[numeric] if len(numeric) < len(features.numbers) else features.numbers
+    return Features(numbers, others, features.exposures)
+
+
+def _default_block_rows(columns: Schema) -> int:
+    if columns.is_sparse:
+        return _SPARSE_BLOCK_ROWS
+    return max(_MIN_BLOCK_ROWS, _BLOCK_CELLS // columns.input_count)
 
 
 def _log_row_counts(shard: int, dataset: Dataset) -> None:

@@ -18,9 +18,10 @@ from guagua_py.models.predictor import Predictor, output_columns
 from guagua_py.models.program_model import SupervisedProgramModel
 from guagua_py.models.raw_scores import by_output, checked
 from guagua_py.models.report.details import Explanation, save_details
-from guagua_py.program import MasterContext, WorkerContext
+from guagua_py.program import MasterContext, Shard, WorkerContext
 from guagua_py.serialization.program_state import program_state, without_private_keys
-from guagua_py.tabular.dataset import Dataset, Rows, TrainingRows
+from guagua_py.tabular.dataset import Dataset, Packing, Rows, TrainingRows
+from guagua_py.tabular.dataset_builder import DatasetBuilder, DatasetWriter
 from guagua_py.tabular.metric_rounds import MetricRounds, ScoredBlock, ScoreMeaning
 from guagua_py.tabular.still_falling import still_falling
 from guagua_py.tabular.table_program import TableProgram, details_of
@@ -65,7 +66,24 @@ class SupervisedProgram(TableProgram, MetricRounds):
         super().configure(files)
 
     def prepare(self, data: Any, schema: Any) -> Any:
-        return self.build_dataset(data, self._pack)
+        pack, block_rows, unpack, _ = self.packing()
+        return self.build_dataset(data, pack, block_rows, unpack)
+
+    def packing(self) -> Packing:
+        """Say how rows are stored. Unlike a `prepare` of your own, this lets the program be searched."""
+        surveyed = {
+            key: value for key, value in without_private_keys(self.schema).items() if key != "columns"
+        }
+        return Packing(self._pack, key=[surveyed, self.job.params] if self._has_own_inputs else None)
+
+    @property
+    def working_bytes(self) -> int:
+        """Training needs about this much memory beside the rows. A search plans its waves by it."""
+        return 0
+
+    def whole_state(self, state: Any, context: MasterContext) -> Any:
+        """Return the state with any shared values that `make_model` needs."""
+        return state
 
     def scoring_state(self, state: Any) -> Any:
         """Return the part of the state that scores rows. By default, that is what the model file keeps."""
@@ -157,6 +175,10 @@ class SupervisedProgram(TableProgram, MetricRounds):
         if name and name.removeprefix("validation_") in (*METRIC_NAMES, self.loss.metric):
             name = name.removeprefix("validation_")
             context.report(**{f"validation_{name}": self._validation_metric(name, state, context)})
+
+    def _dataset_writer(self, shard: Shard) -> DatasetWriter:
+        builder = DatasetBuilder(self.layout, self.columns, self.schema["_plan"], self.job)
+        return DatasetWriter(builder, shard, self.packing())
 
     def _before_finish(self, state: Any, context: MasterContext) -> dict[str, Any]:
         return {**self.schema["_facts"], **self.summarize(state, context)}

@@ -171,7 +171,9 @@ class TableSurvey(Program):
     def survey(self, context: MasterContext) -> Any:
         if self._surveyed_by_search:
             return self._surveyed_by_search
-        table = self._measure_table(context)
+        return self._announce(self._measure_table(context))
+
+    def _announce(self, table: MeasuredTable) -> SurveyResult:
         result, own_notices = self._fit_to(table)
         _warn(own_notices)
         rows = result["_facts"]["rows"]

@@ -12,14 +12,10 @@ from guagua_py.learn.kernels import Kernel
 from guagua_py.models.predictor import Predictor
 from guagua_py.models.report.details import DETAILS_VERSION, Details, save_details
 from guagua_py.program import MasterContext
-from guagua_py.tabular.dataset import Dataset, Pack, TrainingRows, Unpack
+from guagua_py.tabular.dataset import Dataset, Pack, Packing, TrainingRows, Unpack
 from guagua_py.tabular.dataset_builder import DatasetBuilder
 from guagua_py.tabular.survey import SurveyResult, TableSurvey
 from guagua_py.tabular.warm_start import check_inherited_keys
-
-_BLOCK_CELLS = 1 << 18
-_MIN_BLOCK_ROWS = 64
-_SPARSE_BLOCK_ROWS = 1 << 14
 
 
 class TableProgram(TableSurvey):
@@ -103,10 +99,8 @@ class TableProgram(TableSurvey):
         `unpack` turns a block into (inputs, targets, weights), for `data.train` and the like. Those three
         need no `unpack`.
         """
-        if block_rows is None:
-            block_rows = _default_block_rows(self.columns)
         builder = DatasetBuilder(self.layout, self.columns, self.schema["_plan"], self.job)
-        return builder.build(data, pack, block_rows, unpack)
+        return builder.build(data, Packing(pack, block_rows, unpack))
 
     def mean_errors(
         self, losses: Mapping[str, float], weights: Mapping[str, float]
@@ -127,12 +121,6 @@ class TableProgram(TableSurvey):
 
 def details_of(result: SurveyResult) -> Details:
     return {"version": DETAILS_VERSION, "columns": result["_descriptions"]}
-
-
-def _default_block_rows(columns: Schema) -> int:
-    if columns.is_sparse:
-        return _SPARSE_BLOCK_ROWS
-    return max(_MIN_BLOCK_ROWS, _BLOCK_CELLS // columns.input_count)
 
 
 def _pack_inputs(rows: TrainingRows) -> tuple[Array, ...]:

@@ -1,6 +1,6 @@
 """A `RawTable` holds one shard's rows, parsed once into typed columns that can spill to disk."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypedDict
@@ -88,7 +88,7 @@ class RawTable:
             row_numbers = rows_in_shard + shift_of_split[split_of_row]
             row_weights = weights[0] if len(weights) else np.ones(rows, numbers.dtype)
             split_keys = keys[0] if len(keys) else row_numbers
-            features = Features(numbers, _unpack(packed_others), from_optional_row(exposures))
+            features = Features(numbers, unpack_columns(packed_others), from_optional_row(exposures))
             subsets = self._subsets(split_keys, from_optional_row(by_filter))
             yield RawBlock(
                 features, label_numbers, label_codes, row_weights, row_numbers, subsets, split_keys
@@ -185,7 +185,7 @@ class RawTable:
             self.missing[: len(numbers)] += is_missing.sum(axis=1)
         self.missing[len(numbers) :] += np.array([column.null_count for column in others], np.int64)
         optional_rows = (weights, keys, exposures, by_filter)
-        self._blocks.append(numbers, label_numbers, label_codes, *optional_rows, _pack(others))
+        self._blocks.append(numbers, label_numbers, label_codes, *optional_rows, pack_columns(others))
 
 
 def _block_rows(layout: Layout) -> int:
@@ -195,7 +195,7 @@ def _block_rows(layout: Layout) -> int:
     return max(1, _BLOCK_CELLS // cells_per_row)
 
 
-def _pack(columns: tuple[pa.Array, ...]) -> Array:
+def pack_columns(columns: Sequence[pa.Array]) -> Array:
     """Serialize Arrow columns as bytes, with each distinct text once."""
     if not columns:
         return np.empty(0, np.uint8)
@@ -206,7 +206,7 @@ def _pack(columns: tuple[pa.Array, ...]) -> Array:
     return np.frombuffer(sink.getvalue().to_pybytes(), np.uint8)
 
 
-def _unpack(packed: Array) -> list[pa.Array]:
+def unpack_columns(packed: Array) -> list[pa.Array]:
     if not len(packed):
         return []
     batch = pa.ipc.open_stream(pa.py_buffer(packed)).read_next_batch()

@@ -170,8 +170,16 @@ class NeuralNetwork(gg.SupervisedProgram):
             return GradientStrategy(job, self.engine, chain, rows)
         return averaging_strategy.AveragingStrategy(job, self.engine, chain, rows)
 
-    def prepare(self, data: Any, schema: Any) -> gg.Dataset:
-        return self.build_dataset(data, self.pack, self.engine.block_rows, self.unpack)
+    def packing(self) -> gg.Packing:
+        by_rows = [self.strategy.picks_rows_of(subset) for subset in SUBSETS]
+        return gg.Packing(
+            self.pack, self.engine.block_rows, self.unpack, [type(self.engine).__name__, by_rows]
+        )
+
+    @property
+    def working_bytes(self) -> int:
+        inputs, *_, outputs = self.network.sizes
+        return self.forecast_memory(inputs, outputs, threads=1)[1]
 
     def pack(self, rows: gg.TrainingRows) -> Block:
         targets = self.columns.standardize_targets(rows.targets)

@@ -143,7 +143,7 @@ class TreeProgram(TreeRounds):
         )
 
     def make_model(self, state: Any) -> gg.TreeModel:
-        trees: Ensemble = state["trees"]
+        trees = Ensemble(*state["trees"])
         if self.is_forest:
             trees = trees.scaled(1 / max(1, self.initial_iterations + state["iterations"]))
         baseline = self.baseline
@@ -158,14 +158,19 @@ class TreeProgram(TreeRounds):
             baseline["monotone"],
         )
 
-    def summarize(self, state: Any, context: gg.MasterContext) -> dict[str, Any]:
+    def whole_state(self, state: Any, context: gg.MasterContext) -> Any:
         grown = [context.shared[trees_name(number + 1)] for number in range(state["iterations"])]
         trees = Ensemble.joined([Ensemble(*arrays) for arrays in (self.baseline["trees"], *grown)])
-        entries = super().summarize(state | {"trees": trees}, context)
+        return state | {"trees": trees}
+
+    def summarize(self, state: Any, context: gg.MasterContext) -> dict[str, Any]:
+        state = self.whole_state(state, context)
+        trees: Ensemble = state["trees"]
+        entries = super().summarize(state, context)
         entries["loss"] = self.baseline["loss"]["name"]
         if self.baseline["loss"]["parameter"] is not None:
             entries["loss_parameter"] = self.baseline["loss"]["parameter"]
-        shares = list(self.make_model(state | {"trees": trees}).gain_shares().items())
+        shares = list(self.make_model(state).gain_shares().items())
         entries["most_gain"] = {name: share for name, share in shares[:_SUMMARY_COLUMNS] if share > 0}
         depth = self.chosen.depth if self.chosen.depth < MAX_DEPTH else None
         entries["trees"] = {"count": len(trees.split_counts), **self.chosen._asdict(), "depth": depth}

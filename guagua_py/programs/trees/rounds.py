@@ -26,6 +26,7 @@ _BLOCK_CELLS = 1 << 24
 _MAX_BLOCK_ROWS = 1 << 17
 _SPARSE_BLOCK_TEXT_BYTES = 64 << 20
 _HISTOGRAM_BYTES_AT_ONCE = 256 << 20
+_WORKING_BYTES_PER_SCORE = 40
 _GOLDEN_RATIO = 0x9E3779B9
 _ALL_ROWS = np.arange(_MAX_BLOCK_ROWS, dtype=np.int32)
 
@@ -110,11 +111,16 @@ class TreeRounds(TreeSurvey):
         outputs = range(self.output_count)
         return [outputs[first : first + size] for first in outputs[::size]]
 
-    def prepare(self, data: Any, schema: Any) -> gg.Dataset:
+    def packing(self) -> gg.Packing:
         block_rows = _BLOCK_CELLS // len(self.binning)
         if self.input_is_sparse:
             block_rows = self.rows_in(_SPARSE_BLOCK_TEXT_BYTES)
-        return self.build_dataset(data, self.pack, min(block_rows, _MAX_BLOCK_ROWS))
+        return gg.Packing(self.pack, min(block_rows, _MAX_BLOCK_ROWS), key=self.baseline["binning"])
+
+    @property
+    def working_bytes(self) -> int:
+        of_the_rows = self.training_rows * self.output_count * _WORKING_BYTES_PER_SCORE
+        return of_the_rows + len(self.output_groups[0]) * self.chosen.leaves * self.histogram_bytes
 
     def pack(self, rows: gg.TrainingRows) -> tuple[Array, ...]:
         return blocks.pack(rows, self.binning, self.job.seed)

@@ -7,14 +7,12 @@ from typing import Any
 from guagua_py.errors import JobError
 from guagua_py.filenames import part_name
 from guagua_py.program import Program, WorkerContext, add_up
-from guagua_py.runtime.base_context import BaseContext
+from guagua_py.runtime.base_context import MASTER_SHARD, BaseContext
 from guagua_py.runtime.output.folder import OutputFolder
 from guagua_py.runtime.protocol.rounds import Effects, Request, Rounds, with_sums
 from guagua_py.runtime.protocol.shared_values import SharedValue, SharedValues, reference_to
 from guagua_py.serialization.values import plain
 
-# The master's random numbers are seeded like those of a shard with this number.
-_MASTER_SHARD = (1 << 32) - 1
 _RESERVED_METRICS = {"iteration", "seconds"}
 
 
@@ -37,7 +35,7 @@ class DriverContext(BaseContext):
         self.iteration = iteration
         self.metrics: dict[str, Any] = {}
         self._ordinal = ordinal
-        self._seed_key = (iteration, ordinal, _MASTER_SHARD)
+        self._seed_key = (iteration, ordinal, MASTER_SHARD)
         self._random = None
 
     @property

@@ -14,6 +14,7 @@ from threadpoolctl import threadpool_limits
 from guagua_py.errors import DataError, JobError
 from guagua_py.filenames import MODEL_FILE
 from guagua_py.program import Program, add_up
+from guagua_py.runtime.base_context import FINISH_ORDINAL, START_ORDINAL
 from guagua_py.runtime.master import early_stopping
 from guagua_py.runtime.master.context import DriverContext
 from guagua_py.runtime.master.non_finite import warn_of_non_finite
@@ -25,9 +26,8 @@ from guagua_py.runtime.protocol.rounds import END, ITERATE, READY, Effects, Requ
 from guagua_py.serialization.program_state import program_file, program_state
 from guagua_py.serialization.values import plain
 
-# These phases number their rounds from here, so that the seeds do not depend on what a resumed job skips.
-_START_ORDINAL = 1 << 30
-_FINISH_ORDINAL = 1 << 31
+SEARCH_ENDED = "the search has ended"
+"""A search halts with this reason when all its models are trained, which is no early stop."""
 
 log = logging.getLogger(__name__)
 
@@ -89,13 +89,13 @@ class Driver:
         self._consistent_progress = progress
         load_seconds = time.time() - self._started_at
         on_progress(progress)
-        while progress.iteration < self._job.iterations and not progress.stopped:
+        while progress.iteration < self._job.iteration_limit and not progress.stopped:
             self._checkpoints.save_if_due(progress)
             self._iterate(progress)
             on_progress(progress)
         self._checkpoints.save(progress)
         self._consistent_progress = None
-        if self._job.stop.is_early and progress.iteration and not progress.best:
+        if self._job.stops_early and progress.iteration and not progress.best:
             raise early_stopping.never_finite(self._job.stop)
         last_metrics = self._context.metrics
         state, entries = self._finish(progress)
@@ -138,7 +138,7 @@ class Driver:
 
     def _start(self, progress: JobProgress) -> None:
         program = self._program
-        self._context.begin(0, _START_ORDINAL)
+        self._context.begin(0, START_ORDINAL)
         takes_context = bool(inspect.signature(program.start).parameters)
         state = program.start(self._context) if takes_context else program.start()
         progress.state = plain(state, "the state from start")
@@ -164,7 +164,7 @@ class Driver:
         for interceptor in program.master_interceptors:
             interceptor.before_iteration(progress.state, context)
         state_before = None
-        if self._job.stop.is_early:  # `update` may change the state in place
+        if self._job.stops_early:  # `update` may change the state in place
             state_before = plain(progress.state, "the state", copy=True)
         total, effects = context.run_round(ITERATE, program.broadcast(progress.state), "combine")
         with self._interrupts.deferred():
@@ -198,7 +198,7 @@ class Driver:
         stop = self._job.stop
         if effects.get("votes", 0) == self._shards_with_rows:
             context.halt("every shard voted")
-        if stop.is_early:
+        if self._job.stops_early:
             progress.best = early_stopping.updated(
                 progress.best,
                 stop,
@@ -215,15 +215,19 @@ class Driver:
     def _report_iteration(self, progress: JobProgress, seconds: float) -> None:
         self._iteration_seconds.append(seconds)
         line = {"iteration": progress.iteration, **self._context.metrics, "seconds": round(seconds, 6)}
-        self._output.add_metrics(line)
-        last_iteration = progress.iteration if progress.stopped else self._job.iterations
+        last_iteration = self._job.iterations
+        if self._job.trains_many_models:
+            last_iteration = progress.iteration + self._program._iterations_left(progress.state)
+        self._output.add_metrics(line, last_iteration)
+        if progress.stopped:
+            last_iteration = progress.iteration
         self._listener.iterated(line, last_iteration)
 
     def _finish(self, progress: JobProgress) -> tuple[Any, dict[str, Any]]:
         """Run the last hooks and save the model. Return the final state and the program's summary entries."""
         program = self._program
         context = self._context
-        context.begin(progress.iteration, _FINISH_ORDINAL)
+        context.begin(progress.iteration, FINISH_ORDINAL)
         state = context.shared.resolve(progress.chosen_state())
         base_entries = plain(program._before_finish(state, context), "the summary")
         own_entries = plain(program.finish(state, context) or {}, "the summary from finish")
@@ -241,7 +245,7 @@ class Driver:
         return state, context.shared.resolve(base_entries | own_entries)
 
     def _summary(self, progress: JobProgress, entries: dict[str, Any], load_seconds: float) -> dict[str, Any]:
-        stopped_early = progress.iteration < self._job.iterations
+        stopped_early = progress.iteration < self._job.iteration_limit and progress.stopped != SEARCH_ENDED
         summary: dict[str, Any] = {
             "iterations": progress.iteration,
             "stopped": progress.stopped if stopped_early else None,

@@ -45,6 +45,7 @@ class OutputFolder:
         self.has_model = False
         """This tells whether the current run has saved a model."""
         self._last_metrics: dict[str, Any] = {}
+        self._expected: JobStatus = {}
         self._published: set[str] = set()
 
     @property
@@ -132,7 +133,9 @@ class OutputFolder:
                 target.parent.mkdir(parents=True, exist_ok=True)
                 source.replace(target)
 
-    def add_metrics(self, metrics: Mapping[str, Any]) -> None:
+    def add_metrics(self, metrics: Mapping[str, Any], iterations: int) -> None:
+        """Add an iteration's line. The job will have up to `iterations`."""
+        self._expected = {"iterations": iterations}
         line = _for_json(metrics)
         self._append(names.METRICS_FILE, json.dumps(line))
         self._last_metrics = line
@@ -145,7 +148,8 @@ class OutputFolder:
 
     def last_iteration(self) -> JobStatus:
         """Return the number and the metrics of the last iteration, as entries of the status."""
-        return {"iteration": self._last_metrics.get("iteration", 0), "metrics": self._last_metrics}
+        iteration = self._last_metrics.get("iteration", 0)
+        return {"iteration": iteration, "metrics": self._last_metrics, **self._expected}
 
     def log(self, name: str, text: str) -> None:
         with suppress(JobError):  # on a full disk, the files that matter raise the error

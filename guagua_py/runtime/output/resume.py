@@ -73,16 +73,21 @@ def prepare_output(
 
 def _resume_from(checkpoint: Checkpoint, output: OutputFolder, job: Job, record: JobRecord) -> StartingPoint:
     progress = checkpoint.progress
-    if progress.iteration > job.iterations:
+    earlier_settings = checkpoint.record["settings"]
+    if job.trains_many_models and earlier_settings["iterations"] != job.iterations:
+        raise ConfigError(
+            f"cannot resume the search in {output.address}: its trials are judged by "
+            f"iterations={earlier_settings['iterations']}; undo the change, or start afresh with --overwrite"
+        )
+    if progress.iteration > job.iteration_limit:
         raise ConfigError(
             f"cannot resume the job in {output.address}: iterations is {job.iterations}, "
             f"and it has run {progress.iteration}; set at least that"
         )
-    earlier_settings = checkpoint.record["settings"]
     has_new_duration = any(earlier_settings[key] != record["settings"][key] for key in DURATION_KEYS)
     if progress.stopped == "stop.seconds" and has_new_duration:
         progress.stopped = None
-    has_ended = bool(progress.stopped) or progress.iteration == job.iterations
+    has_ended = bool(progress.stopped) or progress.iteration == job.iteration_limit
     if has_ended and output.has_succeeded:
         return StartingPoint(checkpoint, is_done=True, is_same_job=True)
     output.rewind(job, progress.iteration)

@@ -1,0 +1,1 @@
+"""A search trains many models in one job: folds, trials, ensembles and `program=auto`."""

@@ -1,0 +1,120 @@
+"""The program `auto` cross-validates a regression, trees and networks, and blends them."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import fields, replace
+from typing import Any
+
+import numpy as np
+
+from guagua_py.config.job import LOG_LINK_LOSSES, InputSettings, Job
+from guagua_py.config.resolve import resolve
+from guagua_py.config.sources import from_mapping
+from guagua_py.errors import ConfigError
+from guagua_py.learn.losses import NewtonLoss
+from guagua_py.program import MasterContext, WorkerContext
+from guagua_py.search import portfolio, space
+from guagua_py.search.blending import blend_weights
+from guagua_py.search.program import Search, members_of
+from guagua_py.search.results import Member
+from guagua_py.search.rows import SearchRows
+from guagua_py.search.space import Candidate
+from guagua_py.search.trials import TrialProgress
+from guagua_py.tabular.survey import MeasuredTable
+
+_LOSS_KEYS = ("model.task", "model.loss", "model.quantile", "model.power", "model.delta", "model.monotone")
+_STOP_KEYS = ("stop.patience", "stop.tolerance", "stop.metric", "stop.mode")
+_ENCODING_KEYS = ("input.numbers", "input.categories")
+_BLENDED_SCORES = 1 << 21
+"""The blend's weights come from a sample of the rows that has about this many scores."""
+_PROPOSALS_PER_TRIAL = 20
+
+
+class Auto(Search):
+    declared_keys = _LOSS_KEYS
+
+    def configure(self, files: Sequence[Any]) -> None:
+        job = self.job
+        for key in job.changed("search.space", "ensemble.size", *_ENCODING_KEYS):
+            raise ConfigError(
+                f"{key} is set, but auto chooses its own models; leave it out, or name a program"
+            )
+        if not job.search.folds:
+            raise ConfigError("auto blends its models by cross-validation; set search.folds to 2 or more")
+        super().configure(files)
+
+    def propose(self, is_sparse: bool) -> list[Candidate]:
+        """The task is not yet known, so there is one candidate more: a regression for either kind."""
+        found: dict[str, Candidate] = {}
+        for settings in itertools.islice(
+            portfolio.proposals(self.job.seed), _PROPOSALS_PER_TRIAL * self._budget
+        ):
+            if is_sparse:
+                settings = {key: value for key, value in settings.items() if key not in _ENCODING_KEYS}
+            if self._suits(settings["program"]) and str(settings) not in found:
+                found[str(settings)] = Candidate(settings, self._job_of(settings))
+            if len(found) > self._budget:
+                break
+        return list(found.values())
+
+    def choose(self, table: MeasuredTable) -> list[int]:
+        unfit = "logistic" if table.task.name == "regression" else "linear"
+        return [number for number, each in enumerate(self.candidates) if each.job.program != unfit][
+            : self._budget
+        ]
+
+    def comparisons(self) -> list[int]:
+        """An iteration of one program says nothing of another's, and a poor model may yet help the blend."""
+        return []
+
+    def release_losers(self, done: list[TrialProgress]) -> None:
+        """Any trial may be part of the blend."""
+
+    def shares_of_the_result(self, contenders: list[TrialProgress], context: MasterContext) -> list[float]:
+        by_trial = [self.scoring_members(members_of(trial, 1)) for trial in contenders]
+        wanted_rows = _BLENDED_SCORES / len(contenders) / max(1, len(self.columns.classes) - 1)
+        message = {"trials": by_trial, "stride": int(self.row_counts["train"] / wanted_rows) + 1}
+        blocks = context.round(self.sample_scores, message, self._join_lists)
+        scores, targets, weights = (np.concatenate(parts, axis=-1) for parts in zip(*blocks, strict=True))
+        assert isinstance(self.loss, NewtonLoss)
+        return blend_weights(scores, targets, weights, self.loss)
+
+    def sample_scores(self, data: SearchRows, message: dict[str, Any], context: WorkerContext) -> list[Any]:
+        """Return, for each fold, every trial's scores of some of its rows, and their targets and weights."""
+        by_trial: list[list[Member]] = message["trials"]
+        chosen = slice(None, None, message["stride"])
+        blocks = []
+        for members in zip(*by_trial, strict=True):
+            scored = [self.out_of_fold(data, [member], context) for member in members]
+            scores = np.stack([own.raw_scores[:, chosen] for own in scored])
+            blocks.append([scores, scored[0].targets[chosen], scored[0].weights[chosen]])
+        return blocks
+
+    @property
+    def _budget(self) -> int:
+        return self.job.search.trials or portfolio.DEFAULT_TRIALS
+
+    def _suits(self, program: str) -> bool:
+        model = self.job.model
+        if program == "gbdt":
+            return True
+        if model.monotone:  # a blend keeps a constraint only if all its models do
+            return False
+        is_usual_loss = model.loss in ("auto", "log", "squared")
+        if program == "logistic":
+            return model.loss in ("auto", "log") and model.task != "regression"
+        if program == "linear":
+            is_for_quantities = model.loss != "log" and model.task in ("auto", "regression")
+            return is_for_quantities and (is_usual_loss or model.loss in LOG_LINK_LOSSES)
+        return is_usual_loss
+
+    def _job_of(self, settings: dict[str, Any]) -> Job:
+        """Return the job of a program with its own defaults, and with what the user has set for all."""
+        job = self.job
+        own_defaults = resolve(from_mapping({"program": "auto"}, "auto"))
+        keys = [f"input.{key.name}" for key in fields(InputSettings)]
+        given = {key: job.value(key) for key in (*keys, *_LOSS_KEYS, *_STOP_KEYS, "seed")}
+        given = {key: value for key, value in given.items() if value != own_defaults.value(key)}
+        member = space.with_settings(resolve(from_mapping(settings, "auto")), given)
+        iterations = min(member.iterations, job.iterations)
+        return space.one_model(replace(member, iterations=iterations))
