@@ -112,6 +112,13 @@ def test_a_trial_that_diverges_does_not_flatten_the_other_curves():
     assert ends[0] - ends[-1] > (charts.BOTTOM - charts.TOP) / 4
 
 
+def test_an_early_peak_of_the_best_trial_is_in_the_chart():
+    curve = [[1, 0.5], [2, 0.9], *([n, 0.8] for n in range(3, 53))]
+    chart = trial_chart([{"number": 1, "value": 0.9, "curve": curve}]).chart
+    peak = chart.lines["1"].split()[1]
+    assert charts.TOP <= float(peak.partition(",")[2]) < charts.BOTTOM
+
+
 def test_plain_progress_repeats_the_leaderboard_seldom_and_only_if_it_has_changed(
     numbers, capsys, monkeypatch
 ):

@@ -36,7 +36,7 @@ def fold_scores(summary: Mapping[str, Any]) -> list[FoldScores]:
     for metric, entry in by_metric.items() if isinstance(by_metric, Mapping) else ():
         match entry:
             case {"mean": int() | float() as mean, "std": spread, "folds": list(folds)}:
-                text = f"{figure(mean, metric)} ± {figure(spread, metric, digits=2)}"
+                text = _with_spread(figure(mean, metric), spread)
                 scores.append(FoldScores(metric_name(metric), text, [figure(each, metric) for each in folds]))
     return scores
 
@@ -52,13 +52,13 @@ def metric_name(metric: str) -> str:
     return ALL_METRIC_NAMES.get(metric) or _printable(metric.replace("_", " "))
 
 
-def figure(value: object, metric: str, digits: int = 5) -> str:
-    """Write a share with fixed decimals, and any other number with `digits` significant ones or more."""
+def figure(value: object, metric: str) -> str:
+    """Write a share with fixed decimals, and any other number with five significant digits or more."""
     if not isinstance(value, int | float):
         return "-"
     if metric in ("auc", "pr_auc", "ks", "accuracy", "r2"):
         return f"{value:.4f}"
-    return f"{value:.0f}" if 10 ** (digits - 1) <= abs(value) < 1e12 else f"{value:#.{digits}g}"
+    return f"{value:.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:#.5g}"
 
 
 def status_words(trial: Trial) -> str:
@@ -86,6 +86,14 @@ def repeating_options(trials: Sequence[Trial]) -> str:
 def status_counts(trials: Sequence[Trial]) -> str:
     words = [status_words(trial) for trial in trials]
     return ", ".join(f"{words.count(word):,} {word}" for word in sorted(set(words)))
+
+
+def _with_spread(mean: str, spread: object) -> str:
+    """The spread gets as many decimals as the mean has."""
+    if not isinstance(spread, int | float):
+        return mean
+    decimals = len(mean.partition(".")[2])
+    return f"{mean} ± {spread:.1e}" if "e" in mean else f"{mean} ± {spread:.{decimals}f}"
 
 
 def _as_written(value: Any) -> str:

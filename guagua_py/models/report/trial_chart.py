@@ -27,22 +27,22 @@ def trial_chart(trials: Sequence[Trial]) -> TrialChart | None:
     values = [[value for _, value in curve] for curve in curves.values()]
     lowest = min(map(min, values))
     highest = max(map(max, values))
-    end = values[0][-1]
-    reach = _reach(values)
-    window = max(lowest, end - reach), min(highest, end + reach)
+    centre = values[0][-1] if trials[0]["value"] is None else min(max(trials[0]["value"], lowest), highest)
+    reach = _reach(values, centre)
+    window = max(lowest, centre - reach), min(highest, centre + reach)
     chart = charts.line_chart({str(number): curve for number, curve in curves.items()}, y_window=window)
     assert chart
     colours = dict(zip(curves, range(1, _COLOURS + 1), strict=False))
     return TrialChart(chart, colours, is_cut=window != (lowest, highest))
 
 
-def _reach(values: Sequence[Sequence[float]]) -> float:
-    """Return how far from the end of the best curve, which is the first, a value is still shown."""
+def _reach(values: Sequence[Sequence[float]], centre: float) -> float:
+    """Return how far from the best value another is still shown. The best trial's curve is the first."""
     best = values[0]
-    distances = [min(abs(value - best[-1]) for value in curve) for curve in values]
+    distances = [min(abs(value - centre) for value in curve) for curve in values]
     skipped = int(_SKIPPED_SHARE * len(best))
-    own = max(abs(value - best[-1]) for value in best[skipped:])
+    own = max(abs(value - centre) for value in best[skipped:])
     # A trial that is further off than an untrained model has diverged, and would flatten all the others.
-    farthest = max(abs(best[0] - best[-1]), abs(best[-1]))
+    farthest = max(abs(best[0] - centre), abs(centre))
     wanted = [1.2 * each for each in distances[:_COLOURS]] + [2 * statistics.median_low(distances)]
     return max([own, *(each for each in wanted if each <= 2 * farthest)])
