@@ -91,7 +91,7 @@ class Call:
 
     def result(self, finished: FinishedJob, program: Program) -> Result:
         metrics = parse_metrics(finished.metrics)
-        program_code = self.code.get(self.job.program, type(program))
+        program_code = self.code.get(self.job.program, None if self.job.trains_many_models else type(program))
         model = load_model(finished.output, program_code)
         return Result(finished.state, finished.summary, metrics, model, self._lasting_output(finished.output))
 

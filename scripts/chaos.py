@@ -24,6 +24,19 @@ JOBS = {
     "gbdt": ["iterations=250", "program=gbdt", "tree.row_fraction=0.7", "tree.node_column_fraction=0.5"],
     "quantile": ["iterations=250", "program=gbdt", "model.loss=quantile", "model.task=regression"],
     "forest": ["iterations=100", "program=forest", "tree.leaves=200"],
+    "search": [
+        "iterations=64",
+        "search.folds=3",
+        "search.space={model.l2: [0, 1e-3, 0.1, 1], model.dropout: [0, 0.1]}",
+    ],
+    "bagged": [
+        "iterations=40",
+        "program=gbdt",
+        "search.space.tree.leaves=4,8,16",
+        "ensemble.size=3",
+        "memory.limit=1MB",
+    ],
+    "auto": ["iterations=100", "program=auto", "search.folds=3"],
 }
 VICTIMS = ("worker", "worker", "worker", "master", "master", "everything")
 KILLS_PER_RUN = 6
