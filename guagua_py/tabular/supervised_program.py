@@ -171,7 +171,8 @@ class SupervisedProgram(TableProgram, MetricRounds):
 
     def _before_update(self, state: Any, total: Any, context: MasterContext) -> None:
         context.report(**self.iteration_errors(state, total, context))
-        name = self.job.stop.metric
+        # After a search by folds, the last model trains on all the rows.
+        name = self.job.stop.metric if "validation" in self.row_counts else None
         if name and name.removeprefix("validation_") in (*METRIC_NAMES, self.loss.metric):
             name = name.removeprefix("validation_")
             context.report(**{f"validation_{name}": self._validation_metric(name, state, context)})

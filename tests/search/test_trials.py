@@ -96,12 +96,15 @@ def test_a_search_fails_only_if_every_trial_does(path):
         fit(path, update__rule="sgd", search__space={"update.rate": [1e20, 1e21]})
 
 
-def test_folds_decide_how_long_the_last_model_trains_on_all_rows(path):
-    result = fit(path, program="gbdt", update__rate=0.5, stop__patience=3, search__folds=3)
+@pytest.mark.parametrize(("watched", "metric"), [(None, "log_loss"), ("validation_auc", "auc")])
+def test_folds_decide_how_long_the_last_model_trains_on_all_rows(path, watched, metric):
+    result = fit(
+        path, program="gbdt", update__rate=0.5, stop__patience=3, stop__metric=watched, search__folds=3
+    )
     (trial,) = result.summary["trials"]
     assert "validation" not in result.summary["rows"]
     assert result.model.iterations == trial["best_iteration"] - 1 == trial["iterations"] - 4
-    assert result.summary["cv"]["log_loss"]["mean"] == pytest.approx(trial["value"])
+    assert result.summary["cv"][metric]["mean"] == pytest.approx(trial["value"])
 
 
 def test_a_random_search_draws_distinct_combinations_and_more_trials_keep_them():
