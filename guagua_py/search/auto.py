@@ -25,6 +25,7 @@ from guagua_py.tabular.survey import MeasuredTable
 _LOSS_KEYS = ("model.task", "model.loss", "model.quantile", "model.power", "model.delta", "model.monotone")
 _STOP_KEYS = ("stop.patience", "stop.tolerance", "stop.metric", "stop.mode")
 _ENCODING_KEYS = ("input.numbers", "input.categories")
+_REGRESSIONS = ("logistic", "linear")
 _BLENDED_SCORES = 1 << 21
 """The blend's weights come from a sample of the rows that has about this many scores."""
 _PROPOSALS_PER_TRIAL = 20
@@ -44,7 +45,7 @@ class Auto(Search):
         super().configure(files)
 
     def propose(self, is_sparse: bool) -> list[Candidate]:
-        """The task is not yet known, so there is one candidate more: a regression for either kind."""
+        """The task is not yet known, so there are enough candidates without either kind of regression."""
         found: dict[str, Candidate] = {}
         for settings in itertools.islice(
             portfolio.proposals(self.job.seed), _PROPOSALS_PER_TRIAL * self._budget
@@ -53,7 +54,8 @@ class Auto(Search):
                 settings = {key: value for key, value in settings.items() if key not in _ENCODING_KEYS}
             if self._suits(settings["program"]) and str(settings) not in found:
                 found[str(settings)] = Candidate(settings, self._job_of(settings))
-            if len(found) > self._budget:
+            programs = [candidate.job.program for candidate in found.values()]
+            if len(programs) - max(map(programs.count, _REGRESSIONS)) >= self._budget:
                 break
         return list(found.values())
 
