@@ -91,7 +91,9 @@ class Call:
 
     def result(self, finished: FinishedJob, program: Program) -> Result:
         metrics = parse_metrics(finished.metrics)
-        program_code = self.code.get(self.job.program, None if self.job.trains_many_models else type(program))
+        # Under a search, `program` stands in for the one that the job names, which alone can predict.
+        named = self.job.program if self.job.trains_many_models else type(program)
+        program_code = self.code.get(self.job.program, named)
         model = load_model(finished.output, program_code)
         return Result(finished.state, finished.summary, metrics, model, self._lasting_output(finished.output))
 

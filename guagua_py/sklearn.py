@@ -138,11 +138,12 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             settings["input.paths"] = write_parquet(table, folder)
             try:
                 job = resolve(from_mapping(settings, type(self).__name__))
-                program = _supervised_program(job, code)
+                program_class = _supervised_class(job, code)
+                program = create_program(job, {job.program: program_class})
                 finished = run_job(job, Workers.BY_INPUT_SIZE, program=program, private_dir=folder)
             except (ConfigError, DataError) as error:
                 raise ValueError(str(error)) from None
-            self.model_ = load_model(finished.output, type(program))
+            self.model_ = load_model(finished.output, program_class)
             self.summary_ = finished.summary
 
     def _feature_table(self, X: Any) -> pa.Table:
@@ -208,17 +209,15 @@ class GuaguaRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
         return self.model_.predict(self._validate_features(X, reset=False))
 
 
-def _supervised_program(job: Job, code: Mapping[str, Any]) -> Program:
+def _supervised_class(job: Job, code: Mapping[str, Any]) -> type[Program]:
     """The kind of program is checked before its keys, some of which the estimator has set by itself."""
-    if job.trains_many_models:  # only what learns a label can be searched, and the registry sees to that
-        return create_program(job, code)
     unchecked = create_scoring_program(job, code)
-    if not isinstance(unchecked, SupervisedProgram):
+    if job.program != "auto" and not isinstance(unchecked, SupervisedProgram):
         raise ValueError(
             f"the program {job.program} learns no label; "
             "use nn, logistic, linear, gbdt, forest, auto or a SupervisedProgram"
         )
-    return create_program(job, {job.program: type(unchecked)})
+    return type(unchecked)
 
 
 def _checked_weights(sample_weight: Any, rows: int) -> Array:

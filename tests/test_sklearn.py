@@ -146,6 +146,7 @@ def test_a_program_of_your_own_fits_and_pickles():
     ("parameters", "weights", "message"),
     [
         ({"program": "kmeans"}, None, "kmeans learns no label"),
+        ({"program": "kmeans", "settings": {"search.folds": 2}}, None, "kmeans learns no label"),
         ({"program": "gbt"}, None, "did you mean"),
         ({"program": "gbdt", "hidden": (3,)}, None, "gbdt has no use for it"),
         ({}, [1, -1, 1, 1], "Negative values"),
@@ -178,3 +179,28 @@ def test_weights_give_the_regressions_of_repeated_rows_and_of_scikit_learn():
         expected = getattr(theirs.fit(inputs, labels, weights), method)(inputs)
         np.testing.assert_allclose(weighted, repeated, atol=1e-3)
         np.testing.assert_allclose(weighted, expected, atol=1e-3)
+
+
+def test_searches_and_ensembles_pass_through_settings():
+    frame = customers(90)
+    rows, weights = frame[["plan", "spend"]], np.arange(90) % 3
+    space = {"search.space": {"tree.leaves": [2, 4]}}
+    searched = GuaguaClassifier(program="gbdt", iterations=3, settings=space).fit(rows, frame.churn, weights)
+    assert len(searched.summary_["trials"]) == 2
+    bagged = GuaguaClassifier(iterations=3, settings={"ensemble.size": 2}).fit(rows, frame.churn, weights)
+    assert len(bagged.model_.members) == 2
+    assert bagged.predict_proba(rows).shape == (90, 2)
+
+
+def test_a_program_of_your_own_predicts_after_cross_validation():
+    inputs, values = np.arange(40.0)[:, None], np.arange(40.0)
+    estimator = GuaguaRegressor(program=Mean, iterations=1, settings={"search.folds": 2}).fit(inputs, values)
+    assert estimator.predict(inputs[:1]) == pytest.approx([19.5])
+    by_name = gg.testing.run(
+        {"y": values, "x": values},
+        program=f"{__name__}:Mean",
+        iterations=1,
+        search={"folds": 2},
+        input={"test_fraction": 0},
+    )
+    assert by_name.model.predict({"x": [0.0]}) == pytest.approx([19.5])
