@@ -9,7 +9,8 @@ fused = Extension(
     sources=sorted(glob("guagua_py/learn/kernel/*.c")),
     depends=sorted(glob("guagua_py/learn/kernel/*.h")),
     # These come after the user's CFLAGS: a compiler that fuses or reorders on its own changes the model.
-    extra_compile_args=["-O3", "-g0", "-fno-fast-math", "-ffp-contract=off"],
+    # The last one lets square roots be taken in vectors, which changes no result.
+    extra_compile_args=["-O3", "-g0", "-fno-fast-math", "-ffp-contract=off", "-fno-math-errno"],
     py_limited_api=True,
     optional=True,  # without a compiler the package runs on NumPy
 )

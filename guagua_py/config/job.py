@@ -35,6 +35,7 @@ Amount = Annotated[float, Ge(0), Lt(1e30)]
 Share = Annotated[float, Gt(0), Le(1)]
 Positive = Annotated[float, Gt(0), Lt(1e30)]
 Fraction = Annotated[float, Ge(0), Lt(1)]
+Widths = Annotated[tuple[Annotated[int, Ge(1), Le(1 << 20)], ...], MaxLen(255)]
 ColumnName = int | str
 CodeNames = Annotated[tuple[str, ...], Syntax.CODE]
 
@@ -45,6 +46,7 @@ RULE_NAMES = (
     "momentum",
     "nesterov",
     "adam",
+    "adamw",
     "adagrad",
     "rmsprop",
     "manhattan",
@@ -114,7 +116,7 @@ class ModelSettings:
     """The `model.*` keys give the model's shape, its loss and its regularization."""
 
     preset: Literal["none", "tuned"] = "none"
-    hidden: Annotated[tuple[Annotated[int, Ge(1), Le(1 << 20)], ...], MaxLen(255)] = (32,)
+    hidden: Widths | Literal["auto"] = (32,)
     activation: Literal["sigmoid", "tanh", "relu"] = "relu"
     task: Literal["auto", "binary", "multiclass", "regression"] = "auto"
     loss: Literal[
@@ -164,6 +166,8 @@ class UpdateSettings:
     schedule: Literal["constant", "cosine"] = "constant"
     horizon: Count | None = None
     momentum: Fraction | None = None
+    weight_decay: Amount | None = None
+    scale_inputs: bool | None = None
     batch_fraction: Share = 1.0
     clip_value: Annotated[tuple[Annotated[float, Gt(-1e30), Lt(1e30)], ...], MaxLen(2)] = ()
     clip_norm: Positive | None = None
@@ -177,7 +181,8 @@ class LocalSettings:
     replicas: Annotated[int, Ge(1), Le(10_000)] | None = None
     epochs: Count | None = None
     steps: Count | None = None
-    batch_size: Count = 256
+    batch_size: Count | Literal["auto"] = 256
+    average_steps: Count | None = None
     outer_rate: Positive = 0.7
     outer_momentum: Fraction = 0.9
 
@@ -331,6 +336,13 @@ class Job:
             return True
         return ":" in self.program or ":" in self.update.rule
 
+    @property
+    def horizon(self) -> int | None:
+        """A learning rate schedule runs over this many iterations."""
+        if self.update.schedule == "constant":
+            return self.update.horizon
+        return self.update.horizon or max(1, self.iterations)
+
     def with_reading_version(self, version: int) -> "Job":
         return replace(self, input=replace(self.input, reading_version=version))
 
@@ -341,6 +353,11 @@ class Job:
     def changed(self, *keys: str) -> list[str]:
         """Return those of the dotted keys that are not at their default."""
         return [key for key in keys if self.value(key) != DEFAULTS.value(key)]
+
+    def changed_by_hand(self, *keys: str) -> list[str]:
+        """Return those of the changed keys that do not merely have their preset's value."""
+        preset = TUNED_DEFAULTS if self.model.preset == "tuned" else {}
+        return [key for key in self.changed(*keys) if key not in preset or self.value(key) != preset[key]]
 
 
 DEFAULTS = Job()
@@ -355,6 +372,18 @@ PROGRAM_DEFAULTS: dict[str, dict[str, Any]] = {
     "sum": {"iterations": 1},
 }
 """These built-in programs have other defaults, by dotted key."""
+
+TUNED_DEFAULTS: dict[str, Any] = {
+    "iterations": 20,
+    "input.numbers": "piecewise",
+    "model.hidden": "auto",
+    "model.dropout": 0.1,
+    "update.strategy": "average",
+    "update.schedule": "cosine",
+    "local.batch_size": "auto",
+    "stop.patience": 10,
+}
+"""`model.preset=tuned` has these defaults. The program chooses the rest from the table."""
 
 THREADS_PER_WORKER = {"gbdt": 4, "forest": 4, "auto": 4}
 """A worker's threads send one result together, so programs with large results get fewer local workers."""

@@ -67,7 +67,9 @@ class Key:
             return _separator(value)
         is_blank = isinstance(value, str) and not value.strip()
         is_optional = type(None) in get_args(self._type)
-        if get_origin(self._type) is tuple:
+        if self.name == "model.hidden" and isinstance(value, str) and value.strip().lower() == "auto":
+            return "auto"
+        if get_origin(self._type) is tuple or self.name in _NUMBER_LISTS:
             items = _items(value, flat or self.name in _NUMBER_LISTS)
             value = [self._parse(item, base) for item in items]
         elif is_blank and is_optional:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from typing import Any
 
-from guagua_py.config.job import OPEN_ENDED_DEFAULTS, PROGRAM_DEFAULTS, Job
+from guagua_py.config.job import OPEN_ENDED_DEFAULTS, PROGRAM_DEFAULTS, TUNED_DEFAULTS, Job
 from guagua_py.config.keys import KEYS, SECTIONS, Key, SecretInValue, flat_pairs
 from guagua_py.config.sources import Setting, typed_scalar
 from guagua_py.config.yaml_text import from_flow_yaml, to_yaml
@@ -59,7 +59,7 @@ def resolve(settings: Iterable[Setting]) -> Job:
             raise ConfigError(
                 f"{setting.origin}: {setting.key} is {_shown(setting.value)}: {error}"
             ) from None
-    return _build_job(_program_defaults(values) | values)
+    return _build_job(_program_defaults(values) | _preset_defaults(values) | values)
 
 
 def job_yaml(job: Job) -> str:
@@ -73,6 +73,8 @@ def brief_yaml(job: Job) -> str:
     changed = {key: job.value(key) for key in KEYS if job.value(key) != defaults.value(key)}
     if changed.keys() & OPEN_ENDED_DEFAULTS.get(job.program, {}).keys() or _lacks_validation_rows(changed):
         changed |= {key: job.value(key) for key in OPEN_ENDED_DEFAULTS.get(job.program, {})}
+    if job.model.preset == "tuned":
+        changed |= {key: job.value(key) for key in TUNED_DEFAULTS}
     return to_yaml({"program": job.program} | changed)
 
 
@@ -82,6 +84,28 @@ def _program_defaults(values: Mapping[str, Any]) -> dict[str, Any]:
     if "iterations" in values or _lacks_validation_rows(values):
         return defaults
     return defaults | OPEN_ENDED_DEFAULTS.get(program, {})
+
+
+def _preset_defaults(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the preset's defaults, without those that the other keys rule out."""
+    if values.get("model.preset") != "tuned" or values.get("program", "nn") != "nn":
+        return {}
+    ruled_out = set()
+    sizes_its_steps = values.get("update.rule") in ("rprop", "lbfgs", "quickprop")
+    is_full_batch = sizes_its_steps or values.get("update.batch_fraction", 1) < 1
+    if values.get("update.strategy", "gradient" if is_full_batch else "average") == "gradient":
+        ruled_out |= {"iterations", "update.strategy", "local.batch_size"}
+    if sizes_its_steps:
+        ruled_out |= {"update.schedule", "model.dropout"}
+    if values.get("update.decay", 1) < 1:
+        ruled_out.add("update.schedule")
+    if values.get("model.hidden") == ():
+        ruled_out.add("model.dropout")
+    if not values.get("input.standardize", True):
+        ruled_out |= {"input.numbers", "input.categories"}
+    if _lacks_validation_rows(values) and values.get("ensemble.size", 1) == 1:
+        ruled_out.add("stop.patience")
+    return {key: value for key, value in TUNED_DEFAULTS.items() if key not in ruled_out}
 
 
 def _lacks_validation_rows(values: Mapping[str, Any]) -> bool:

@@ -16,7 +16,7 @@ from guagua_py.program import Program
 from guagua_py.registry import create_program
 from guagua_py.runtime.master.cluster_session import WorkerPool
 from guagua_py.runtime.master.lifecycle import FinishedJob, MasterOptions, plan_job, run_master
-from guagua_py.runtime.output.resume import with_stored_reading_version
+from guagua_py.runtime.output.resume import with_stored_horizon, with_stored_reading_version
 
 __all__ = ["FinishedJob", "MasterOptions", "Workers", "run_job"]
 
@@ -55,7 +55,7 @@ def run_job(
     options = options or MasterOptions()
     stored_uris: list[str] = []
     if options.resume:
-        job, stored_uris = with_stored_reading_version(job)
+        job, stored_uris = with_stored_reading_version(with_stored_horizon(job))
     if program is None:
         program = create_program(job)
     shards = plan_job(program, job, stored_uris)

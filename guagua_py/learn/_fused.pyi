@@ -28,6 +28,23 @@ def nearest(
     distances: NDArray[Any],
     /,
 ) -> None: ...
+def train(
+    build: str,
+    sizes: NDArray[Any],
+    activation: int,
+    head: int,
+    flat_spot: float,
+    drop_below: int,
+    gained: NDArray[Any],
+    tiles: NDArray[Any],
+    gradient: NDArray[Any],
+    rule: NDArray[Any],
+    blocks: list[NDArray[Any]],
+    positions: NDArray[Any],
+    batches: NDArray[Any],
+    /,
+    *trained_arrays: NDArray[Any],
+) -> None: ...
 def run(
     build: str,
     sizes: NDArray[Any],

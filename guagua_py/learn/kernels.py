@@ -4,6 +4,7 @@ import math
 import os
 import platform
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,6 +27,41 @@ NOT_BUILT = (
 )
 
 _NO_OUTPUT = np.empty(0)  # the C code skips an output whose buffer is empty
+
+MINI_BATCH = np.dtype(
+    [
+        *((name, np.uint64) for name in ("first_row", "rows")),
+        *((name, np.float64) for name in ("weight", "loss")),
+        ("drop_seed", np.uint32),
+        *((name, np.float32) for name in ("rate", "scale_rate", "epsilon", "average_share", "padding")),
+    ]
+)
+"""This and `TrainingRule` are laid out as in kernel/kernel.h, which describes the fields."""
+
+
+class TrainingRule(NamedTuple):
+    momentum: float
+    momentum_rest: float
+    square_momentum: float
+    square_rest: float
+    nudge: float
+    gain: float
+    l2: float
+    decay: float
+    scale_decay: float
+    least_scale: float
+
+
+class TrainedArrays(NamedTuple):
+    """The kernel changes these float32 arrays in place."""
+
+    weights: Array
+    means: Array
+    squares: Array
+    averages: Array | None = None
+    scales: Array | None = None
+    scale_means: Array | None = None
+    scale_squares: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -69,6 +105,35 @@ class Kernel:
         logits = np.empty((len(tiles), network.sizes[-1], TILE_ROWS), weights.dtype)
         loss = self.run(network, weights, tiles, logits=logits)
         return loss, from_tiles(logits)
+
+    def train(
+        self,
+        network: Network,
+        rule: TrainingRule,
+        dropout: Dropout,
+        blocks: list[Array],
+        positions: Array,
+        batches: Array,
+        arrays: TrainedArrays,
+    ) -> None:
+        """Take Adam's step in C for each `MINI_BATCH` of the rows at these positions, and note its loss."""
+        tile_count = math.ceil(batches["rows"].max(initial=0) / TILE_ROWS)
+        _fused.train(
+            self.name,
+            network.size_array,
+            network.activation,
+            network.head,
+            network.flat_spot,
+            dropout.threshold,
+            arrays.weights * dropout.gains(network, arrays.weights),
+            aligned_empty((tile_count, network.sizes[0] + 2, TILE_ROWS), np.float32),
+            np.zeros(network.weight_count),
+            np.array(rule, np.float32),
+            blocks,
+            np.ascontiguousarray(positions, np.int64),
+            batches,
+            *(_NO_OUTPUT if array is None else array for array in arrays),
+        )
 
     def nearest(
         self, points: Array, centres: Array, panels: Array, weights: Array | None

@@ -9,6 +9,7 @@ from guagua_py.programs.nn.program import NeuralNetwork
 
 
 class _Regression(NeuralNetwork):
+    declared_keys = tuple(key for key in NeuralNetwork.declared_keys if key != "model.preset")
     default_optimizer = "lbfgs"
     default_initializer = "zeros"
     tasks: tuple[str, ...]

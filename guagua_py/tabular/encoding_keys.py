@@ -7,7 +7,7 @@ _ENCODINGS = ("input.numbers", "input.categories")
 
 
 def check_encoding_keys(job: Job, is_sparse: bool, takes_raw_values: bool, labelled: bool) -> None:
-    for key in job.changed(*_ENCODINGS, "input.special"):
+    for key in job.changed_by_hand(*_ENCODINGS, "input.special"):
         if takes_raw_values and key in _ENCODINGS:
             raise ConfigError(f"{key} is set, but {job.program} takes the columns as they are; leave it out")
         if is_sparse:

@@ -21,7 +21,7 @@ def check_inherited_keys(earlier: Schema, job: Job) -> None:
         "input.numbers": job.input.numbers == numbers or not earlier.mean,
         "input.special": _codes(job.input.special, earlier) == _codes(earlier.special_values, earlier),
     }
-    for key in job.changed(*is_same):
+    for key in job.changed_by_hand(*is_same):
         if not is_same[key]:
             raise ConfigError(f"{key} is not as in model.init, whose encoding this job keeps; leave it out")
 

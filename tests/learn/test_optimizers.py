@@ -173,7 +173,9 @@ def test_the_job_knows_every_rule():
 
 def rates_for(name):
     built_in = RULES[name]
-    start = {"adam": 0.1, "rmsprop": 0.05, "adagrad": 1, "manhattan": 0.05}.get(name, built_in.default_rate)
+    start = {"adam": 0.1, "adamw": 0.1, "rmsprop": 0.05, "adagrad": 1, "manhattan": 0.05}.get(
+        name, built_in.default_rate
+    )
     return (start * (1 if built_in.sizes_its_steps else 0.99) ** np.arange(600)).tolist()
 
 

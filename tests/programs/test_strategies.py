@@ -34,6 +34,14 @@ def numbered_blocks(rows, block_rows):
     return engine, blocks
 
 
+def epoch_of(engine, blocks, size, random):
+    return [
+        batch
+        for window in mini_batches.windows(engine, blocks, size, random)
+        for batch in engine.batches(*window)
+    ]
+
+
 def test_the_step_is_the_decaying_rate_times_the_weighted_mean_gradient(weighted):
     path, settings = weighted
     inputs, targets, row_weights = training_rows(path, **settings)
@@ -76,9 +84,7 @@ def test_short_blocks_anywhere_give_the_rows_that_full_ones_give(dtype):
         blocks = [(part,) for part in np.split(rows, cuts)]
         random = np.random.default_rng(0)
         sample = mini_batches.sample(engine, blocks, engine.block_starts(blocks), 0.5, random)
-        return [
-            block.tolist() for (block,) in [*sample, *mini_batches.mini_batches(engine, blocks, 7, random)]
-        ]
+        return [block.tolist() for (block,) in [*sample, *epoch_of(engine, blocks, 7, random)]]
 
     assert drawn([3, 3, 19, 20, 36]) == drawn([16, 32, 48])
 
@@ -108,9 +114,7 @@ def test_an_empty_sample_skips_the_step(table):
 def test_an_epoch_holds_every_row_once_in_mixed_batches(rows, block_rows, size):
     epoch = [
         block[:, 0]
-        for (block,) in mini_batches.mini_batches(
-            *numbered_blocks(rows, block_rows), size, np.random.default_rng(0)
-        )
+        for (block,) in epoch_of(*numbered_blocks(rows, block_rows), size, np.random.default_rng(0))
     ]
     assert sorted(np.concatenate(epoch)) == list(range(rows))
     assert min(size, rows) * 0.7 <= min(map(len, epoch)) <= max(map(len, epoch)) <= size

@@ -14,6 +14,7 @@ from guagua_py.config.sizes import format_size
 from guagua_py.errors import listing, quoted
 from guagua_py.learn.metrics import ALL_METRIC_NAMES
 from guagua_py.models.report import search_results
+from guagua_py.models.report.network_settings import network_settings
 from guagua_py.models.report.tree_settings import tree_settings
 from guagua_py.runtime.output.summary import JobSummary, RunSummary, is_run_entry
 
@@ -83,6 +84,7 @@ def _program_rows(summary: JobSummary, is_supervised: bool) -> Iterator[Row]:
     if is_supervised:
         for name, value in metric_rows(summary["test"]):
             yield f"test {name}", value
+        yield from network_settings(summary).items()
     if is_supervised and (settings := tree_settings(summary)):
         unprinted = unprinted | {"loss_parameter"}
         yield from settings.items()

@@ -3,6 +3,7 @@
 #include <immintrin.h>
 
 #define PASS pass_avx2
+#define TRAIN train_avx2
 #define NEAREST nearest_avx2
 #define TARGET __attribute__((target("avx2,fma")))
 #define LANES 8
@@ -12,4 +13,5 @@
 #define MIN(a, b) _mm256_min_ps(a, b)
 #include "nearest.h"
 #include "pass.h"
+#include "training.h"
 #endif

@@ -3,6 +3,7 @@
 #include <immintrin.h>
 
 #define PASS pass_avx512
+#define TRAIN train_avx512
 #define TARGET __attribute__((target("avx512f,avx2,fma")))
 #define LANES 16
 #define ACCUMULATORS 24
@@ -14,4 +15,5 @@
 #define LOAD_PAIR(low, high) \
     _mm512_castpd_ps(_mm512_insertf64x4(_mm512_castpd256_pd512(LOAD_EIGHT(low)), LOAD_EIGHT(high), 1))
 #include "pass.h"
+#include "training.h"
 #endif

@@ -43,6 +43,39 @@ static inline size_t scratch_floats(int layers, const int64_t *sizes) {
 typedef double kernel_build(const struct pass *);
 kernel_build pass_avx512, pass_avx2, pass_neon;
 
+/* As MINI_BATCH in kernels.py. */
+struct mini_batch {
+    uint64_t first_row, rows;
+    double weight; /* of all its rows */
+    double loss;   /* the result */
+    uint32_t drop_seed;
+    float rate, scale_rate, epsilon; /* with Adam's corrections for this step */
+    float average_share, padding;
+};
+
+/* As TrainingRule in kernels.py. */
+struct training_rule {
+    float momentum, momentum_rest, square_momentum, square_rest, nudge;
+    float gain; /* of the weights above the first layer, under dropout */
+    float l2, decay, scale_decay, least_scale;
+};
+
+struct training {
+    struct pass pass; /* with one target and a gradient of zeros; its weights and tiles are not used */
+    struct training_rule rule;
+    const float *const *rows;
+    struct mini_batch *batches;
+    size_t batch_count;
+    float *weights, *means, *squares;
+    float *gained;                               /* the weights times their gains, kept up to date */
+    float *averages;                             /* per weight; may be NULL */
+    float *scales, *scale_means, *scale_squares; /* per input; may be NULL */
+    float *growths, *tiles;                      /* room for the inputs, and for the largest mini-batch */
+};
+
+typedef void training_build(const struct training *);
+training_build train_avx512, train_avx2, train_neon;
+
 #define CENTRES_ABREAST 16
 
 struct clustering {

@@ -191,6 +191,85 @@ static PyObject *gather(PyObject *module, PyObject *args) {
     return result;
 }
 
+/* Only for a build that find_build has found. */
+static training_build *find_training(const char *name) {
+#if defined(__x86_64__)
+    return strcmp(name, "avx512") ? train_avx2 : train_avx512;
+#elif defined(__aarch64__)
+    return train_neon;
+#else
+    return NULL;
+#endif
+}
+
+/* An empty buffer of averages or of scales means "not wanted". */
+struct training_buffers {
+    Py_buffer rule, positions, batches, weights, means, squares, averages, scales, scale_means, scale_squares;
+};
+
+/* Fills in the training beside its pass, or says what does not fit. `b` has the gained weights and the tiles. */
+static const char *adopt_training(struct training *t, const struct buffers *b, const struct training_buffers *own) {
+    const Py_ssize_t bytes = b->weights.len, scale_bytes = own->scales.len ? t->pass.sizes[0] * 4 : 0;
+    if (!t->pass.gradient || own->weights.len != bytes || own->means.len != bytes || own->squares.len != bytes ||
+        (own->averages.len && own->averages.len != bytes) || own->scales.len != scale_bytes ||
+        own->scale_means.len != scale_bytes || own->scale_squares.len != scale_bytes || own->rule.len != sizeof t->rule)
+        return "the optimizer's state does not fit the layers";
+    t->batches = own->batches.buf;
+    t->batch_count = (size_t)own->batches.len / sizeof *t->batches;
+    const uint64_t row_count = (uint64_t)own->positions.len / 8;
+    for (const struct mini_batch *batch = t->batches; batch < t->batches + t->batch_count; batch++)
+        if (batch->rows > t->pass.tile_count * TILE_ROWS || batch->first_row > row_count ||
+            batch->rows > row_count - batch->first_row)
+            return "a mini-batch does not fit the positions or the tiles";
+    memcpy(&t->rule, own->rule.buf, sizeof t->rule);
+    t->gained = b->weights.buf;
+    t->tiles = b->tiles.buf;
+    t->weights = own->weights.buf;
+    t->means = own->means.buf;
+    t->squares = own->squares.buf;
+    t->averages = own->averages.len ? own->averages.buf : NULL;
+    t->scales = scale_bytes ? own->scales.buf : NULL;
+    t->scale_means = own->scale_means.buf;
+    t->scale_squares = own->scale_squares.buf;
+    return NULL;
+}
+
+static PyObject *train(PyObject *module, PyObject *args) {
+    const char *name;
+    int activation, head;
+    PyObject *list;
+    struct training t = {.pass.targets = 1};
+    struct buffers b = {0};
+    struct training_buffers own;
+    if (!PyArg_ParseTuple(args, "sy*iifIw*w*w*y*O!y*w*w*w*w*w*w*w*w*", &name, &b.sizes, &activation, &head,
+                          &t.pass.flat_spot, &t.pass.drop_below, &b.weights, &b.tiles, &b.gradient, &own.rule,
+                          &PyList_Type, &list, &own.positions, &own.batches, &own.weights, &own.means, &own.squares,
+                          &own.averages, &own.scales, &own.scale_means, &own.scale_squares))
+        return NULL;
+    t.pass.activation = activation;
+    t.pass.head = head;
+    const char *problem = find_build(name) ? adopt(&t.pass, &b) : "this CPU cannot run that build";
+    if (!problem) problem = adopt_training(&t, &b, &own);
+    struct chosen_rows chosen = {0};
+    if (!problem && choose_rows(&chosen, list, (size_t)t.pass.sizes[0] + 2, &own.positions)) {
+        t.rows = chosen.rows;
+        t.pass.scratch = aligned_alloc(64, scratch_floats(t.pass.layers, t.pass.sizes) * sizeof(float));
+        t.growths = malloc((size_t)t.pass.sizes[0] * sizeof(float));
+        if (t.pass.scratch && t.growths) {
+            Py_BEGIN_ALLOW_THREADS
+            find_training(name)(&t);
+            Py_END_ALLOW_THREADS
+        } else {
+            PyErr_NoMemory();
+        }
+        free(t.pass.scratch), free(t.growths);
+    }
+    release_rows(&chosen);
+    RELEASE(&b.sizes, &b.weights, &b.tiles, &b.gradient, &own.rule, &own.positions, &own.batches, &own.weights,
+            &own.means, &own.squares, &own.averages, &own.scales, &own.scale_means, &own.scale_squares);
+    return PyErr_Occurred() ? NULL : none_unless(problem);
+}
+
 static PyObject *sparse_product(PyObject *module, PyObject *args) {
     int backward, fits;
     Py_buffer starts, columns, values, in, out;
@@ -209,6 +288,7 @@ static PyObject *sparse_product(PyObject *module, PyObject *args) {
 static PyMethodDef methods[] = {
     {"supports", supports, METH_VARARGS, "Whether this CPU runs the named build."},
     {"run", run, METH_VARARGS, "One pass over tiles; returns the summed loss."},
+    {"train", train, METH_VARARGS, "Adam's steps on mini-batches of the rows at these positions."},
     {"nearest", nearest, METH_VARARGS, "Each point's nearest centre and squared distance, and the clusters' sums."},
     {"gather", gather, METH_VARARGS, "Tiles of the rows at these positions in a list of blocks."},
     {"sparse_product", sparse_product, METH_VARARGS, "Sparse rows times a vector; backward, their transpose, added."},

@@ -3,6 +3,7 @@
 #include <arm_neon.h>
 
 #define PASS pass_neon
+#define TRAIN train_neon
 #define NEAREST nearest_neon
 #define TARGET
 #define LANES 4
@@ -13,4 +14,5 @@
 #define MIN(a, b) vbslq_f32(vcltq_f32(a, b), a, b)
 #include "nearest.h"
 #include "pass.h"
+#include "training.h"
 #endif

@@ -1,7 +1,8 @@
 """Samples and shuffled mini-batches of a shard's rows cost by the rows that they give."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,19 +30,36 @@ def sample(
         yield engine.gather(blocks, starts, positions[start : start + engine.block_rows])
 
 
-def mini_batches(engine: Engine, blocks: Blocks, size: int, random: np.random.Generator) -> Iterator[Block]:
+class Window(NamedTuple):
+    """The rows of these blocks come in the order `shuffled`, which the bounds cut into mini-batches."""
+
+    blocks: list[Block]
+    shuffled: Array
+    bounds: list[int]
+
+
+def windows(engine: Engine, blocks: Blocks, size: int, random: np.random.Generator) -> Iterator[Window]:
     """Yield every row once, in batches of up to `size` that differ by a row at most.
 
     Rows mix within a window of blocks, which bounds the memory. Each window strides across the shard.
     """
     blocks_per_batch = math.ceil(size / engine.block_rows)
-    windows = math.ceil(len(blocks) / max(_WINDOW_BLOCKS, 2 * blocks_per_batch))
-    order = np.concatenate([start + random.permutation(windows) for start in range(0, len(blocks), windows)])
-    for number in range(windows):
-        window = [blocks[n] for n in order[number::windows].tolist() if n < len(blocks)]
-        rows = sum(map(engine.row_count, window))
+    count = math.ceil(len(blocks) / max(_WINDOW_BLOCKS, 2 * blocks_per_batch))
+    order = np.concatenate([start + random.permutation(count) for start in range(0, len(blocks), count)])
+    for number in range(count):
+        own = [blocks[n] for n in order[number::count].tolist() if n < len(blocks)]
+        rows = sum(map(engine.row_count, own))
         if not rows:
             continue
         batch_count = math.ceil(rows / size)
         bounds = rows * np.arange(batch_count + 1) // batch_count
-        yield from engine.batches(window, random.permutation(rows), bounds.tolist())
+        yield Window(own, random.permutation(rows), bounds.tolist())
+
+
+def first_batches(windows: Iterable[Window], count: int) -> Iterator[Window]:
+    """Yield the windows up to that many mini-batches."""
+    for window in windows:
+        yield window._replace(bounds=window.bounds[: count + 1])
+        count -= len(window.bounds) - 1
+        if count <= 0:
+            return

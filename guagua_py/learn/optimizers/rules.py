@@ -39,9 +39,16 @@ class Sgd(Rule):
 
 @dataclass(frozen=True)
 class Adam(Rule):
-    """Adam takes `momentum` as β₁, and has 0.999 as β₂."""
+    """Adam takes `momentum` as β₁, and `square_momentum` as β₂."""
 
     momentum: float = 0.9
+    square_momentum: float = 0.999
+    nudge: float = 0.0
+    """This is added to the gradient. An idle weight's moments then never get denormal, which is slow."""
+
+    @property
+    def square_rest(self) -> float:
+        return round(1 - self.square_momentum, 12)
 
     def init(self, weights: Array) -> State:
         # "faded" holds β₁ᵗ and β₂ᵗ as running products, as the last bits of a power depend on the C library.
@@ -50,14 +57,22 @@ class Adam(Rule):
     def update(
         self, gradient: Array, state: State, weights: Array, context: RuleContext
     ) -> tuple[Array, State]:
+        if self.nudge:
+            gradient = gradient + self.nudge
         mean = self.momentum * state["mean"] + (1 - self.momentum) * gradient
-        square = 0.999 * state["square"] + 0.001 * gradient * gradient
-        beta1_power = state["faded"][0] * self.momentum
-        beta2_power = state["faded"][1] * 0.999
-        square_correction = math.sqrt(1 - beta2_power)
-        corrected_rate = context.rate * square_correction / (1 - beta1_power)
-        step = -corrected_rate * mean / (np.sqrt(square) + 1e-8 * square_correction)
-        return step, {"mean": mean, "square": square, "faded": [beta1_power, beta2_power]}
+        square = self.square_momentum * state["square"] + self.square_rest * gradient * gradient
+        faded = self.faded_after(state["faded"])
+        rate, epsilon = self.corrected(context.rate, faded)
+        step = -rate * mean / (np.sqrt(square) + epsilon)
+        return step, {"mean": mean, "square": square, "faded": faded}
+
+    def faded_after(self, faded: list[float]) -> list[float]:
+        return [faded[0] * self.momentum, faded[1] * self.square_momentum]
+
+    def corrected(self, rate: float, faded: list[float]) -> tuple[float, float]:
+        """Return the rate and the epsilon that make up for moments that started at zero."""
+        square_correction = math.sqrt(1 - faded[1])
+        return rate * square_correction / (1 - faded[0]), 1e-8 * square_correction
 
 
 class Adagrad(Rule):
@@ -173,6 +188,7 @@ RULES = {
     "momentum": BuiltInRule(partial(Sgd, momentum=0.9), 0.1, takes_momentum=True),
     "nesterov": BuiltInRule(partial(Sgd, momentum=0.9, nesterov=True), 0.1, takes_momentum=True),
     "adam": BuiltInRule(Adam, 0.01, takes_momentum=True),
+    "adamw": BuiltInRule(partial(Adam, square_momentum=0.95, nudge=1e-15), 0.01, takes_momentum=True),
     "adagrad": BuiltInRule(Adagrad, 0.1),
     "rmsprop": BuiltInRule(Rmsprop, 0.01, takes_momentum=True),
     "manhattan": BuiltInRule(Manhattan, 0.01),

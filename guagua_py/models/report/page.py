@@ -12,6 +12,7 @@ from guagua_py.learn.metrics import ALL_METRIC_NAMES
 from guagua_py.models.report import charts, search_results
 from guagua_py.models.report.details import Dependence
 from guagua_py.models.report.leaderboard import Leaderboard, parse_leaderboard
+from guagua_py.models.report.network_settings import network_settings
 from guagua_py.models.report.tree_settings import tree_settings
 from guagua_py.models.report.trial_chart import trial_chart
 from guagua_py.serialization.metrics_file import parse_metrics
@@ -47,6 +48,7 @@ def write_report(folder: Path) -> Path:
         progress=_progress_chart(iterations),
         curves=curves,
         dependence=[_drawn(each, details["columns"]) for each in details.get("dependence", [])],
+        network_settings=network_settings(summary),
         tree_settings=tree_settings(summary),
         leaderboard=leaderboard,
         trial_chart=trial_chart(leaderboard["trials"]) if leaderboard else None,

@@ -4,15 +4,16 @@ import itertools
 import math
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple, NotRequired
+from typing import Any, NotRequired
 
 import numpy as np
 
 import guagua_py as gg
 from guagua_py.arrays import Array
-from guagua_py.learn.network import mini_batches, sparse
-from guagua_py.learn.network.engines import Block
+from guagua_py.learn.network import mini_batches
+from guagua_py.learn.network.local_training import Replica, Trainer
 from guagua_py.learn.optimizers.rules import Sgd
 from guagua_py.program import add_up
 from guagua_py.programs.nn.state import TRAIN, LossTotal, NetworkState, row_weights_of
@@ -27,15 +28,8 @@ class AveragingTotal(LossTotal):
     """A shard without training rows gives the losses alone."""
 
     sums: NotRequired[dict[str, Any]]
-    """The move of the `weights` and the optimizer's state, `rule`, are weighted by the replica's rows."""
+    """The move of the `weights` and the states `rule` and `smoothing` are weighted by the replica's rows."""
     seconds: NotRequired[list[float]]
-
-
-class _Fit(NamedTuple):
-    weights: Array
-    optimizer_state: Any
-    mean_loss: float
-    """Each mini-batch's loss is from before its step."""
 
 
 def default_replicas(input_bytes: int) -> int:
@@ -64,16 +58,23 @@ def replica_warnings(label_counts: dict[str, Array], replicas: int | None) -> It
             return
 
 
+@dataclass(frozen=True)
 class AveragingStrategy(Strategy):
+    trainer: Trainer
+    batch_size: int
+    epochs: int
+
     def picks_rows_of(self, subset: str) -> bool:
         return subset == "train"
 
     def start(self, state: NetworkState) -> None:
         if self.job.update.strategy == "diloco":
             state["outer"] = self._outer_optimizer().init(state["weights"])
+        if self.trainer.average_steps > 1:
+            state["smoothing"] = {"lead": np.zeros_like(state["weights"]), "steps": 0.0}
 
     def broadcast(self, state: NetworkState) -> Any:
-        return {"weights": state["weights"], "rule": state["rule"], "rate": state["rate"]}
+        return {key: value for key, value in state.items() if key in ("weights", "rule", "rate", "smoothing")}
 
     def compute(self, data: gg.Dataset, message: Any, context: gg.WorkerContext) -> AveragingTotal:
         weights = message["weights"]
@@ -84,9 +85,9 @@ class AveragingStrategy(Strategy):
             return total
         began = time.perf_counter()
         with np.errstate(over="ignore", invalid="ignore"):  # the master stops a job that is not finite
-            fit = self._fit(data, message, context.random)
-            outcome = {"weights": fit.weights - weights, "rule": fit.optimizer_state}
-            total["losses"][TRAIN] = fit.mean_loss * row_weight
+            replica = self._fit(data, message, context.random)
+            outcome = _outcome_of(replica, weights)
+            total["losses"][TRAIN] = replica.summed_loss / (replica.summed_weight or 1) * row_weight
             total["sums"] = _map_numbers(lambda value: value * row_weight, outcome)
         total["seconds"] = [time.perf_counter() - began]
         return total
@@ -116,41 +117,36 @@ class AveragingStrategy(Strategy):
             step, state["outer"] = outer.update(-step, state["outer"], state["weights"], outer_context)
         state["weights"] = state["weights"] + step
         state["rule"] = mean["rule"]
+        if "smoothing" in mean:
+            state["smoothing"] = mean["smoothing"]
 
     def _outer_optimizer(self) -> Sgd:
         return Sgd(self.job.local.outer_momentum, nesterov=True)
 
-    def _fit(self, data: gg.Dataset, message: Any, random: np.random.Generator) -> _Fit:
-        weights = message["weights"]
-        optimizer_state = _map_numbers(lambda value: value * 1, message["rule"])  # the shard's own copy
-        summed_loss = 0.0
-        summed_weight = 0.0
-        for batch in self._batches(data, random):
-            batch_weight = float(self.engine.row_weights(batch).sum(dtype=np.float64))
-            if not batch_weight:
-                continue
-            loss, gradient = self.engine.gradient(weights, [batch], self.job.model.dropout, random)
-            assert gradient is not None
-            loss_at = partial(self._mean_loss, batch, batch_weight)
-            context = gg.RuleContext(message["rate"], self.training_rows, loss_at)
-            mean_gradient = sparse.dense(gradient) / batch_weight
-            step, optimizer_state = self.optimizer.update(mean_gradient, optimizer_state, weights, context)
-            weights = weights + step
-            summed_loss += loss
-            summed_weight += batch_weight
-        return _Fit(weights, optimizer_state, summed_loss / (summed_weight or 1))
+    def _fit(self, data: gg.Dataset, message: Any, random: np.random.Generator) -> Replica:
+        own = _map_numbers(lambda value: value * 1, message)  # the shard's own copy
+        replica = Replica(own["weights"], own["rule"])
+        if "smoothing" in own:
+            replica.averages = own["weights"]
+            replica.weights = own["weights"] + own["smoothing"]["lead"]
+            replica.steps = own["smoothing"]["steps"]
+        for window in self._windows(data, random):
+            self.trainer.train(replica, window, message["rate"], random)
+        return replica
 
-    def _batches(self, data: gg.Dataset, random: np.random.Generator) -> Iterator[Block]:
-        local = self.job.local
-        epochs = itertools.count() if local.steps else range(local.epochs or 1)
-        one_epoch = partial(
-            mini_batches.mini_batches, self.engine, data.stored["train"], local.batch_size, random
-        )
-        batches = itertools.chain.from_iterable(one_epoch() for _ in epochs)
-        return itertools.islice(batches, local.steps)
+    def _windows(self, data: gg.Dataset, random: np.random.Generator) -> Iterator[mini_batches.Window]:
+        steps = self.job.local.steps
+        epochs = itertools.count() if steps else range(self.epochs)
+        one_epoch = partial(mini_batches.windows, self.engine, data.stored["train"], self.batch_size, random)
+        windows = itertools.chain.from_iterable(one_epoch() for _ in epochs)
+        return mini_batches.first_batches(windows, steps) if steps else windows
 
-    def _mean_loss(self, batch: Block, batch_weight: float, weights: Array) -> float:
-        return self.engine.loss(weights, [batch]) / batch_weight
+
+def _outcome_of(replica: Replica, start: Array) -> dict[str, Any]:
+    if replica.averages is None:
+        return {"weights": replica.weights - start, "rule": replica.optimizer_state}
+    smoothing = {"lead": replica.weights - replica.averages, "steps": replica.steps}
+    return {"weights": replica.averages - start, "rule": replica.optimizer_state, "smoothing": smoothing}
 
 
 def _map_numbers(change: Callable[[Any], Any], value: Any) -> Any:

@@ -9,10 +9,12 @@ import numpy as np
 from guagua_py.arrays import Array
 from guagua_py.config.job import Job
 from guagua_py.errors import ConfigError, JobError
+from guagua_py.learn.network.local_training import FusedAdam
 from guagua_py.learn.optimizers import chain
+from guagua_py.learn.optimizers.adamw import WithInputScales, WithWeightDecay
 from guagua_py.learn.optimizers.chain import Penalty, Rule, RuleContext, State
 from guagua_py.learn.optimizers.lbfgs import Lbfgs
-from guagua_py.learn.optimizers.rules import RULES
+from guagua_py.learn.optimizers.rules import RULES, Adam
 
 _USERS_RULE_RATE = 0.1
 _LBFGS_COPIES = 30
@@ -26,6 +28,8 @@ _NOT_THE_TRUE_GRADIENT = (
     "model.flat_spot",
     "cluster.min_ratio",
 )
+_KEYS_OF_ADAMW = ("update.weight_decay", "update.scale_inputs")
+_KEYS_BEYOND_THE_KERNEL = ("update.clip_value", "update.clip_norm", "update.processors", "model.l1")
 SGD_FAMILY = ("sgd", "momentum", "nesterov")
 
 
@@ -40,9 +44,11 @@ def choose(job: Job, default: str) -> str:
     """Return the optimizer's name. The program's `default` needs the full gradient and a steady rate."""
     if job.update.rule != "auto":
         return job.update.rule
+    if job.model.preset == "tuned" or job.changed(*_KEYS_OF_ADAMW):
+        return "adamw"
     if job.update.strategy != "gradient" or job.model.dropout:
         return "adam"
-    if job.changed("update.batch_fraction", "update.decay", "update.momentum"):
+    if job.changed("update.batch_fraction", "update.decay", "update.schedule", "update.momentum"):
         return "sgd"
     if default == "lbfgs" and job.changed(*_NOT_THE_TRUE_GRADIENT):
         return "sgd"
@@ -60,6 +66,12 @@ def check(job: Job, name: str) -> None:
         )
     if name not in SGD_FAMILY:
         _refuse(job, f"the steps of update.rule={name} do not grow with the gradient", "update.summed")
+    if name != "adamw":
+        _refuse(job, f"it belongs to update.rule=adamw, and this job has {name}", *_KEYS_OF_ADAMW)
+    if job.update.schedule == "constant":
+        _refuse(job, "only update.schedule=cosine has a use for it", "update.horizon")
+    else:
+        _refuse(job, "update.schedule=cosine already lowers the learning rate", "update.decay")
     if job.local.steps:
         _refuse(job, "so is local.steps", "local.epochs")
     if not job.model.hidden:
@@ -67,7 +79,7 @@ def check(job: Job, name: str) -> None:
     if name == "lbfgs":
         _refuse(job, "the line search of update.rule=lbfgs needs the true gradient", *_NOT_THE_TRUE_GRADIENT)
     if name in RULES and RULES[name].sizes_its_steps:
-        _refuse(job, f"update.rule={name} sizes its own steps", "update.decay")
+        _refuse(job, f"update.rule={name} sizes its own steps", "update.decay", "update.schedule")
     if name in RULES and not RULES[name].takes_momentum:
         _refuse(job, f"update.rule={name} has no momentum", "update.momentum")
 
@@ -94,17 +106,25 @@ def build(
     l1: Penalty,
     l2: Penalty,
     preconditioner: Array | None = None,
+    weight_decay: float = 0.0,
+    scaled_layer: tuple[int, int] | None = None,
 ) -> Rule:
-    """Chain clipping by value, clipping by norm, the user's processors, the penalties and the rule."""
+    """Chain clipping by value, clipping by norm, the user's processors, the penalties and the rule.
+
+    `scaled_layer` has the first layer's inputs and units, if the inputs' scales are learned.
+    """
     settings = job.update
     if name == "lbfgs":
         rule: Rule = Lbfgs(l1 if l1.strength else None, preconditioner)
     else:
-        momentum = {} if settings.momentum is None else {"momentum": settings.momentum}
         if name in RULES:
-            rule = chain.InSlices(RULES[name].build(**momentum))
+            rule = chain.InSlices(_built_in_rule(job, name))
         else:
             rule = _users_rule(name, code, "update.rule")
+        if scaled_layer:
+            rule = WithInputScales(rule, *scaled_layer)
+        if weight_decay:
+            rule = WithWeightDecay(rule, Penalty(weight_decay, l2.exempt))
         if l1.strength:
             rule = chain.WithL1(rule, l1)
     if l2.strength:
@@ -118,6 +138,19 @@ def build(
         links.append(chain.clip_norm(settings.clip_norm))
     links += [_users_rule(each, code, "update.processors") for each in settings.processors]
     return chain.Chain(*links, rule)
+
+
+def fused(job: Job, name: str, l2: float, weight_decay: float) -> FusedAdam | None:
+    """Return the optimizer in the form that the C kernel runs, if it has one."""
+    if name not in RULES or job.changed(*_KEYS_BEYOND_THE_KERNEL):
+        return None
+    rule = _built_in_rule(job, name)
+    return FusedAdam(rule, l2, weight_decay) if isinstance(rule, Adam) else None
+
+
+def _built_in_rule(job: Job, name: str) -> Rule:
+    momentum = {} if job.update.momentum is None else {"momentum": job.update.momentum}
+    return RULES[name].build(**momentum)
 
 
 def _users_rule(name: str, code: Mapping[str, Any], key: str) -> Rule:

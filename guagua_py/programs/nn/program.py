@@ -18,8 +18,10 @@ from guagua_py.learn.losses import Loss
 from guagua_py.learn.metrics import METRIC_NAMES
 from guagua_py.learn.network.architecture import Activation, Head, Network, from_tiles, to_tiles
 from guagua_py.learn.network.engines import Block, DenseEngine, Engine, SparseEngine
+from guagua_py.learn.network.local_training import FusedTrainer, Trainer
 from guagua_py.learn.optimizers.chain import Penalty
-from guagua_py.programs.nn import averaging_strategy, optimizer
+from guagua_py.learn.optimizers.schedules import cosine_share
+from guagua_py.programs.nn import averaging_strategy, optimizer, settings
 from guagua_py.programs.nn.gradient_strategy import GradientStrategy
 from guagua_py.programs.nn.state import SUBSETS, TRAIN, LossTotal, NetworkState, row_weights_of
 from guagua_py.programs.nn.strategy import Strategy
@@ -39,6 +41,7 @@ log = logging.getLogger(__name__)
 
 class NeuralNetwork(gg.SupervisedProgram):
     declared_keys: tuple[str, ...] = (
+        "model.preset",
         "model.hidden",
         "model.activation",
         "model.loss",
@@ -58,7 +61,10 @@ class NeuralNetwork(gg.SupervisedProgram):
     default_l2_times_rows = 10.0
     stop_metrics = tuple(METRIC_NAMES)
 
+    _inherited_hidden: tuple[int, ...] | None = None
+
     def configure(self, files: Sequence[Any]) -> None:
+        settings.check(self.job)
         optimizer.check(self.job, self.optimizer_name)
         self.check_loss()
         if self.job.stop.metric not in (None, "error", *self.stop_metrics):
@@ -67,7 +73,10 @@ class NeuralNetwork(gg.SupervisedProgram):
                 "which are measured on the validation rows"
             )
         if self.job.model.init:
-            self.inherit_encoding(self._initial_model())
+            model = self._initial_model()
+            self.inherit_encoding(model)
+            if isinstance(model, gg.Model):
+                self._inherited_hidden = model.network.sizes[1:-1]
         super().configure(files)
         if self.input_is_sparse:
             self.usual_shards = _SPARSE_SHARDS
@@ -84,7 +93,10 @@ class NeuralNetwork(gg.SupervisedProgram):
     def replicas(self, input_bytes: int) -> int | None:
         if self.job.update.strategy == "gradient":
             return None
-        return self.job.local.replicas or averaging_strategy.default_replicas(input_bytes)
+        count = averaging_strategy.default_replicas(input_bytes)
+        if self.is_tuned:
+            count = settings.tuned_replicas(input_bytes, count)
+        return self.job.local.replicas or count
 
     def fingerprint(self) -> str:
         if self.input_is_sparse:
@@ -102,12 +114,16 @@ class NeuralNetwork(gg.SupervisedProgram):
         return self.schema
 
     @property
+    def is_tuned(self) -> bool:
+        return self.job.model.preset == "tuned"
+
+    @property
     def optimizer_name(self) -> str:
         return optimizer.choose(self.job, self.default_optimizer)
 
     def forecast_memory(self, inputs: int, outputs: int, threads: int) -> tuple[int, int]:
         """Return the count of the weights, and about how many bytes all processes need for them."""
-        sizes = (inputs, *self.job.model.hidden, outputs)
+        sizes = self._layer_sizes(inputs, outputs)
         count = Network(sizes, Activation.RELU, Head.LINEAR_SQUARED).weight_count
         copies = _COPIES_ON_THE_MASTER + optimizer.copies_of_the_weights(self.optimizer_name)
         copies += _COPIES_PER_THREAD * threads
@@ -115,10 +131,17 @@ class NeuralNetwork(gg.SupervisedProgram):
 
     @cached_property
     def network(self) -> Network:
-        settings = self.job.model
+        model = self.job.model
         outputs = len(self.columns.classes) if self.columns.task == "multiclass" else 1
-        sizes = (self.columns.input_count, *settings.hidden, outputs)
-        return Network(sizes, Activation[settings.activation.upper()], self.head, settings.flat_spot)
+        sizes = self._layer_sizes(self.columns.input_count, outputs)
+        return Network(sizes, Activation[model.activation.upper()], self.head, model.flat_spot)
+
+    @cached_property
+    def training(self) -> settings.TrainingSettings:
+        inputs, *_, outputs = self.network.sizes
+        table = settings.TableShape(inputs, outputs, self.input_is_sparse)
+        rows = self.row_counts["train"] * self.job.input.record_scale
+        return settings.for_training(self.job, table, rows, self.optimizer_name)
 
     @property
     def head(self) -> Head:
@@ -145,7 +168,13 @@ class NeuralNetwork(gg.SupervisedProgram):
     @property
     def l2_strength(self) -> float:
         given = self.job.model.l2
-        return self.default_l2_times_rows / self.unsampled_rows if given is None else given
+        if given is not None:
+            return given
+        return (
+            0.0
+            if self.is_tuned and self.training.weight_decay
+            else self.default_l2_times_rows / self.unsampled_rows
+        )
 
     @property
     def label_unit(self) -> float:
@@ -165,10 +194,24 @@ class NeuralNetwork(gg.SupervisedProgram):
         # A regression learns its label in standard deviations, and L1, unlike L2, is not free of the unit.
         l1 = Penalty(job.model.l1 / self.label_unit, biases)
         l2 = Penalty(self.l2_strength, biases)
-        chain = optimizer.build(job, self.optimizer_name, self.named_code, l1, l2, self.preconditioner)
+        training = self.training
+        inputs, units, *_ = self.network.sizes
+        scaled_layer = (inputs, units) if training.scale_inputs else None
+        chain = optimizer.build(
+            job,
+            self.optimizer_name,
+            self.named_code,
+            l1,
+            l2,
+            self.preconditioner,
+            training.weight_decay,
+            scaled_layer,
+        )
         if job.update.strategy == "gradient":
             return GradientStrategy(job, self.engine, chain, rows)
-        return averaging_strategy.AveragingStrategy(job, self.engine, chain, rows)
+        return averaging_strategy.AveragingStrategy(
+            job, self.engine, chain, rows, self._trainer(chain), training.batch_size, training.epochs
+        )
 
     def packing(self) -> gg.Packing:
         by_rows = [self.strategy.picks_rows_of(subset) for subset in SUBSETS]
@@ -194,16 +237,14 @@ class NeuralNetwork(gg.SupervisedProgram):
     def start(self, context: gg.MasterContext) -> NetworkState:
         if self.job.update.strategy != "gradient":
             label_counts = context.round(self.count_labels)
-            for warning in averaging_strategy.replica_warnings(label_counts, self.job.local.replicas):
+            replicas = self.job.local.replicas or (1 if self.is_tuned else None)
+            for warning in averaging_strategy.replica_warnings(label_counts, replicas):
                 log.warning(warning)
         weights = self.first_weights()
-        rate = self.first_rate()
-        if self.job.update.summed:
-            rate *= self.strategy.training_rows
         state: NetworkState = {
             "weights": weights,
             "rule": self.strategy.optimizer.init(weights),
-            "rate": rate,
+            "rate": self._full_rate,
             "lowest": None,
             "first_error": None,
         }
@@ -217,11 +258,11 @@ class NeuralNetwork(gg.SupervisedProgram):
         return optimizer.first_rate(self.job, self.optimizer_name)
 
     def first_weights(self) -> Array:
-        settings = self.job.model
-        if settings.init:
-            return self._initial_model().weights.astype(settings.dtype)
-        initializer = self.default_initializer if settings.initializer == "auto" else settings.initializer
-        return self.network.initial_weights(self.job.seed, settings.dtype, initializer, self.member)
+        model = self.job.model
+        if model.init:
+            return self._initial_model().weights.astype(model.dtype)
+        initializer = self.default_initializer if model.initializer == "auto" else model.initializer
+        return self.network.initial_weights(self.job.seed, model.dtype, initializer, self.member)
 
     def broadcast(self, state: NetworkState) -> Any:
         return self.strategy.broadcast(state)
@@ -244,7 +285,10 @@ class NeuralNetwork(gg.SupervisedProgram):
                 following, self._in_label_units(float(total["losses"][TRAIN]) / row_weight), context
             )
             self._step(following, total, context)
-        following["rate"] *= self.job.update.decay
+        if self.job.horizon:
+            following["rate"] = self._full_rate * cosine_share(context.iteration, self.job.horizon)
+        else:
+            following["rate"] *= self.job.update.decay
         return following
 
     def scoring_state(self, state: NetworkState) -> Array:
@@ -273,6 +317,8 @@ class NeuralNetwork(gg.SupervisedProgram):
         entries["rule"] = self.optimizer_name
         entries["best_train_error"] = state["lowest"]["error"] if state["lowest"] else None
         entries["kernel"] = "+".join(sorted(context.round(self.count_kernels)))
+        if self.is_tuned:
+            entries["network"] = self._chosen_settings(replicas=len(context.round(self.count_labels)))
         return entries
 
     def count_kernels(self, data: gg.Dataset, message: None, context: gg.WorkerContext) -> dict[str, int]:
@@ -293,9 +339,48 @@ class NeuralNetwork(gg.SupervisedProgram):
         row_weight = float(rows.weights.sum())
         return {name: self._in_label_units(rise / row_weight) for name, rise in rises.items()}
 
+    def _layer_sizes(self, inputs: int, outputs: int) -> tuple[int, ...]:
+        hidden = self._inherited_hidden
+        if hidden is None:
+            hidden = settings.hidden_layers(
+                self.job, settings.TableShape(inputs, outputs, self.input_is_sparse)
+            )
+        return inputs, *hidden, outputs
+
+    @property
+    def _full_rate(self) -> float:
+        return self.first_rate() * (self.strategy.training_rows if self.job.update.summed else 1)
+
+    def _trainer(self, chain: gg.Rule) -> Trainer:
+        training = self.training
+        common = self.engine, chain, self.job.model.dropout, training.average_steps, self.unsampled_rows
+        fused = optimizer.fused(self.job, self.optimizer_name, self.l2_strength, training.weight_decay)
+        if fused and self.engine.kernel.name != "numpy":
+            return FusedTrainer(*common, self.network, fused)
+        return Trainer(*common)
+
+    def _chosen_settings(self, replicas: int) -> dict[str, Any]:
+        job = self.job
+        inputs, *hidden, _ = self.network.sizes
+        chosen = {
+            "inputs": inputs,
+            "hidden": hidden,
+            "dropout": job.model.dropout,
+            "l2": self.l2_strength,
+            "rate": self.first_rate(),
+            "schedule": job.update.schedule,
+            "replicas": replicas,
+            **self.training._asdict(),
+        }
+        if job.update.strategy == "gradient":
+            chosen |= dict.fromkeys(("replicas", "batch_size", "epochs", "average_steps"))
+        elif job.local.steps:
+            chosen["epochs"] = None
+        return chosen
+
     def _initial_model(self) -> gg.Model | gg.GlmModel:
-        settings = self.job.model
-        model = gg.load_model(str(settings.init))
+        wanted = self.job.model
+        model = gg.load_model(str(wanted.init))
         if isinstance(model, gg.GlmModel):
             raise gg.ConfigError(
                 f"model.init is {model.description}; set program=linear and model.loss={model.log_link}"
@@ -303,13 +388,13 @@ class NeuralNetwork(gg.SupervisedProgram):
         if not isinstance(model, gg.Model):
             raise gg.ConfigError(f"model.init is {model.description}, which has no network to start from")
         hidden = list(model.network.sizes[1:-1])
-        if hidden != list(settings.hidden):
+        if wanted.hidden != "auto" and hidden != list(wanted.hidden):
             raise gg.ConfigError(
-                f"model.init has the hidden layers {hidden}, and this job {list(settings.hidden)}; "
+                f"model.init has the hidden layers {hidden}, and this job {list(wanted.hidden)}; "
                 f"set model.hidden={hidden}, or start from another model"
             )
         activation = model.network.activation.name.lower()
-        if hidden and activation != settings.activation:
+        if hidden and activation != wanted.activation:
             raise gg.ConfigError(f"model.init has {activation} units; set model.activation={activation}")
         return model
 

@@ -28,6 +28,14 @@ class LowestError(TypedDict):
     weights: Array
 
 
+class Smoothing(TypedDict):
+    """Under `local.average_steps`, the state's weights are a moving average of those in training."""
+
+    lead: Array
+    """The weights in training are this far from their average."""
+    steps: float
+
+
 class NetworkState(TypedDict):
     weights: Array
     rule: Any
@@ -40,6 +48,7 @@ class NetworkState(TypedDict):
     """A line search may have been over the rows with these weights already."""
     outer: NotRequired[Any]
     """The outer optimizer of `diloco` keeps its state here."""
+    smoothing: NotRequired[Smoothing]
 
 
 def row_weights_of(data: gg.Dataset) -> Array:

@@ -33,6 +33,7 @@ def settings_of(job: Job) -> dict[str, Any]:
     """Return the settings that decide the job's results, as they are after a trip through JSON."""
     keys = [key for key in KEYS if not key.startswith(_PREFIXES_WITHOUT_EFFECT_ON_RESULTS)]
     settings = {key: job.value(key) for key in keys if key != "params"}
+    settings["update.horizon"] = job.horizon
     settings |= {f"params.{name}": value for name, value in job.params.items()}
     return dict(json.loads(json.dumps(settings, default=str)))
 

@@ -2,6 +2,7 @@
 
 import logging
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 from guagua_py.config.job import READING_VERSION, Job
@@ -32,10 +33,7 @@ def with_stored_reading_version(job: Job) -> tuple[Job, list[str]]:
 
     If those are older than today's, the addresses of the checkpoint's files come with it.
     """
-    record = None
-    if job.output:
-        with suppress(OSError):  # locking the folder will say what is wrong with it
-            record = checkpoints.stored_record(job.output)
+    record = _stored_record(job)
     if not record:
         return job, []
     version = record["settings"]["input.reading_version"]
@@ -48,6 +46,23 @@ def with_stored_reading_version(job: Job) -> tuple[Job, list[str]]:
             "start it afresh with --overwrite to read its files by today's rules"
         )
     return as_stored, list(record["files"])
+
+
+def with_stored_horizon(job: Job) -> Job:
+    """Return a job whose learning rate stays on its checkpoint's curve, though `iterations` has changed."""
+    follows_iterations = job.horizon != job.update.horizon
+    record = _stored_record(job) if follows_iterations else None
+    if not record or record["settings"].get("update.horizon") == job.horizon:
+        return job
+    as_stored = replace(job, update=replace(job.update, horizon=record["settings"].get("update.horizon")))
+    return as_stored if has_same_settings(record, as_stored) else job
+
+
+def _stored_record(job: Job) -> JobRecord | None:
+    if job.output:
+        with suppress(OSError):  # locking the folder will say what is wrong with it
+            return checkpoints.stored_record(job.output)
+    return None
 
 
 def prepare_output(

@@ -1,0 +1,90 @@
+"""The keys of a network that are not set get their values here. `model.preset=tuned` goes by the table."""
+
+import math
+from typing import NamedTuple
+
+from guagua_py.config.job import Job
+from guagua_py.errors import ConfigError
+from guagua_py.programs.nn.optimizer import first_rate
+
+_ADAMW_WEIGHT_DECAY = 0.01
+
+_ONE_REPLICA_BYTES = 32 << 20
+_SHRINKAGE_PER_EPOCH = 1.1
+"""The learning rate times the weight decay, summed over an epoch, suits tables of any size at about this."""
+_MOST_WEIGHT_DECAY = 4.0
+_MOST_AVERAGE_STEPS = 200
+_SPARSE_BATCHES = 32
+"""A step on LIBSVM input costs by all the weights, however few the batch uses, so an epoch gets few steps."""
+
+
+class TableShape(NamedTuple):
+    inputs: int
+    outputs: int
+    is_sparse: bool
+
+
+class TrainingSettings(NamedTuple):
+    batch_size: int
+    epochs: int
+    average_steps: int
+    weight_decay: float
+    scale_inputs: bool
+
+
+def check(job: Job) -> None:
+    for key in ("model.hidden", "local.batch_size"):
+        if job.value(key) == "auto" and job.model.preset != "tuned":
+            raise ConfigError(f"{key} is auto, which only model.preset=tuned decides; set that, or a number")
+
+
+def tuned_replicas(input_bytes: int, usual: int) -> int:
+    """Return 1 for a small table, where averaged replicas underfit, and twice as many for each doubling."""
+    doublings = math.ceil(math.log2(max(1, input_bytes / _ONE_REPLICA_BYTES)))
+    return min(usual, 1 << doublings)
+
+
+def hidden_layers(job: Job, table: TableShape) -> tuple[int, ...]:
+    if job.model.hidden != "auto":
+        return job.model.hidden
+    if table.is_sparse:
+        return (32,)
+    return (256, 128) if table.outputs >= 8 else (128, 64)
+
+
+def for_training(job: Job, table: TableShape, rows: int, optimizer: str) -> TrainingSettings:
+    is_tuned = job.model.preset == "tuned"
+    has_mini_batches = job.update.strategy != "gradient"
+    batch_size = (
+        _batch_size(rows, table.is_sparse) if job.local.batch_size == "auto" else job.local.batch_size
+    )
+    epoch_steps = math.ceil(rows / batch_size) if has_mini_batches else 1
+
+    weight_decay = 0.0
+    if optimizer == "adamw":
+        weight_decay = (
+            _tuned_weight_decay(table, first_rate(job, optimizer) * epoch_steps)
+            if is_tuned
+            else _ADAMW_WEIGHT_DECAY
+        )
+    scale_inputs = is_tuned and optimizer == "adamw"
+    return TrainingSettings(
+        batch_size=batch_size,
+        epochs=job.local.epochs or 1,
+        average_steps=job.local.average_steps or (min(epoch_steps, _MOST_AVERAGE_STEPS) if is_tuned else 1),
+        weight_decay=weight_decay if job.update.weight_decay is None else job.update.weight_decay,
+        scale_inputs=scale_inputs if job.update.scale_inputs is None else job.update.scale_inputs,
+    )
+
+
+def _batch_size(rows: int, is_sparse: bool) -> int:
+    """Return a multiple of 64, as the kernel works on tiles of that many rows."""
+    if is_sparse:
+        return 64 * min(128, max(1, rows // (64 * _SPARSE_BATCHES)))
+    return 64 * min(4, max(1, rows // (64 * 80)))
+
+
+def _tuned_weight_decay(table: TableShape, epoch_rate: float) -> float:
+    """A label of many classes says more per row, so it needs less."""
+    shrinkage = _SHRINKAGE_PER_EPOCH * min(1, 3 / table.outputs)
+    return float(f"{min(_MOST_WEIGHT_DECAY, shrinkage / epoch_rate):.2g}")
