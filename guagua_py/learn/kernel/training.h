@@ -6,9 +6,9 @@ INLINE float mean_slope(double summed, float weight, float gain, float batch_wei
     return l2 * weight + (float)summed * gain / batch_weight;
 }
 
-INLINE float adam_step(const struct training_rule *rule, float slope, float rate, float epsilon, float *mean,
-                       float *square) {
-    slope += rule->nudge;
+INLINE float adam_step(const struct training_rule *rule, float weight, float slope, float rate, float epsilon,
+                       float *mean, float *square) {
+    slope += rule->nudge * (float)((weight > 0.0f) - (weight < 0.0f));
     *mean = rule->momentum * *mean + rule->momentum_rest * slope;
     *square = rule->square_momentum * *square + rule->square_rest * slope * slope;
     return -rate * *mean / (__builtin_sqrtf(*square) + epsilon);
@@ -28,8 +28,8 @@ static TARGET void step_scales(const struct training *t, const struct mini_batch
             growths[n] += mean_slope(gradient[n], weights[n], 1.0f, batch_weight, rule.l2) * weights[n];
     }
     for (size_t n = 0; n < inputs; n++) {
-        const float old = scales[n];
-        const float step = adam_step(&rule, growths[n] / old, rate, epsilon, t->scale_means + n, t->scale_squares + n);
+        const float old = scales[n], slope = growths[n] / old;
+        const float step = adam_step(&rule, old, slope, rate, epsilon, t->scale_means + n, t->scale_squares + n);
         const float stepped = old + step - rule.scale_decay * old;
         scales[n] = rule.least_scale > stepped ? rule.least_scale : stepped;
         growths[n] = scales[n] / old - 1.0f;
@@ -57,7 +57,7 @@ INLINE void step_weights(const struct training *t, const struct mini_batch *batc
     double *gradient = t->pass.gradient + first;
     INDEPENDENT for (size_t n = 0; n < count; n++) {
         const float weight = weights[n], slope = mean_slope(gradient[n], weight, own.gain, batch_weight, own.l2);
-        float step = adam_step(&rule, slope, rate, epsilon, means + n, squares + n);
+        float step = adam_step(&rule, weight, slope, rate, epsilon, means + n, squares + n);
         if (is_scaled) step = scales[n] * step + weight * growths[n];
         weights[n] = weight + (step - own.decay * weight);
         gained[n] = weights[n] * own.gain;

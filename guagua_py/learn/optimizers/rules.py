@@ -44,7 +44,7 @@ class Adam(Rule):
     momentum: float = 0.9
     square_momentum: float = 0.999
     nudge: float = 0.0
-    """This is added to the gradient. An idle weight's moments then never get denormal, which is slow."""
+    """This tiny pull towards zero keeps an idle weight and its moments from denormals, which are slow."""
 
     @property
     def square_rest(self) -> float:
@@ -58,7 +58,7 @@ class Adam(Rule):
         self, gradient: Array, state: State, weights: Array, context: RuleContext
     ) -> tuple[Array, State]:
         if self.nudge:
-            gradient = gradient + self.nudge
+            gradient = gradient + self.nudge * np.sign(weights)
         mean = self.momentum * state["mean"] + (1 - self.momentum) * gradient
         square = self.square_momentum * state["square"] + self.square_rest * gradient * gradient
         faded = self.faded_after(state["faded"])
