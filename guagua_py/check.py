@@ -33,13 +33,14 @@ from guagua_py.errors import LOUD, DataError, GuaguaError, listing, quoted, sugg
 from guagua_py.launch.local import worker_count
 from guagua_py.learn import kernels
 from guagua_py.learn.metrics import LOSS_METRIC_NAMES, METRIC_NAMES
+from guagua_py.learn.target_statistics import MAX_PAIRS
 from guagua_py.programs.glm import Glm
 from guagua_py.programs.nn.program import NeuralNetwork
 from guagua_py.programs.trees.survey import TreeSurvey
 from guagua_py.registry import create_program
 from guagua_py.runtime.master.lifecycle import plan_job
 from guagua_py.runtime.worker.shard_store import budget_bytes
-from guagua_py.tabular import notices
+from guagua_py.tabular import notices, target_survey
 from guagua_py.tabular.supervised_program import SupervisedProgram
 from guagua_py.tabular.table_program import TableProgram
 
@@ -181,7 +182,18 @@ def _row_bytes(program: TableProgram, encoding: FittedEncoding, labels: LabelCou
     if isinstance(program, TreeSurvey):
         category_counts = [len(categories) for categories in encoding.categories.values()]
         return program.forecast_row_bytes(len(encoding.mean), category_counts, _output_count(labels, job))
-    return (encoding.input_count + 2) * np.dtype(job.model.dtype).itemsize  # with target and weight
+    return (_input_count(program, encoding, labels) + 2) * np.dtype(
+        job.model.dtype
+    ).itemsize  # target, weight
+
+
+def _input_count(program: TableProgram, encoding: FittedEncoding, labels: LabelCounts) -> int:
+    """Only a run finds the pairs with target statistics, so this counts as many as there can be."""
+    if program._inherited:
+        return program._inherited.input_count
+    statistics = len(encoding.with_statistics) + (MAX_PAIRS if encoding.one_hot_counts else 0)
+    outputs = _output_count(labels, program.job, program.needs_classes)
+    return encoding.input_count + statistics * target_survey.output_count(outputs)
 
 
 def _table_forecast(program: TableProgram, splits: Sequence[Split], job: Job) -> TableForecast:
@@ -227,8 +239,9 @@ def _table_forecast(program: TableProgram, splits: Sequence[Split], job: Job) ->
         notes.append(slow_kernel)
     kernel = "numpy" if layout.is_sparse or isinstance(program, Glm) else kernels.choose(job.model.dtype).name
     memory_bytes *= job.input.record_scale
+    inputs = _input_count(program, encoding, sample.labels)
     return TableForecast(
-        layout, columns, sample.kept, rows, memory_bytes, kernel, notes, encoding.input_count, sample.labels
+        layout, columns, sample.kept, rows, memory_bytes, kernel, notes, inputs, sample.labels
     )
 
 
@@ -267,7 +280,7 @@ def _sample_rows(program: TableProgram, splits: Sequence[Split], subset: int, jo
             if program._needs_quantiles:
                 stats["distributions"] = table_stats.measure_quantiles(batch.features, layout, special)
             if sample.stats:
-                stats = table_stats.merge(sample.stats, stats, job.input.max_categories)
+                stats = table_stats.merge(sample.stats, stats, program._counted_categories)
             sample.stats = stats
         if shard_labels:
             sample.labels = merge_label_counts(sample.labels, shard_labels.counts)

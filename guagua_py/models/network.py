@@ -14,6 +14,8 @@ from guagua_py.models.predictor import SupervisedPredictor
 from guagua_py.serialization.schema_versions import kind_for
 from guagua_py.serialization.tensor_file import FileKind, TensorFile
 
+_STATISTIC_ARRAYS = ("cells", "table")
+
 
 class Model(SupervisedPredictor):
     """The programs `nn`, `logistic` and `linear` save this kind of model."""
@@ -63,6 +65,8 @@ class Model(SupervisedPredictor):
         sparse_scale = schema.pop("sparse_scale")
         if sparse_scale is not None:
             tensors["sparse_scale"] = sparse_scale
+        for n, statistic in enumerate(schema.get("statistics", ())):
+            tensors |= {f"statistic{n}.{name}": statistic.pop(name) for name in _STATISTIC_ARRAYS}
         schema["label_map"] = dict(sorted(schema["label_map"].items()))
         description = {
             "sizes": self.network.sizes,
@@ -84,5 +88,7 @@ class Model(SupervisedPredictor):
             np.column_stack([tensors[f"layer{n}.weight"], tensors[f"layer{n}.bias"]])
             for n in range(len(network.sizes) - 1)
         ]
+        for n, statistic in enumerate(description["schema"].get("statistics", ())):
+            statistic |= {name: tensors[f"statistic{n}.{name}"] for name in _STATISTIC_ARRAYS}
         schema = Schema.from_value(description["schema"] | {"sparse_scale": tensors.get("sparse_scale")})
         return cls(schema, network, np.concatenate(layers, axis=None))

@@ -26,13 +26,16 @@ def program_state(program: Program, state: Any) -> ProgramState:
     job = program.job
     is_built_in = ":" not in job.program
     can_predict = type(program).predict is not Program.predict
+    schema = without_private_keys(program.schema)
+    if program.reads_tables:
+        schema["columns"] = without_private_keys(schema["columns"])
     return {
         "program": job.program if is_built_in else type(program).__name__,
         "built_in": is_built_in,
         "table": program.reads_tables,
         "dtype": job.model.dtype,
         "params": json.loads(json.dumps(job.params, default=str)) if can_predict else {},
-        "schema": without_private_keys(program.schema),
+        "schema": schema,
         "state": without_private_keys(state),
     }
 

@@ -41,6 +41,23 @@ class TrainingRows(FeatureRows):
         self.targets = targets
         self.weights = weights
 
+    @property
+    def inputs_by_column(self) -> Array:
+        if self.subset != "train":
+            return super().inputs_by_column
+        return self._schema.encode_for_training(self._features, self.row_numbers, self.weights)
+
+    def span(self, rows: slice) -> "TrainingRows":
+        return self._part(self._features.span(rows), rows)
+
+    def take(self, positions: Array) -> "TrainingRows":
+        return self._part(self._features.take(positions), positions)
+
+    def _part(self, features: Features, rows: slice | Array) -> "TrainingRows":
+        """A part keeps its rows' numbers, as their target statistics depend on those."""
+        own = (self.row_numbers[rows], self.targets[rows], self.weights[rows])
+        return TrainingRows(self._schema, features, self.subset, *own)
+
 
 Pack: TypeAlias = Callable[[TrainingRows], tuple[Array, ...]]
 Unpack: TypeAlias = Callable[[tuple[Array, ...]], tuple[Any, Array, Array]]

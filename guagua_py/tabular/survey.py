@@ -20,7 +20,7 @@ from guagua_py.data.stats.column_stats import stats_by_column
 from guagua_py.data.stats.special_values import SpecialValues, special_values
 from guagua_py.data.table.cache import ShardCache
 from guagua_py.data.table.descriptions import ColumnDescription, describe_columns
-from guagua_py.data.table.encoders.fitting import FittedEncoding, fit_encoding
+from guagua_py.data.table.encoders.fitting import FittedEncoding, counted_categories, fit_encoding
 from guagua_py.data.table.encoders.zscore import scale_for
 from guagua_py.data.table.label_counts import (
     LabelCounts,
@@ -158,6 +158,11 @@ class TableSurvey(Program):
         return self.job.input.numbers != "zscore"
 
     @property
+    def _counted_categories(self) -> int:
+        """`_fit_to` needs a table that was measured with at least this `input.max_categories`."""
+        return counted_categories(self.job.input)
+
+    @property
     def _special_values(self) -> SpecialValues:
         return special_values(self.job.input.special, self.layout.columns) if self.job.input.special else {}
 
@@ -216,6 +221,11 @@ class TableSurvey(Program):
             for subset, own in measured["held_out"].items()
         }
         found = [] if self._inherited else list(notices.left_out_columns(encoding.columns))
+        if schema.statistics:
+            found.append(
+                "the target statistics stay those of model.init; they hold the labels of its training rows, "
+                "so going on with the same rows overfits"
+            )
         found += notices.unseen_categories(stats, encoding, schema if self._inherited else None, held_out)
 
         facts = _input_facts(counts["read"], measured, skipped_rows)
@@ -358,12 +368,12 @@ class TableSurvey(Program):
         }
 
     def _merge_categories(self, left: HeldOutCategories, right: HeldOutCategories) -> HeldOutCategories:
-        counts = table_stats.merge_each(left["counts"], right["counts"], self.job.input.max_categories)
+        counts = table_stats.merge_each(left["counts"], right["counts"], self._counted_categories)
         return {"rows": left["rows"] + right["rows"], "counts": counts}
 
     def _merge_measurements(self, left: Measurements, right: Measurements) -> Measurements:
         return {
-            "features": table_stats.merge(left["features"], right["features"], self.job.input.max_categories),
+            "features": table_stats.merge(left["features"], right["features"], self._counted_categories),
             "target": moments.merge(left["target"], right["target"]),
             "rows_by_class": left["rows_by_class"] + right["rows_by_class"],
             "rows_by_subset": left["rows_by_subset"] + right["rows_by_subset"],
@@ -425,6 +435,7 @@ class TableSurvey(Program):
             numbers=list(encoding.numbers.values()),
             text_encoding=settings.encoding,
             categories=encoding.category_spellings,
+            one_hot_counts=encoding.one_hot_counts,
             rare_spellings=encoding.rare_spellings,
             padded_spellings=encoding.padded_spellings(read["padded"]),
             sparse_scale=encoding.sparse_scale,

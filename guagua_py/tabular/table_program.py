@@ -1,5 +1,6 @@
 """`TableProgram` is the base of programs whose input is a table."""
 
+import logging
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any
@@ -11,11 +12,14 @@ from guagua_py.errors import ConfigError
 from guagua_py.learn.kernels import Kernel
 from guagua_py.models.predictor import Predictor
 from guagua_py.models.report.details import DETAILS_VERSION, Details, save_details
-from guagua_py.program import MasterContext
+from guagua_py.program import MasterContext, WorkerContext
+from guagua_py.tabular import target_survey
 from guagua_py.tabular.dataset import Dataset, Pack, Packing, TrainingRows, Unpack
 from guagua_py.tabular.dataset_builder import DatasetBuilder
 from guagua_py.tabular.survey import SurveyResult, TableSurvey
 from guagua_py.tabular.warm_start import check_inherited_keys
+
+log = logging.getLogger(__name__)
 
 
 class TableProgram(TableSurvey):
@@ -42,7 +46,7 @@ class TableProgram(TableSurvey):
         if "_stats" not in self.schema:
             raise ConfigError(f"column_stats needs `needs_column_stats = True` on {type(self).__name__}")
         stats = stats_by_column(self.schema["_stats"], self.layout)
-        return {name: stats[name] for name in self.columns.spans}
+        return {name: stats[name] for name in self.columns.spans if name in stats}
 
     @cached_property
     def input_is_sparse(self) -> bool:
@@ -77,7 +81,43 @@ class TableProgram(TableSurvey):
     def survey(self, context: MasterContext) -> Any:
         result: SurveyResult = super().survey(context)
         save_details(details_of(result), context)  # the report of a running job shows the columns
+        if self.job.input.categories == "target" and not self._inherited:
+            return result | {"columns": result["columns"] | self._fit_target_statistics(result, context)}
         return result
+
+    def _fit_target_statistics(self, result: SurveyResult, context: MasterContext) -> dict[str, Any]:
+        """Return the entries that the stored schema gains."""
+        columns = Schema.from_value(result["columns"])
+        if not columns.categories:
+            return {}
+        if not target_survey.output_count(len(columns.classes)):
+            log.warning(
+                f"{len(columns.classes):,} classes are too many for target statistics, so there are none"
+            )
+            return {}
+        schema = {"columns": result["columns"], "_plan": result["_plan"]}
+        share = target_survey.sample_share(columns, result["_facts"]["rows"]["train"])
+        sample = context.round(self._sample_for_pairs, {"schema": schema, "share": share}, self._join_blocks)
+        planned = target_survey.plan_statistics(columns, sample or [])
+        if not planned:
+            return {}
+        sums = context.round(self._sum_labels_by_cell, {"schema": schema, "planned": planned})
+        return target_survey.fitted_entries(planned, sums, self.job.seed)
+
+    def _sample_for_pairs(self, data: Any, message: dict[str, Any], context: WorkerContext) -> list[Any]:
+        classes = len(message["schema"]["columns"]["classes"])
+        blocks = self.surveyed_rows(data, message["schema"], message["share"])
+        return [target_survey.sampled_block(rows, classes, self.job.seed) for rows in blocks]
+
+    def _join_blocks(self, left: list[Any], right: list[Any]) -> list[Any]:
+        return left + right
+
+    def _sum_labels_by_cell(
+        self, data: Any, message: dict[str, Any], context: WorkerContext
+    ) -> list[Array] | None:
+        columns = Schema.from_value(message["schema"]["columns"])
+        blocks = self.surveyed_rows(data, message["schema"])
+        return target_survey.sum_labels(blocks, columns, message["planned"], self.job.seed)
 
     def surveyed_rows(self, data: Any, schema: Any, share: float = 1.0) -> Iterator[TrainingRows]:
         """In a round of your own `survey`, yield about this share of a shard's training rows.

@@ -19,6 +19,7 @@ def check_inherited_keys(earlier: Schema, job: Job) -> None:
     numbers = earlier.numbers[0]["kind"] if earlier.numbers else "zscore"
     is_same = {
         "input.numbers": job.input.numbers == numbers or not earlier.mean,
+        "input.categories": bool(earlier.one_hot_counts) or not earlier.categories,
         "input.special": _codes(job.input.special, earlier) == _codes(earlier.special_values, earlier),
     }
     for key in job.changed_by_hand(*is_same):

@@ -60,7 +60,8 @@ def _values_text(stats: ColumnStats, encoding: FittedEncoding) -> str:
         indices = stats.index_maxima["indices"]
         return f"{len(indices):,} indices in use, up to {indices.max(initial=0):,}"
     if stats.kind == "category":
-        return _categories_text(encoding.categories[stats.name], stats.rows)
+        text = _categories_text(encoding.categories[stats.name], stats.rows)
+        return f"{text}; with a target statistic" if stats.name in encoding.with_statistics else text
     encoded = encoding.numbers.get(stats.name)
     remarks = []
     if encoded and encoded["special"]:

@@ -7,7 +7,6 @@ import numpy as np
 from guagua_py.arrays import Array
 from guagua_py.data.formats.libsvm import sparse_parts
 from guagua_py.data.rows.batch import Features
-from guagua_py.data.table.encoders.one_hot import OneHotEncoder
 from guagua_py.data.table.schema import Schema
 from guagua_py.errors import ConfigError, quoted, suggestion
 
@@ -55,7 +54,7 @@ class FeatureRows:
     @property
     def category_numbers(self) -> list[Array]:
         """Each category column numbers its categories, the commonest first. A last number is for others."""
-        encoders = [encoder for encoder in self._schema.encoders if isinstance(encoder, OneHotEncoder)]
+        encoders = self._schema.category_encoders
         return [each.category_numbers(self._features.others[each.position]) for each in encoders]
 
     @property

@@ -16,7 +16,10 @@ from guagua_py.data.table.encoders.number import MarkedZScoreEncoder, NumberEnco
 from guagua_py.data.table.encoders.one_hot import OneHotEncoder
 from guagua_py.data.table.encoders.piecewise import PiecewiseEncoder
 from guagua_py.data.table.encoders.quantile import QuantileEncoder
+from guagua_py.data.table.encoders.target import FoldTables, Statistic, TargetEncoder
 from guagua_py.data.table.encoders.zscore import ZScoreEncoder
+from guagua_py.learn.trees.features import FOLDS
+from guagua_py.learn.trees.layouts import row_keys
 from guagua_py.serialization.schema_versions import LATER_ENCODINGS
 
 _NUMBER_ENCODERS: dict[str, type[NumberEncoder]] = {
@@ -57,11 +60,17 @@ class Schema:
     padded_spellings: list[dict[str, str]] = field(default_factory=list)
     """Each category column has both, as `OneHotEncoder` describes them. The first release stored neither."""
     numbers: list[NumberEncoding] = field(default_factory=list)
-    """Each number and date has one, under `input.numbers` or `input.special`."""
+    """Each number and date has one, unless the job left every key for the encoding at its default."""
+    one_hot_counts: list[int] = field(default_factory=list)
+    """Under `input.categories=target`, only this many of each column's categories have an input."""
+    statistics: list[Statistic] = field(default_factory=list, compare=False)
+    _folds: FoldTables | None = field(default=None, compare=False)
 
     def as_value(self) -> dict[str, Any]:
         """Encodings that are not used are left out, so that earlier releases can read the value."""
-        return {name: value for name, value in asdict(self).items() if name not in LATER_ENCODINGS or value}
+        entries = asdict(replace(self, _folds=None))
+        del entries["_folds"]
+        return {name: value for name, value in entries.items() if name not in LATER_ENCODINGS or value}
 
     @classmethod
     def from_value(cls, value: dict[str, Any]) -> Self:
@@ -116,6 +125,24 @@ class Schema:
             encoders.append(
                 ZScoreEncoder(names, mean, scale, self.standardized, offsets, self.gaps == "zero")
             )
+        if not self.one_hot_counts:
+            return [*encoders, *self.category_encoders]
+        of_categories = TargetEncoder(
+            self.category_encoders,
+            self.one_hot_counts,
+            self.statistics,
+            self._folds["tables"] if self._folds else [],
+            numeric,
+            self.gaps == "zero",
+            self.classes,
+            [column.name for column in self.columns],
+        )
+        return [*encoders, of_categories]
+
+    @cached_property
+    def category_encoders(self) -> list[OneHotEncoder]:
+        """Each category column has one, which tells all its categories apart."""
+        encoders = []
         for position, column in enumerate(self.features("category")):
             encoder = OneHotEncoder(
                 column.name,
@@ -131,7 +158,7 @@ class Schema:
 
     @cached_property
     def spans(self) -> dict[str, slice]:
-        """Each feature has a span of the inputs."""
+        """Each feature has a span of the inputs, and so has each pair with a target statistic."""
         widths = {name: width for encoder in self.encoders for name, width in encoder.widths.items()}
         return dict(zip(widths, _consecutive_spans(list(widths.values())), strict=True))
 
@@ -149,6 +176,20 @@ class Schema:
         inputs = np.empty((self.input_count, features.rows), features.numbers.dtype)
         for encoder, span in self._encoder_spans:
             encoder.encode(features, inputs[span])
+        return inputs
+
+    def encode_for_training(self, features: Features, row_numbers: Array, weights: Array) -> Array:
+        """Return dense inputs in which no row's target statistics hold its own label."""
+        if not self._folds:
+            return self.encode(features)
+        folds = row_keys(row_numbers, self._folds["seed"]) % FOLDS
+        tables = np.where(weights > 0, 1 + folds, 0)  # a label without a weight is in no table
+        inputs = np.empty((self.input_count, features.rows), features.numbers.dtype)
+        for encoder, span in self._encoder_spans:
+            if isinstance(encoder, TargetEncoder):
+                encoder.encode_folds(features, inputs[span], tables)
+            else:
+                encoder.encode(features, inputs[span])
         return inputs
 
     def encode_sparse(self, features: Features) -> tuple[Array, Array, Array]:

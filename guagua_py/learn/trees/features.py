@@ -15,9 +15,10 @@ FOLDS = 8
 FEW_CATEGORIES = 8
 """A column with more categories than this also gets target statistics."""
 MAX_STATISTIC_CLASSES = 32
+PRIOR_ROWS = 20
+"""A statistic is drawn towards the mean of all rows, as if it had this many more with that mean."""
 
 _STATISTIC_BINS = 32
-_PRIOR_ROWS = 20
 _SPARSE_ROWS_PER_BIN = 16
 
 
@@ -49,6 +50,14 @@ def sparse_features(sample: Any, max_bins: int, min_rows: int) -> list[Feature]:
     return features
 
 
+def averaged_labels(targets: Array, classes: int) -> Array:
+    """Return what the target statistics are the means of: the label, or whether it is each class."""
+    if classes <= 2:
+        return targets[None]
+    with_statistics = classes if classes <= MAX_STATISTIC_CLASSES else 0
+    return np.asarray(targets == np.arange(with_statistics)[:, None])
+
+
 def sum_by_category(categories: Array, count: int, keys: Array, addends: Array) -> Array:
     """Sum each row of `addends` by fold and category, in the shape (addends, folds, categories)."""
     cells = keys % FOLDS * count + categories
@@ -72,11 +81,11 @@ def category_features(source: int, sums: Array) -> list[Feature]:
 
 def _statistic_feature(source: int, rows: Array, weights: Array, targets: Array) -> Feature:
     """Bin each category's mean target, drawn towards the mean of all rows."""
-    prior_weight = _PRIOR_ROWS * weights.sum() / rows.sum()
+    prior_weight = PRIOR_ROWS * weights.sum() / rows.sum()
     deviations = targets - weights * (targets.sum() / weights.sum())
-    means = (
-        _with_each_fold_left_out(deviations) / (_with_each_fold_left_out(weights) + prior_weight)
-    ).astype(np.float32)
+    means = (with_each_fold_left_out(deviations) / (with_each_fold_left_out(weights) + prior_weight)).astype(
+        np.float32
+    )
     values, which = np.unique(means[0], return_inverse=True)
     thresholds = thresholds_for(values, np.bincount(which, np.maximum(rows, 1)), _STATISTIC_BINS)
     table = np.empty(means.shape, np.uint8)
@@ -84,7 +93,7 @@ def _statistic_feature(source: int, rows: Array, weights: Array, targets: Array)
     return Feature(STATISTIC, source, thresholds, table)
 
 
-def _with_each_fold_left_out(by_fold: Array) -> Array:
+def with_each_fold_left_out(by_fold: Array) -> Array:
     """Return the total over the folds, and below it the total without each fold."""
     total = by_fold.sum(axis=0)
     return np.vstack([total, total - by_fold])

@@ -24,6 +24,7 @@ class OnnxGraph:
         self.dtype = model.dtype
         self._nodes: list[Any] = []
         self._inputs: list[Any] = []
+        self._declared: set[str] = set()
         self._outputs: list[Any] = []
         self._constants: list[Any] = []
         self._names = set(model.features)
@@ -104,6 +105,9 @@ class OnnxGraph:
         return int(helper.np_dtype_to_tensor_dtype(np.dtype(self.dtype)))
 
     def _declare(self, name: str, dtype: str, width: int = 1) -> None:
+        if name in self._declared:  # a pair of columns reads them again
+            return
+        self._declared.add(name)
         kind = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
         self._inputs.append(helper.make_tensor_value_info(name, kind, ["rows", width]))
 

@@ -151,6 +151,32 @@ class PmmlDocument:
         points = [element("LinearNorm", orig=x, norm=y) for x, y in zip(knots, levels, strict=True)]
         return Expression(element("NormContinuous", *points, field=field, outliers="asExtremeValues"))
 
+    def bin_field(self, name: str, ends: Sequence[float]) -> str:
+        bins = []
+        for number, end in enumerate(ends):
+            lower = {"leftMargin": ends[number - 1]} if number else {}
+            interval = element("Interval", closure="openClosed", **lower, rightMargin=end)
+            bins.append(element("DiscretizeBin", interval, binValue=number))
+        beyond = {"defaultValue": len(ends), "mapMissingTo": len(ends) + 1}
+        return self._derive(
+            f"bin({name})", element("Discretize", *bins, field=name, dataType="string", **beyond), TEXT
+        )
+
+    def table(
+        self, fields: Sequence[str], values: Mapping[tuple[int, ...], float], default: float
+    ) -> Expression:
+        if not values:
+            return Expression(_operand(default))
+        pairs = [element("FieldColumnPair", field=field, column=f"k{n}") for n, field in enumerate(fields)]
+        rows = []
+        for key, value in values.items():
+            cells = "".join(f"<k{n}>{number}</k{n}>" for n, number in enumerate(key))
+            rows.append(f"\n<row>{cells}<v>{value:.9g}</v></row>")
+        table = element("InlineTable", *rows)
+        return Expression(
+            element("MapValues", *pairs, table, outputColumn="v", dataType="double", defaultValue=default)
+        )
+
     def indicator(self, field: str, value: int) -> Expression:
         return Expression(element("NormDiscrete", field=field, value=value), field, str(value))
 

@@ -134,7 +134,11 @@ class TreeSurvey(gg.SupervisedProgram):
             keys = row_keys(rows.row_numbers, self.job.seed)
             exposed_weights = rows.weights * _exposures(rows)  # a mean is then a label per exposure
             addends = np.vstack(
-                [np.ones(len(rows)), exposed_weights, rows.weights * _averaged(rows, classes)]
+                [
+                    np.ones(len(rows)),
+                    exposed_weights,
+                    rows.weights * features.averaged_labels(rows.targets, classes),
+                ]
             )
             pairs = zip(rows.category_numbers, counts, strict=True)
             sums = [features.sum_by_category(numbers, count, keys, addends) for numbers, count in pairs]
@@ -200,11 +204,3 @@ def _flatness(loss: NewtonLoss, bias: Array, targets: Array, exposures: Array) -
 
 def _exposures(rows: gg.TrainingRows) -> Array:
     return np.ones(len(rows)) if rows.exposures is None else rows.exposures
-
-
-def _averaged(rows: gg.TrainingRows, classes: int) -> Array:
-    """Return what the target statistics are the means of: the label, or whether it is each class."""
-    if classes <= 2:
-        return rows.targets[None]
-    with_statistics = classes if classes <= features.MAX_STATISTIC_CLASSES else 0
-    return np.asarray(rows.targets == np.arange(with_statistics)[:, None])

@@ -53,6 +53,12 @@ class PmmlBuilder(Protocol):
     def interpolation(self, field: str, knots: Sequence[float], levels: Sequence[float]) -> Any:
         """Return an expression that is linear between the knots, and constant beyond them."""
 
+    def bin_field(self, name: str, ends: Sequence[float]) -> str:
+        """Return a field with the bin of a declared number: up to each end, above them all, or missing."""
+
+    def table(self, fields: Sequence[str], values: Mapping[tuple[int, ...], float], default: float) -> Any:
+        """Return an expression that looks up the numbers in some fields of categories or bins."""
+
     def indicator(self, field: str, value: int) -> Any: ...
 
 

@@ -13,7 +13,7 @@ from guagua_py.data.columns.type_inference import undeclared_missing_word
 from guagua_py.data.rows.batch import PaddedCells
 from guagua_py.data.stats.column_stats import ColumnStats
 from guagua_py.data.stats.special_values import special_values
-from guagua_py.data.table.encoders import max_abs, one_hot, piecewise, quantile, zscore
+from guagua_py.data.table.encoders import max_abs, one_hot, piecewise, quantile, target, zscore
 from guagua_py.data.table.encoders.number import NumberEncoding
 from guagua_py.errors import DataError, listing, quoted
 
@@ -34,6 +34,8 @@ class FittedEncoding:
     numbers: dict[str, NumberEncoding] = field(default_factory=dict)
     """It is empty for plain z-scores."""
     categories: dict[str, list[one_hot.Category]] = field(default_factory=dict)
+    one_hot_counts: list[int] = field(default_factory=list)
+    """It is empty unless the categories get target statistics."""
     rare_spellings: list[list[str]] = field(default_factory=list)
     sparse_scale: Array | None = None
 
@@ -51,11 +53,24 @@ class FittedEncoding:
         return [[category.spellings for category in column] for column in self.categories.values()]
 
     @property
+    def with_statistics(self) -> list[str]:
+        """These category columns get a target statistic."""
+        columns = zip(self.categories.items(), self.one_hot_counts, strict=False)
+        return [name for (name, values), count in columns if target.has_statistic(len(values), count)]
+
+    @property
     def input_count(self) -> int:
+        """It leaves out any target statistics, which depend on the labels."""
         if self.sparse_scale is not None:
             return len(self.sparse_scale)
         numbers = sum(map(number_inputs, self.numbers.values())) or len(self.mean)
-        return numbers + sum(len(column) + 1 for column in self.categories.values())
+        one_hot_counts = self.one_hot_counts or [len(column) for column in self.categories.values()]
+        return numbers + sum(count + 1 for count in one_hot_counts)
+
+
+def counted_categories(settings: InputSettings) -> int:
+    """Return how many values of a column the encoding can tell apart."""
+    return target.MAX_VALUES if settings.categories == "target" else settings.max_categories
 
 
 def number_inputs(encoding: NumberEncoding) -> int:
@@ -66,11 +81,12 @@ def number_inputs(encoding: NumberEncoding) -> int:
 def fit_encoding(
     stats: Mapping[str, ColumnStats], layout: Layout, settings: InputSettings, keeps_rare: bool = False
 ) -> FittedEncoding:
-    max_categories = settings.max_categories
+    has_statistics = settings.categories == "target"
+    max_categories = counted_categories(settings)
     special = special_values(settings.special, layout.columns)
     numeric_count = len(layout.numeric_features)
     _refuse_numbers_taken_for_text(stats, layout)
-    rare_share = 0 if keeps_rare else one_hot.RARE_SHARE
+    rare_share = 0 if keeps_rare or has_statistics else one_hot.RARE_SHARE
     fitted = FittedEncoding()
     left_out: dict[str, str] = {}
     for column in layout.numeric_features:
@@ -85,7 +101,7 @@ def fit_encoding(
         fitted.scale.append(scale)
         fitted.minimum.append(own.minimum)
         fitted.maximum.append(own.maximum)
-        if special or settings.numbers != "zscore":
+        if special or settings.numbers != "zscore" or has_statistics:
             codes = special.get(column.name, [])
             fitted.numbers[column.name] = _fit_number(own, settings.numbers, scale, codes, numeric_count)
     for column in layout.other_features:
@@ -96,10 +112,15 @@ def fit_encoding(
         categories = one_hot.common_categories(own, max_categories, layout.reading_version == 1, rare_share)
         if _is_id_like(own, categories):
             uncapped = one_hot.common_categories(own, own.rows, layout.reading_version == 1, rare_share)
-            left_out[column.name] = _MOSTLY_RARE if _is_id_like(own, uncapped) else _TOO_MANY
+            left_out[column.name] = (
+                _MOSTLY_RARE if has_statistics or _is_id_like(own, uncapped) else _TOO_MANY
+            )
         else:
             fitted.categories[column.name] = categories
             fitted.rare_spellings.append(_rare_lookalikes(own, categories, layout))
+            if has_statistics:
+                common = sum(category.rows >= own.rows * one_hot.RARE_SHARE for category in categories)
+                fitted.one_hot_counts.append(min(common, settings.max_categories))
     for column in layout.columns:
         if column.name in left_out:
             column = replace(column, role="ignored", note=left_out[column.name])

@@ -128,7 +128,7 @@ class NumberEncoder(Encoder):
 
 
 class MarkedZScoreEncoder(NumberEncoder):
-    """It makes z-scores under `input.special`. The fill is the mean, and the one level is the scale."""
+    """It makes one column's z-scores. The fill is the mean, and the one level is the scale."""
 
     def encode_quantities(self, values: Array, inputs: Array) -> None:
         with np.errstate(over="ignore"):
@@ -147,6 +147,12 @@ class MarkedZScoreEncoder(NumberEncoder):
 
     def unscale(self, inputs: Array) -> None:
         inputs[:, 0] = inputs[:, 0] * self._scale + self.encoding["fill"]
+
+    def fold_into(self, weights: Array, biases: Array) -> None:
+        if self.encoding["special"]:
+            super().fold_into(weights, biases)
+        weights /= self._scale
+        biases -= weights[:, 0] * self.encoding["fill"]
 
     @property
     def _scale(self) -> float:
