@@ -135,7 +135,7 @@ def _binned_sides(columns: Schema, numbers: Array) -> list[Side]:
             thresholds = thresholds_around(codes, numbers[position], bins + 2 * len(codes))
             raw = thresholds[np.isfinite(thresholds)].astype(float) + column.offset
             side = Side(position=position, thresholds=raw.tolist())
-            if side not in sides[-1:]:
+            if len(raw) and side not in sides[-1:]:
                 sides.append(side)
     return sides
 

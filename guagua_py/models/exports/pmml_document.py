@@ -153,14 +153,13 @@ class PmmlDocument:
 
     def bin_field(self, name: str, ends: Sequence[float]) -> str:
         bins = []
-        for number, end in enumerate(ends):
+        for number in range(len(ends) + 1):  # pypmml would not take a default value for the last bin
             lower = {"leftMargin": ends[number - 1]} if number else {}
-            interval = element("Interval", closure="openClosed", **lower, rightMargin=end)
+            upper = {"rightMargin": ends[number]} if number < len(ends) else {}
+            interval = element("Interval", closure="openClosed", **lower, **upper)
             bins.append(element("DiscretizeBin", interval, binValue=number))
-        beyond = {"defaultValue": len(ends), "mapMissingTo": len(ends) + 1}
-        return self._derive(
-            f"bin({name})", element("Discretize", *bins, field=name, dataType="string", **beyond), TEXT
-        )
+        xml = element("Discretize", *bins, field=name, dataType="string", mapMissingTo=len(bins))
+        return self._derive(f"bin({name})", xml, TEXT)
 
     def table(
         self, fields: Sequence[str], values: Mapping[tuple[int, ...], float], default: float
