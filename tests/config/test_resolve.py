@@ -112,7 +112,7 @@ def test_flags_beat_definitions_which_beat_the_file(tmp_path, monkeypatch):
         ("j.properties", "update.rate=0", r"is '0': it should be greater than 0$"),
         ("j.properties", "model.task=rank", r"is 'rank': it should be 'auto', 'binary', 'multiclass' or "),
         ("j.properties", "update.rate=nan", r"update.rate is 'nan'"),
-        ("j.properties", "update.rule=adamw", r"did you mean adam"),
+        ("j.properties", "update.rule=adamm", r"did you mean adam"),
         ("j.properties", "memory.limit=lots", r"like 64MiB"),
         ("j.properties", "input.encoding=klingon", r"name a text encoding"),
         ("j.properties", "seed=1\noutput=C:\\users", r"j.properties:2: .*backslash"),

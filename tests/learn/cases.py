@@ -28,6 +28,17 @@ def odd_cases(count, dtype=np.float32, widest=27):
         yield network, random.normal(0, 0.4, network.weight_count).astype(dtype), tiles
 
 
+def odd_trainings(count):
+    """Networks, their weights, rows with one target, and the bounds of a few mini-batches."""
+    random = np.random.default_rng(9)
+    for network, weights, _ in odd_cases(count):
+        bounds = np.cumsum([0, *random.choice([20, 64, 65, 300], 4)]).tolist()
+        rows = random.normal(size=(bounds[-1], network.sizes[0] + 2)).astype(np.float32)
+        rows[:, -2] = random.integers(0, max(2, network.sizes[-1]), len(rows))
+        rows[:, -1] = random.integers(0, 8, len(rows)) / 4
+        yield network, weights, rows, bounds
+
+
 def odd_clusterings(count):
     """Points, their weights, and centres of which some are points and two may be equal."""
     random = np.random.default_rng(8)

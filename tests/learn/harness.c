@@ -2,6 +2,7 @@
  * its exact size, so that a sanitizer sees any access beyond it. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "kernel.h"
 
@@ -36,7 +37,38 @@ static int cluster(void) {
 }
 #endif
 
+static int train(void) {
+    struct { int32_t layers, activation, head, rows, batches, tiles; float flat_spot; uint32_t drop_below; } c;
+    while (fread(&c, sizeof c, 1, stdin) == 1) {
+        int64_t *sizes = take((c.layers + 1) * sizeof *sizes);
+        size_t bytes = 0, width = sizes[0] + 2, input_bytes = sizes[0] * sizeof(float);
+        for (int n = 0; n < c.layers; n++) bytes += (sizes[n] + 1) * sizes[n + 1] * sizeof(float);
+        struct training_rule *rule = take(sizeof *rule);
+        float *block = take(c.rows * width * sizeof(float));
+        const float **rows = malloc(c.rows * sizeof *rows);
+        for (int n = 0; n < c.rows; n++) rows[n] = block + n * width;
+        struct training t = {
+            .pass = {.layers = c.layers, .sizes = sizes, .targets = 1, .activation = c.activation, .head = c.head,
+                     .flat_spot = c.flat_spot, .drop_below = c.drop_below, .gradient = calloc(2, bytes),
+                     .scratch = malloc(scratch_floats(c.layers, sizes) * sizeof(float))},
+            .rule = *rule, .rows = rows, .batch_count = c.batches, .growths = malloc(input_bytes),
+            .tiles = malloc(c.tiles * width * TILE_ROWS * sizeof(float)),
+        };
+        t.batches = take(c.batches * sizeof *t.batches);
+        t.gained = take(bytes);
+        float **arrays[] = {&t.weights, &t.means, &t.squares, &t.averages, &t.scales, &t.scale_means, &t.scale_squares};
+        for (int n = 0; n < 7; n++) *arrays[n] = take(n < 4 ? bytes : input_bytes);
+        TRAINING_BUILD(&t);
+        fwrite(t.batches, sizeof *t.batches, c.batches, stdout);
+        for (int n = 0; n < 7; n++) fwrite(*arrays[n], 1, n < 4 ? bytes : input_bytes, stdout), free(*arrays[n]);
+        void *buffers[] = {sizes, rule, block, rows, t.pass.gradient, t.pass.scratch, t.growths, t.tiles, t.batches, t.gained};
+        for (size_t n = 0; n < sizeof buffers / sizeof *buffers; n++) free(buffers[n]);
+    }
+    return 0;
+}
+
 int main(int argument_count, char **arguments) {
+    if (argument_count > 1 && !strcmp(arguments[1], "train")) return train();
 #ifdef NEAREST_BUILD
     if (argument_count > 1) return cluster();
 #endif

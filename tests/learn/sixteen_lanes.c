@@ -1,5 +1,6 @@
 /* The AVX-512 build's lanes and blocking in plain C, for CPUs that cannot run the build itself. */
 #define PASS pass_avx512
+#define TRAIN train_avx512
 #define TARGET
 #define LANES 16
 #define ACCUMULATORS 24
@@ -24,3 +25,4 @@ static __attribute__((noinline)) lanes LOAD_PAIR(const float *low, const float *
 #define LOAD_TWICE(from) LOAD_PAIR(from, from)
 
 #include "pass.h"
+#include "training.h"

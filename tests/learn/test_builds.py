@@ -13,7 +13,7 @@ from guagua_py.learn import kernels
 from guagua_py.learn.clustering import Centres
 from guagua_py.learn.kernels import Kernel
 from guagua_py.learn.network.dropout import Dropout
-from tests.learn.cases import evaluate, odd_cases, odd_clusterings
+from tests.learn.cases import evaluate, odd_cases, odd_clusterings, odd_trainings
 from tests.support import ROOT
 
 HERE, SOURCES = Path(__file__).parent, ROOT / "guagua_py/learn/kernel"
@@ -56,6 +56,29 @@ def check_clustering(command):
     assert subprocess.run(command, input=cases, stdout=subprocess.PIPE, check=True).stdout == expected
 
 
+def check_training(command):
+    rule = kernels.TrainingRule(0.9, 0.1, 0.95, 0.05, 1e-15, 1.25, 0.01, 0.02, 0.003, 0.97)
+    dropout = Dropout(0.2, 0)
+    cases = expected = b""
+    for network, weights, rows, bounds in odd_trainings(8):
+        batches = np.zeros(len(bounds) - 1, kernels.MINI_BATCH)
+        batches[:] = (0, 0, 50, 0, 7, 0.01, 0.03, 1e-8, 0.3, 0)
+        batches["first_row"], batches["rows"] = bounds[:-1], np.diff(bounds)
+        by_weight = [weights, *np.zeros((3, len(weights)), np.float32)]
+        by_input = [np.full(network.sizes[0], value, np.float32) for value in (1, 0, 0)]
+        arrays = kernels.TrainedArrays(*by_weight, *by_input)
+        counts = len(rows), len(batches), -(-int(batches["rows"].max()) // 64)
+        shape = len(network.sizes) - 1, network.activation, network.head
+        cases += struct.pack("6ifI", *shape, *counts, network.flat_spot, dropout.threshold)
+        gained = weights * dropout.gains(network, weights)
+        cases += b"".join(
+            part.tobytes() for part in (network.size_array, np.float32(rule), rows, batches, gained, *arrays)
+        )
+        Kernel(NATIVE[-1]).train(network, rule, dropout, [rows], np.arange(len(rows)), batches, arrays)
+        expected += b"".join(part.tobytes() for part in (batches, *arrays))
+    assert subprocess.run(command, input=cases, stdout=subprocess.PIPE, check=True).stdout == expected
+
+
 def run_harness(folder, compiler, source, build, flags, emulator=()):
     for tool in (compiler, *emulator):
         if not shutil.which(tool):
@@ -64,16 +87,20 @@ def run_harness(folder, compiler, source, build, flags, emulator=()):
     command = [
         compiler,
         "-ffp-contract=off",
+        "-fno-math-errno",
         "-Wall",
         "-Werror",
         "-Wno-psabi",
         *flags,
         f"-DBUILD=pass_{build}",
+        f"-DTRAINING_BUILD=train_{build}",
     ]
     has_clustering = build != "avx512"
     if has_clustering:
         command.append(f"-DNEAREST_BUILD=nearest_{build}")
-    subprocess.run([*command, f"-I{SOURCES}", source, HERE / "harness.c", "-lm", "-o", program], check=True)
+    sources = source, SOURCES / "scattered.c", HERE / "harness.c"
+    subprocess.run([*command, f"-I{SOURCES}", *sources, "-lm", "-o", program], check=True)
+    check_training([*emulator, program, "train"])
     if has_clustering:
         check_clustering([*emulator, program, "cluster"])
     cases = b""

@@ -1,6 +1,7 @@
 """AdamW is Adam with a weight decay that bypasses the moments. It can also learn a scale for each input."""
 
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -53,7 +54,8 @@ class WithInputScales(Rule):
     ) -> tuple[Array, State]:
         old = state["inputs"]["scales"]
         first_weights = self._first_layer(weights)
-        slopes = (self._first_layer(gradient) * first_weights).sum(axis=0) / old
+        by_unit = self._first_layer(gradient) * first_weights
+        slopes = reduce(np.add, by_unit) / old  # NumPy's own sum may take another order than the C kernel
         rate = context.rate * SCALE_RATE
         scale_step, moments = self.rule.update(
             slopes, state["inputs"]["rule"], old, context._replace(rate=rate)
