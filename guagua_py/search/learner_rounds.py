@@ -78,6 +78,10 @@ class LearnerRounds(SupervisedProgram):
     def _needs_quantiles(self) -> bool:
         return super()._needs_quantiles or any(program._needs_quantiles for program in self._programs)
 
+    @property
+    def _counted_categories(self) -> int:
+        return max(super()._counted_categories, *(each._counted_categories for each in self._programs))
+
     def replicas(self, input_bytes: int) -> int | None:
         return max(program.replicas(input_bytes) or 0 for program in self._programs) or None
 
