@@ -376,6 +376,8 @@ PROGRAM_DEFAULTS: dict[str, dict[str, Any]] = {
 TUNED_DEFAULTS: dict[str, Any] = {
     "iterations": 20,
     "input.numbers": "piecewise",
+    "input.categories": "target",
+    "input.max_categories": 32,
     "model.hidden": "auto",
     "model.dropout": 0.1,
     "update.strategy": "average",

@@ -102,7 +102,7 @@ def _preset_defaults(values: Mapping[str, Any]) -> dict[str, Any]:
     if values.get("model.hidden") == ():
         ruled_out.add("model.dropout")
     if not values.get("input.standardize", True):
-        ruled_out |= {"input.numbers", "input.categories"}
+        ruled_out |= {"input.numbers", "input.categories", "input.max_categories"}
     if _lacks_validation_rows(values) and values.get("ensemble.size", 1) == 1:
         ruled_out.add("stop.patience")
     return {key: value for key, value in TUNED_DEFAULTS.items() if key not in ruled_out}

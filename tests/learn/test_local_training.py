@@ -97,9 +97,7 @@ def test_learned_scales_are_a_layer_in_front_of_torchs_network_under_adamw(torch
     biases = [torch.tensor(layer[:, -1], requires_grad=True) for layer in layers]
     scales = torch.ones(3, dtype=torch.float64, requires_grad=True)
     groups = [([first, last], 0.5), (biases, 0), ([scales], 0.1)]
-    reference = torch.optim.AdamW(
-        [{"params": own, "weight_decay": decay} for own, decay in groups], betas=(0.9, 0.95)
-    )
+    reference = torch.optim.AdamW([{"params": own, "weight_decay": decay} for own, decay in groups])
     averages = weights
     for step, batch in enumerate(torch.tensor(np.vstack([rows, rows])).split(10)):
         for group, factor in zip(reference.param_groups, (1, 1, 3), strict=True):

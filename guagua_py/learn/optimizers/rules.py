@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -39,16 +39,14 @@ class Sgd(Rule):
 
 @dataclass(frozen=True)
 class Adam(Rule):
-    """Adam takes `momentum` as β₁, and `square_momentum` as β₂."""
+    """Adam takes `momentum` as β₁, and has 0.999 as β₂."""
 
     momentum: float = 0.9
-    square_momentum: float = 0.999
     nudge: float = 0.0
     """This tiny pull towards zero keeps an idle weight and its moments from denormals, which are slow."""
 
-    @property
-    def square_rest(self) -> float:
-        return round(1 - self.square_momentum, 12)
+    square_momentum: ClassVar = 0.999
+    square_rest: ClassVar = 0.001
 
     def init(self, weights: Array) -> State:
         # "faded" holds β₁ᵗ and β₂ᵗ as running products, as the last bits of a power depend on the C library.
@@ -188,7 +186,7 @@ RULES = {
     "momentum": BuiltInRule(partial(Sgd, momentum=0.9), 0.1, takes_momentum=True),
     "nesterov": BuiltInRule(partial(Sgd, momentum=0.9, nesterov=True), 0.1, takes_momentum=True),
     "adam": BuiltInRule(Adam, 0.01, takes_momentum=True),
-    "adamw": BuiltInRule(partial(Adam, square_momentum=0.95, nudge=1e-15), 0.01, takes_momentum=True),
+    "adamw": BuiltInRule(partial(Adam, nudge=1e-15), 0.01, takes_momentum=True),
     "adagrad": BuiltInRule(Adagrad, 0.1),
     "rmsprop": BuiltInRule(Rmsprop, 0.01, takes_momentum=True),
     "manhattan": BuiltInRule(Manhattan, 0.01),

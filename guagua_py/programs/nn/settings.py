@@ -81,7 +81,7 @@ def _batch_size(rows: int, is_sparse: bool) -> int:
     """Return a multiple of 64, as the kernel works on tiles of that many rows."""
     if is_sparse:
         return 64 * min(128, max(1, rows // (64 * _SPARSE_BATCHES)))
-    return 64 * min(4, max(1, rows // (64 * 80)))
+    return 64 * min(8, max(1, rows // (64 * 60)))
 
 
 def _tuned_weight_decay(table: TableShape, epoch_rate: float) -> float:
