@@ -34,10 +34,10 @@ def numbered_blocks(rows, block_rows):
     return engine, blocks
 
 
-def epoch_of(engine, blocks, size, random):
+def epoch_of(engine, blocks, *options):
     return [
         batch
-        for window in mini_batches.windows(engine, blocks, size, random)
+        for window in mini_batches.windows(engine, blocks, *options)
         for batch in engine.batches(*window)
     ]
 
@@ -119,6 +119,16 @@ def test_an_epoch_holds_every_row_once_in_mixed_batches(rows, block_rows, size):
     assert sorted(np.concatenate(epoch)) == list(range(rows))
     assert min(size, rows) * 0.7 <= min(map(len, epoch)) <= max(map(len, epoch)) <= size
     assert np.std([batch.mean() for batch in epoch]) <= 0.45 * rows / np.sqrt(size)
+
+
+@pytest.mark.parametrize(("rows", "spanned_blocks"), [(1600, 100), (4096, 128)])
+def test_a_window_takes_as_many_rows_from_more_blocks_if_those_may_be_read_again(rows, spanned_blocks):
+    engine, blocks = numbered_blocks(rows, 16)
+    windows = mini_batches.windows(engine, blocks, 8, np.random.default_rng(0), most_reads=4)
+    by_window = [np.concatenate([own[:, 0] for (own,) in window.blocks]) for window in windows]
+    assert sorted(np.concatenate(by_window)) == list(range(rows))
+    assert max(map(len, by_window)) <= 32 * 16
+    assert {len(set(own // 16)) for own in by_window} == {spanned_blocks}
 
 
 @pytest.mark.parametrize(

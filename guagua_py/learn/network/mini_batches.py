@@ -38,22 +38,43 @@ class Window(NamedTuple):
     bounds: list[int]
 
 
-def windows(engine: Engine, blocks: Blocks, size: int, random: np.random.Generator) -> Iterator[Window]:
+def windows(
+    engine: Engine, blocks: Blocks, size: int, random: np.random.Generator, most_reads: int = 1
+) -> Iterator[Window]:
     """Yield every row once, in batches of up to `size` that differ by a row at most.
 
     Rows mix within a window of blocks, which bounds the memory. Each window strides across the shard.
+    Where a block may be read several times, a window takes a part of the rows from that many more blocks.
     """
-    blocks_per_batch = math.ceil(size / engine.block_rows)
-    count = math.ceil(len(blocks) / max(_WINDOW_BLOCKS, 2 * blocks_per_batch))
+    window_blocks = max(_WINDOW_BLOCKS, 2 * math.ceil(size / engine.block_rows))
+    count = math.ceil(len(blocks) / (window_blocks * most_reads))
     order = np.concatenate([start + random.permutation(count) for start in range(0, len(blocks), count)])
-    for number in range(count):
-        own = [blocks[n] for n in order[number::count].tolist() if n < len(blocks)]
-        rows = sum(map(engine.row_count, own))
-        if not rows:
-            continue
-        batch_count = math.ceil(rows / size)
-        bounds = rows * np.arange(batch_count + 1) // batch_count
-        yield Window(own, random.permutation(rows), bounds.tolist())
+    for first in range(count):
+        numbers = [n for n in order[first::count].tolist() if n < len(blocks)]
+        for own in _parts(engine, blocks, numbers, math.ceil(len(numbers) / window_blocks), random):
+            rows = sum(map(engine.row_count, own))
+            if not rows:
+                continue
+            batch_count = math.ceil(rows / size)
+            bounds = rows * np.arange(batch_count + 1) // batch_count
+            yield Window(own, random.permutation(rows), bounds.tolist())
+
+
+def _parts(
+    engine: Engine, blocks: Blocks, numbers: list[int], count: int, random: np.random.Generator
+) -> Iterator[list[Block]]:
+    """Deal the rows of the blocks with these numbers out to `count` parts, and yield one part at a time."""
+    if count == 1:
+        yield [blocks[n] for n in numbers]
+        return
+    seeds = random.bit_generator.random_raw(len(numbers)).tolist()
+    for part in range(count):
+        pieces = []
+        for number, seed in zip(numbers, seeds, strict=True):
+            block = blocks[number]
+            dealt = np.random.Generator(np.random.PCG64(seed)).permutation(engine.row_count(block))
+            pieces.append(engine.take(block, np.sort(dealt[part::count])))
+        yield pieces
 
 
 def first_batches(windows: Iterable[Window], count: int) -> Iterator[Window]:

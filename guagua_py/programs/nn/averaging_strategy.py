@@ -22,6 +22,8 @@ from guagua_py.programs.nn.strategy import RoundAt, Strategy
 _MIN_REPLICAS = 8
 _MAX_REPLICAS = 1024
 _REPLICA_BYTES = 2 << 30
+_TUNED_READS = 8
+"""A strong weight decay forgets the earlier windows of an epoch, so sorted rows need to be mixed widely."""
 
 
 class AveragingTotal(LossTotal):
@@ -137,7 +139,10 @@ class AveragingStrategy(Strategy):
     def _windows(self, data: gg.Dataset, random: np.random.Generator) -> Iterator[mini_batches.Window]:
         steps = self.job.local.steps
         epochs = itertools.count() if steps else range(self.epochs)
-        one_epoch = partial(mini_batches.windows, self.engine, data.stored["train"], self.batch_size, random)
+        most_reads = _TUNED_READS if self.job.model.preset == "tuned" else 1
+        one_epoch = partial(
+            mini_batches.windows, self.engine, data.stored["train"], self.batch_size, random, most_reads
+        )
         windows = itertools.chain.from_iterable(one_epoch() for _ in epochs)
         return mini_batches.first_batches(windows, steps) if steps else windows
 
