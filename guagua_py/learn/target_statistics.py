@@ -57,14 +57,15 @@ class SampledSide(NamedTuple):
     """A column gives each sampled row a number: that of its category, or of its bin."""
 
     numbers: Array
-    count: int
+    size: int
+    """The numbers are below this."""
     is_category: bool
 
 
 class ChosenPair(NamedTuple):
     sides: tuple[int, int]
     cells: Array
-    """These rising cells get a statistic. A cell is first number * second count + second number."""
+    """These rising cells get a statistic. A cell is first number * second size + second number."""
 
 
 def choose_pairs(sides: Sequence[SampledSide], keys: Array, addends: Array) -> list[ChosenPair]:
@@ -150,7 +151,7 @@ def _candidates(sides: Sequence[SampledSide], ranked: list[int]) -> list[tuple[i
 
 def _cells_of(sides: Sequence[SampledSide], pair: tuple[int, int]) -> Array:
     first, second = (sides[side] for side in pair)
-    return np.asarray(first.numbers.astype(np.int64) * second.count + second.numbers)
+    return np.asarray(first.numbers.astype(np.int64) * second.size + second.numbers)
 
 
 def _commonest(cells: Array, count: int) -> Array:

@@ -44,10 +44,9 @@ def sample_share(columns: Schema, training_rows: int) -> float:
 
 def sampled_block(rows: TrainingRows, classes: int, seed: int) -> SampledBlock:
     kept = np.flatnonzero(rows.weights)
-    with np.errstate(over="ignore"):
-        numbers = rows.numbers[:, kept].astype(np.float32)
+    largest = np.finfo(np.float32).max
     return SampledBlock(
-        numbers=numbers,
+        numbers=np.clip(rows.numbers[:, kept], -largest, largest).astype(np.float32),
         categories=np.array(rows.category_numbers, np.int16)[:, kept],
         keys=row_keys(rows.row_numbers[kept], seed),
         addends=_addends(rows, classes)[:, kept],

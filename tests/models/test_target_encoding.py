@@ -9,7 +9,7 @@ import guagua_py as gg
 from guagua_py.data.rows.dataframes import features_of
 from guagua_py.learn.trees.layouts import row_keys
 from tests.models.engines import by_jpmml, by_onnxruntime, by_pypmml  # noqa: F401 - two are fixtures
-from tests.support import run_here, train, write_frame
+from tests.support import defined, guagua, run_here, train, write_frame
 
 TARGET = {"input__categories": "target", "input__max_categories": 5}
 
@@ -171,3 +171,10 @@ def test_a_warm_start_keeps_the_statistics_and_no_model_holds_the_folds(path, tm
     assert b"_folds" not in first.to_bytes() + of_a_program.to_bytes()
     with pytest.raises(gg.ConfigError, match=r"input.categories=target.*onnx or pmml"):
         first.export("encog")
+
+
+def test_the_bytes_do_not_depend_on_the_workers_or_the_memory(path, tmp_path):
+    settings = TARGET | {"input__numbers": "piecewise", "input__shard_bytes": 20_000, "iterations": 3}
+    limited = defined(**settings, cluster__workers=2, memory__limit="50KB")
+    guagua("run", "-i", path, "-o", tmp_path, *limited)
+    assert (tmp_path / "model.safetensors").read_bytes() == train(path, **settings)[1].to_bytes()

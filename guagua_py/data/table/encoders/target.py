@@ -103,7 +103,7 @@ class TargetEncoder(Encoder):
         if side["thresholds"] is None:
             return categories[side["position"]]
         ends = np.append(self._thresholds(side, numbers.dtype), np.inf)
-        return np.searchsorted(ends, numbers[side["position"]])  # NaN sorts after infinity
+        return np.asarray(np.searchsorted(ends, numbers[side["position"]]))  # NaN sorts after infinity
 
     def cells_of(self, sides: Sequence[Side], numbers: Array, categories: Sequence[Array]) -> Array:
         cells = np.zeros(numbers.shape[1], np.int64)
