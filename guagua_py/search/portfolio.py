@@ -8,7 +8,7 @@ from typing import Any
 DEFAULT_TRIALS = 3
 
 _TUNED = {"program": "nn", "model.preset": "tuned"}
-_ENCODED = {"input.numbers": "piecewise"}
+_ENCODED = {"input.numbers": "piecewise", "input.categories": "target"}
 
 _FIRST: list[dict[str, Any]] = [
     {"program": "gbdt"},
