@@ -234,7 +234,7 @@ def test_the_manuals_lightgbm_code_scores_as_predict_does(clone):
     page = "how-to/score-and-export.md"
     lines = [line for block in code_blocks(page) for line in block.text.splitlines()]
     for line in lines:
-        if "out/loan-trees" in line:
+        if line.startswith("guagua") and "out/loan-trees" in line:
             run_line(line)
     names = {}
     exec(python_blocks(page)[-1], names)

@@ -1,16 +1,14 @@
 """The learners of a search share one load, one survey of the columns, the packed rows and each round."""
 
 import copy
-import hashlib
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, cached_property, partial
-from typing import Any, TypedDict
+from typing import Any
 
 import numpy as np
 
 from guagua_py import host
-from guagua_py.arrays import Array
 from guagua_py.config.job import Job
 from guagua_py.data.table.raw_table import RawTable
 from guagua_py.data.table.train_test_split import TRAIN
@@ -22,23 +20,13 @@ from guagua_py.search.folds import Folds, MaskedTable
 from guagua_py.search.learner import Learner, Value, run_side_by_side
 from guagua_py.search.rows import CopyPlan, SearchRows
 from guagua_py.search.space import Candidate
-from guagua_py.serialization import values
+from guagua_py.search.survey import FoldCounts, LearnerSurvey
 from guagua_py.tabular.dataset import Dataset
 from guagua_py.tabular.row_plan import RowPlan, planned_blocks
 from guagua_py.tabular.supervised_program import SupervisedProgram
-from guagua_py.tabular.survey import MeasuredTable, SurveyResult
+from guagua_py.tabular.survey import MeasuredTable
 
 MAX_LEARNERS = 5000
-_SURVEYS_AT_ONCE = 8
-
-
-class _FoldCounts(TypedDict):
-    """The arrays have a count of training rows for each fold."""
-
-    sampled: Array
-    sampled_out: Array
-    weighted: Array
-    shards: int
 
 
 class LearnerRounds(SupervisedProgram):
@@ -92,18 +80,20 @@ class LearnerRounds(SupervisedProgram):
     def survey(self, context: MasterContext) -> Any:
         table = self._measure_table(context)
         result = self._announce(table)
-        counts: _FoldCounts = context.round(self.count_folds, table.plan)
+        counts: FoldCounts = context.round(self.count_folds, table.plan)
         self._refuse_empty_folds(counts)
         candidates = self.choose(table)
         numbers = [number for candidate in candidates for number in self.learners_of(candidate)]
+        side_by_side = partial(self.side_by_side, context=context)
+        survey = LearnerSurvey(self._new_learner, side_by_side, table, counts, context)
         return {
             **result,
             "candidates": candidates,
-            "learners": self._survey_learners(numbers, table, counts, context),
+            "learners": survey.run(numbers),
             "shards": counts["shards"],
         }
 
-    def count_folds(self, table: RawTable, plan: RowPlan, context: WorkerContext) -> _FoldCounts:
+    def count_folds(self, table: RawTable, plan: RowPlan, context: WorkerContext) -> FoldCounts:
         counts = np.zeros((3, self._folds.count), np.int64)
         for block, _, shares in planned_blocks(table, plan, self.job.seed):
             folds = self._folds.of_rows(block)
@@ -111,7 +101,7 @@ class LearnerRounds(SupervisedProgram):
                 counts, (shares > 0, shares == 0, shares * block.weights > 0), strict=True
             ):
                 own += np.bincount(folds[is_counted & (block.subsets == TRAIN)], minlength=len(own))
-        return _FoldCounts(sampled=counts[0], sampled_out=counts[1], weighted=counts[2], shards=1)
+        return FoldCounts(sampled=counts[0], sampled_out=counts[1], weighted=counts[2], shards=1)
 
     def prepare(self, data: Any, schema: Any) -> SearchRows:
         plans: dict[int, CopyPlan] = {}
@@ -211,77 +201,12 @@ class LearnerRounds(SupervisedProgram):
         program.member = position if position < trial_size else position - trial_size
         return Learner(number, program, self._folds.of_all_models[position])
 
-    def _refuse_empty_folds(self, counts: _FoldCounts) -> None:
+    def _refuse_empty_folds(self, counts: FoldCounts) -> None:
         if counts["weighted"].all():
             return
         what = "values of input.split_by" if self.job.input.split_by is not None else "training rows"
         remedy = "lower search.folds" if self.job.search.folds else "set ensemble.size=1"
         raise DataError(f"there are too few {what} to fill {self._folds.count} folds; {remedy}")
-
-    def _survey_learners(
-        self, numbers: list[int], table: MeasuredTable, counts: _FoldCounts, context: MasterContext
-    ) -> dict[str, Any]:
-        """Return each learner's schema and the number of its copy of the rows. Equal parts travel once."""
-        fitted: dict[str, SurveyResult] = {}
-        copies: dict[str, int] = {}
-        digests = _Digests()
-
-        def survey_one(number: int) -> tuple[str, Any]:
-            learner = self._new_learner(number)
-            program = learner.program
-            encoding = repr((program.takes_raw_values, program.needs_column_stats, program.job.input))
-            if encoding not in fitted:
-                fitted[encoding], _ = program._fit_to(table)
-            program._surveyed_by_search = fitted[encoding]
-            schema = dict(program.survey(learner.context(context)))
-            schema["_facts"] = _facts_without(learner, schema["_facts"], counts)
-            schema = {key: digests.share(value, context) for key, value in schema.items()}
-            return self._copy_key(number, schema, context), schema
-
-        entries = {}
-        for first in range(0, len(numbers), _SURVEYS_AT_ONCE):
-            wave = numbers[first : first + _SURVEYS_AT_ONCE]
-            surveyed = self.side_by_side([partial(survey_one, number) for number in wave], context)
-            for number, (key, schema) in zip(wave, surveyed, strict=True):
-                entries[str(number)] = {"schema": schema, "copy": copies.setdefault(key, len(copies))}
-        return entries
-
-    def _copy_key(self, number: int, schema: dict[str, Any], context: Any) -> str:
-        learner = self._new_learner(number)
-        program = learner.program
-        program.schema = context.shared.resolve(schema)
-        packing = program.packing()
-        # A fold of a small table would make a block so short that calls cost more than its rows.
-        is_small = program.row_counts["train"] <= (packing.block_rows or 0)
-        return _digest([schema["columns"], packing.block_rows, packing.key, is_small and learner.left_out])
-
-
-class _Digests:
-    """A value is shared under its digest, which is worked out once for each object."""
-
-    def __init__(self) -> None:
-        self._known: dict[int, tuple[Any, Any]] = {}
-
-    def share(self, value: Any, context: MasterContext) -> Any:
-        if id(value) not in self._known:
-            self._known[id(value)] = value, context.share(_digest(value), value)
-        return self._known[id(value)][1]
-
-
-def _digest(value: Any) -> str:
-    return hashlib.sha256(b"".join(values.encode(values.plain(value, "the schema")))).hexdigest()
-
-
-def _facts_without(learner: Learner, facts: dict[str, Any], counts: _FoldCounts) -> dict[str, Any]:
-    """Return the facts of the input, with the rows counted as the learner has them."""
-    left_out = list(learner.left_out)
-    rows = dict(facts["rows"])
-    if left_out:
-        held_out = int(counts["sampled"][left_out].sum())
-        rows["train"] -= held_out
-        rows["sampled_out"] -= int(counts["sampled_out"][left_out].sum())
-        rows.setdefault("validation", held_out)
-    return facts | {"rows": rows}
 
 
 @cache

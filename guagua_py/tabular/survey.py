@@ -174,8 +174,6 @@ class TableSurvey(Program):
         return RawTable(shard, self._layouts[shard.subset], self.job, self._cache)
 
     def survey(self, context: MasterContext) -> Any:
-        if self._surveyed_by_search:
-            return self._surveyed_by_search
         return self._announce(self._measure_table(context))
 
     def _announce(self, table: MeasuredTable) -> SurveyResult:

@@ -79,8 +79,13 @@ class TableProgram(TableSurvey):
         return Kernel("numpy").fingerprint
 
     def survey(self, context: MasterContext) -> Any:
+        if self._surveyed_by_search:
+            return self._surveyed_by_search
         result: SurveyResult = super().survey(context)
         save_details(details_of(result), context)  # the report of a running job shows the columns
+        return self._with_target_statistics(result, context)
+
+    def _with_target_statistics(self, result: SurveyResult, context: MasterContext) -> Any:
         if self.job.input.categories == "target" and not self._inherited:
             return result | {"columns": result["columns"] | self._fit_target_statistics(result, context)}
         return result
