@@ -88,7 +88,11 @@ class Model(SupervisedPredictor):
             np.column_stack([tensors[f"layer{n}.weight"], tensors[f"layer{n}.bias"]])
             for n in range(len(network.sizes) - 1)
         ]
-        for n, statistic in enumerate(description["schema"].get("statistics", ())):
-            statistic |= {name: tensors[f"statistic{n}.{name}"] for name in _STATISTIC_ARRAYS}
-        schema = Schema.from_value(description["schema"] | {"sparse_scale": tensors.get("sparse_scale")})
+        # The members of an ensemble share equal parts of their descriptions, so none may be changed.
+        statistics = [
+            statistic | {name: tensors[f"statistic{n}.{name}"] for name in _STATISTIC_ARRAYS}
+            for n, statistic in enumerate(description["schema"].get("statistics", ()))
+        ]
+        arrays = {"sparse_scale": tensors.get("sparse_scale"), "statistics": statistics}
+        schema = Schema.from_value(description["schema"] | arrays)
         return cls(schema, network, np.concatenate(layers, axis=None))

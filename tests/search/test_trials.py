@@ -132,6 +132,27 @@ def test_an_ensemble_averages_models_that_differ(path, frame, size, settings):
     assert result.summary["test_error"] == pytest.approx(metrics.log_loss(test.churn, expected), rel=1e-4)
 
 
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"program": "gbdt"},
+        {"program": "linear", "input__categories": "target", "input__numbers": "quantile"},
+        {"program": "linear", "input__categories": "target", "model__loss": "poisson"},
+    ],
+)
+def test_a_saved_ensemble_keeps_each_members_own_statistics(frame, tmp_path, settings):
+    frame = frame.assign(
+        shop=[f"s{n % 40}" for n in frame.index], calls=frame.index % 40 // 9 + frame.index % 3
+    )
+    path = write_frame(tmp_path / "rows.csv", frame)
+    result = fit(
+        path, input__label="calls", model__task="regression", iterations=5, ensemble__size=3, **settings
+    )
+    test = frame[held_out(len(frame))]
+    rmse = metrics.root_mean_squared_error(test.calls, result.model.predict(test))
+    assert rmse == pytest.approx(result.summary["test"]["rmse"], rel=1e-6)
+
+
 def test_the_blend_finds_the_best_mixture():
     random = np.random.default_rng(0)
     targets = random.normal(size=20_000)
