@@ -129,7 +129,7 @@ class ModelSettings:
     flat_spot: Amount = 0.0
     l1: Amount = 0.0
     l2: Amount | None = None
-    dropout: Fraction = 0.0
+    dropout: Fraction | Literal["auto"] = 0.0
     initializer: Literal["auto", "glorot", "nguyen-widrow", "uniform", "zeros"] = "auto"
     init: Annotated[str | None, Syntax.PATH] = None
     k: Annotated[int, Ge(1), Le(10_000)] = 8
@@ -379,7 +379,7 @@ TUNED_DEFAULTS: dict[str, Any] = {
     "input.categories": "target",
     "input.max_categories": 32,
     "model.hidden": "auto",
-    "model.dropout": 0.1,
+    "model.dropout": "auto",
     "update.strategy": "average",
     "update.schedule": "cosine",
     "local.batch_size": "auto",

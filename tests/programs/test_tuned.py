@@ -27,7 +27,10 @@ TUNED = {"model__preset": "tuned"}
 
 @pytest.fixture(scope="module")
 def churn(tmp_path_factory):
-    return write_frame(tmp_path_factory.mktemp("tuned") / "rows.csv", customers(1500))
+    return write_frame(
+        tmp_path_factory.mktemp("tuned") / "rows.csv",
+        customers(1500).assign(joined_day=lambda frame: frame.joined.dt.day),
+    )
 
 
 def tuned(path, **settings):
@@ -68,6 +71,8 @@ def test_a_key_at_its_usual_default_overrides_the_preset_and_is_written(tmp_path
     ("settings", "chosen"),
     [
         ({"model__hidden": [32], "local__batch_size": 256}, {"hidden": [32], "batch_size": 256}),
+        ({}, {"dropout": 0.1, "batch_size": 64, "average_steps": 17, "weight_decay": 4}),
+        ({"input__label": "joined_day", "model__task": "regression"}, {"dropout": 0, "weight_decay": 2.2}),
         ({"model__hidden": []}, {"hidden": [], "dropout": 0}),
         (
             {"update__weight_decay": 0, "update__scale_inputs": False},

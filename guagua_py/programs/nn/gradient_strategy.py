@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,10 @@ from guagua_py.programs.nn.strategy import RoundAt, Strategy
 _KEYS_THAT_RANDOMISE = ("update.batch_fraction", "model.dropout")
 
 
+@dataclass(frozen=True)
 class GradientStrategy(Strategy):
+    dropout: float
+
     def picks_rows_of(self, subset: str) -> bool:
         return self.job.update.batch_fraction < 1 and subset != "validation"
 
@@ -46,9 +50,8 @@ class GradientStrategy(Strategy):
             random = np.random.Generator(np.random.PCG64([self.job.seed + context.iteration, context.shard]))
             for subset in (TRAIN, TEST):
                 blocks[subset] = self._sample(data, subset, random, row_weights, context.cache)
-        dropout = self.job.model.dropout
-        dropout_random = context.random if dropout else None
-        loss, gradient = self.engine.gradient(weights, blocks[TRAIN], dropout, dropout_random)
+        dropout_random = context.random if self.dropout else None
+        loss, gradient = self.engine.gradient(weights, blocks[TRAIN], self.dropout, dropout_random)
         held_out = [self.engine.loss(weights, blocks[subset]) for subset in (VALIDATION, TEST)]
         return {"gradient": gradient, "losses": np.array([loss, *held_out]), "row_weights": row_weights}
 

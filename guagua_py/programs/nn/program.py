@@ -141,7 +141,7 @@ class NeuralNetwork(gg.SupervisedProgram):
         inputs, *_, outputs = self.network.sizes
         table = settings.TableShape(inputs, outputs, self.input_is_sparse)
         rows = self.row_counts["train"] * self.job.input.record_scale
-        return settings.for_training(self.job, table, rows, self.optimizer_name)
+        return settings.for_training(self.job, table, rows, self.columns.task, self.optimizer_name)
 
     @property
     def head(self) -> Head:
@@ -208,7 +208,7 @@ class NeuralNetwork(gg.SupervisedProgram):
             scaled_layer,
         )
         if job.update.strategy == "gradient":
-            return GradientStrategy(job, self.engine, chain, rows)
+            return GradientStrategy(job, self.engine, chain, rows, training.dropout)
         return averaging_strategy.AveragingStrategy(
             job, self.engine, chain, rows, self._trainer(chain), training.batch_size, training.epochs
         )
@@ -353,7 +353,7 @@ class NeuralNetwork(gg.SupervisedProgram):
 
     def _trainer(self, chain: gg.Rule) -> Trainer:
         training = self.training
-        common = self.engine, chain, self.job.model.dropout, training.average_steps, self.unsampled_rows
+        common = self.engine, chain, training.dropout, training.average_steps, self.unsampled_rows
         fused = optimizer.fused(self.job, self.optimizer_name, self.l2_strength, training.weight_decay)
         if fused and self.engine.kernel.name != "numpy":
             return FusedTrainer(*common, self.network, fused)
@@ -365,7 +365,6 @@ class NeuralNetwork(gg.SupervisedProgram):
         chosen = {
             "inputs": inputs,
             "hidden": hidden,
-            "dropout": job.model.dropout,
             "l2": self.l2_strength,
             "rate": self.first_rate(),
             "schedule": job.update.schedule,

@@ -9,6 +9,7 @@ from guagua_py.programs.nn.optimizer import first_rate
 
 _ADAMW_WEIGHT_DECAY = 0.01
 
+_TUNED_DROPOUT = 0.1
 _ONE_REPLICA_BYTES = 32 << 20
 _SHRINKAGE_PER_EPOCH = 1.1
 """The learning rate times the weight decay, summed over an epoch, suits tables of any size at about this."""
@@ -25,6 +26,7 @@ class TableShape(NamedTuple):
 
 
 class TrainingSettings(NamedTuple):
+    dropout: float
     batch_size: int
     epochs: int
     average_steps: int
@@ -33,7 +35,7 @@ class TrainingSettings(NamedTuple):
 
 
 def check(job: Job) -> None:
-    for key in ("model.hidden", "local.batch_size"):
+    for key in ("model.hidden", "model.dropout", "local.batch_size"):
         if job.value(key) == "auto" and job.model.preset != "tuned":
             raise ConfigError(f"{key} is auto, which only model.preset=tuned decides; set that, or a number")
 
@@ -52,7 +54,7 @@ def hidden_layers(job: Job, table: TableShape) -> tuple[int, ...]:
     return (256, 128) if table.outputs >= 8 else (128, 64)
 
 
-def for_training(job: Job, table: TableShape, rows: int, optimizer: str) -> TrainingSettings:
+def for_training(job: Job, table: TableShape, rows: int, task: str, optimizer: str) -> TrainingSettings:
     is_tuned = job.model.preset == "tuned"
     has_mini_batches = job.update.strategy != "gradient"
     batch_size = (
@@ -61,14 +63,14 @@ def for_training(job: Job, table: TableShape, rows: int, optimizer: str) -> Trai
     epoch_steps = math.ceil(rows / batch_size) if has_mini_batches else 1
 
     weight_decay = 0.0
-    if optimizer == "adamw":
-        weight_decay = (
-            _tuned_weight_decay(table, first_rate(job, optimizer) * epoch_steps)
-            if is_tuned
-            else _ADAMW_WEIGHT_DECAY
-        )
+    if optimizer == "adamw" and is_tuned:
+        weight_decay = _tuned_weight_decay(task, table.outputs, first_rate(job, optimizer) * epoch_steps)
+    elif optimizer == "adamw":
+        weight_decay = _ADAMW_WEIGHT_DECAY
     scale_inputs = is_tuned and optimizer == "adamw"
+    dropout = 0.0 if task == "regression" else _TUNED_DROPOUT
     return TrainingSettings(
+        dropout=dropout if job.model.dropout == "auto" else job.model.dropout,
         batch_size=batch_size,
         epochs=job.local.epochs or 1,
         average_steps=job.local.average_steps or (min(epoch_steps, _MOST_AVERAGE_STEPS) if is_tuned else 1),
@@ -84,7 +86,8 @@ def _batch_size(rows: int, is_sparse: bool) -> int:
     return 64 * min(8, max(1, rows // (64 * 60)))
 
 
-def _tuned_weight_decay(table: TableShape, epoch_rate: float) -> float:
-    """A label of many classes says more per row, so it needs less."""
-    shrinkage = _SHRINKAGE_PER_EPOCH * min(1, 3 / table.outputs)
+def _tuned_weight_decay(task: str, outputs: int, epoch_rate: float) -> float:
+    """A quantity or a label of many classes says more per row than a yes or no, so it needs less."""
+    share = 1 / 3 if task == "regression" else min(1, 3 / outputs)
+    shrinkage = _SHRINKAGE_PER_EPOCH * share
     return float(f"{min(_MOST_WEIGHT_DECAY, shrinkage / epoch_rate):.2g}")
