@@ -27,7 +27,7 @@ _TREE_SPACE: dict[str, list[Any]] = {
 _NETWORK_SPACE: dict[str, list[Any]] = {
     "model.hidden": [[64], [128, 64], [256, 128], [128, 128, 128]],
     "model.dropout": [0.0, 0.1, 0.3],
-    "input.numbers": ["quantile", "piecewise"],
+    "update.weight_decay": [0.01, 0.1, 0.3, 1.0, 3.0],
 }
 
 
