@@ -29,6 +29,7 @@ _REGRESSIONS = ("logistic", "linear")
 _BLENDED_SCORES = 1 << 21
 """The blend's weights come from a sample of the rows that has about this many scores."""
 _PROPOSALS_PER_TRIAL = 20
+_FEWEST_ITERATIONS = 100
 
 
 class Auto(Search):
@@ -64,6 +65,13 @@ class Auto(Search):
         return [number for number, each in enumerate(self.candidates) if each.job.program != unfit][
             : self._budget
         ]
+
+    def iteration_limit(self, candidate: int) -> int:
+        """Each class has trees of its own, so with many classes the trees would take all the time."""
+        limit = super().iteration_limit(candidate)
+        if self.columns.task != "multiclass":
+            return limit
+        return min(limit, max(_FEWEST_ITERATIONS, self.job.iterations // len(self.columns.classes)))
 
     def comparisons(self) -> list[int]:
         """An iteration of one program says nothing of another's, and a poor model may yet help the blend."""

@@ -64,6 +64,9 @@ class Search(SearchResults):
             )
         super().configure(files)
 
+    def iteration_limit(self, candidate: int) -> int:
+        return self.candidates[candidate].job.iterations
+
     def comparisons(self) -> list[int]:
         is_contest = len(self.candidates) > 2
         return trials.comparisons(max(each.job.iterations for each in self.candidates)) if is_contest else []
@@ -80,7 +83,7 @@ class Search(SearchResults):
     def start(self, context: MasterContext) -> SearchState:
         size = len(self._folds.of_a_trial)
         judged = [
-            trials.new_trial(number, self.learners_of(number)[:size], self.candidates[number].job.iterations)
+            trials.new_trial(number, self.learners_of(number)[:size], self.iteration_limit(number))
             for number in self.schema["candidates"]
         ]
         state = SearchState(
