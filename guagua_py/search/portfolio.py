@@ -11,10 +11,14 @@ _TUNED = {"program": "nn", "model.preset": "tuned"}
 _ENCODED = {"input.numbers": "piecewise", "input.categories": "target"}
 
 _FIRST: list[dict[str, Any]] = [
-    {"program": "gbdt"},
+    {
+        "program": "gbdt",
+        "update.rate": 0.08,
+        "stop.patience": 20,
+    },  # averaging the folds makes up for large steps
     _TUNED,
-    {"program": "logistic", **_ENCODED},
-    {"program": "linear", **_ENCODED},
+    {"program": "logistic", **_ENCODED, "iterations": 30},
+    {"program": "linear", **_ENCODED, "iterations": 30},
 ]
 
 _TREE_SPACE: dict[str, list[Any]] = {
