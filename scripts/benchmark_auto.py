@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import logging
 import statistics
 import sys
 import time
@@ -107,6 +108,7 @@ def main():
     parser.add_argument("--only", nargs="+", choices=LEARNERS, default=list(LEARNERS), help="run only these")
     parser.add_argument("--keep", type=Path, metavar="FILE", help="keep the peers' runs in this file")
     arguments = parser.parse_args()
+    logging.disable(logging.WARNING)
     runs = Runs(arguments.keep)
     found = {}
     for name in arguments.names or JUDGED:

@@ -156,8 +156,11 @@ class LearnerRounds(SupervisedProgram):
         return left
 
     def _map(self, answer: Callable[[LearnerRequest], Any], requests: list[LearnerRequest]) -> Iterable[Any]:
-        """A worker's threads take a shard each. With fewer shards than that, they take a learner each."""
-        if self.schema is None or len(requests) == 1 or self._threads_per_shard == 1:
+        """A worker's threads take a shard each. With fewer shards than that, they take a learner each.
+
+        Other rounds than `compute`, such as a tree's levels, are so short that threads would only slow them.
+        """
+        if len(requests) < 2 or requests[0]["method"] != "compute" or self._threads_per_shard == 1:
             return map(answer, requests)
         return _thread_pool(self._threads).map(answer, requests)
 
