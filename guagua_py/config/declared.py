@@ -10,7 +10,7 @@ from guagua_py.config.job import InputSettings, Job
 from guagua_py.errors import ConfigError, listing, quoted, suggestion
 from guagua_py.program import Program
 
-_PROGRAM_SECTIONS = ("model", "tree", "update", "local")
+_PROGRAM_SECTIONS = ("model", "tree", "scorecard", "update", "local")
 """The framework itself reads the other sections, for every program."""
 
 _KEYS_FOR_LINES = (

@@ -88,7 +88,7 @@ class InputSettings:
     categorical: Annotated[tuple[ColumnName, ...], Syntax.COLUMN] = ()
     continuous: Annotated[tuple[ColumnName, ...], Syntax.COLUMN] = ()
     max_categories: Annotated[int, Ge(1), Le(10_000)] = 100
-    numbers: Literal["zscore", "quantile", "piecewise"] = "zscore"
+    numbers: Literal["zscore", "quantile", "piecewise", "woe"] = "zscore"
     special: dict[str, tuple[float, ...]] = field(default_factory=dict)
     categories: Literal["onehot", "target"] = "onehot"
     weight: Annotated[ColumnName | None, Syntax.COLUMN] = None
@@ -126,6 +126,7 @@ class ModelSettings:
     power: Annotated[float, Gt(1), Lt(2)] = 1.5
     delta: Positive | None = None
     monotone: dict[str, Annotated[int, Ge(-1), Le(1)]] = field(default_factory=dict)
+    threshold: Annotated[float, Gt(0), Lt(1)] | None = None
     flat_spot: Amount = 0.0
     l1: Amount = 0.0
     l2: Amount | None = None
@@ -152,6 +153,23 @@ class TreeSettings:
     row_fraction: Share | None = None
     column_fraction: Share | None = None
     node_column_fraction: Share | None = None
+
+
+@dataclass(frozen=True)
+class ScorecardSettings:
+    """The `scorecard.*` keys scale a scorecard's points, and may fix its bins."""
+
+    points: Annotated[int, Ge(-100_000), Le(100_000)] = 600
+    odds: Positive = 50.0
+    pdo: Annotated[float, Gt(0), Le(100_000)] = 20.0
+    bins: Annotated[str | None, Syntax.PATH] = None
+
+
+@dataclass(frozen=True)
+class SelectSettings:
+    """The `select.*` keys choose among the columns."""
+
+    top: Count | None = None
 
 
 @dataclass(frozen=True)
@@ -286,6 +304,8 @@ class Job:
     input: InputSettings = field(default_factory=InputSettings)
     model: ModelSettings = field(default_factory=ModelSettings)
     tree: TreeSettings = field(default_factory=TreeSettings)
+    scorecard: ScorecardSettings = field(default_factory=ScorecardSettings)
+    select: SelectSettings = field(default_factory=SelectSettings)
     update: UpdateSettings = field(default_factory=UpdateSettings)
     local: LocalSettings = field(default_factory=LocalSettings)
     stop: StopSettings = field(default_factory=StopSettings)

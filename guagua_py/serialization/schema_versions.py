@@ -5,7 +5,7 @@ from typing import Any
 
 from guagua_py.serialization.tensor_file import FileKind
 
-LATER_ENCODINGS = ("numbers", "one_hot_counts", "statistics")
+LATER_ENCODINGS = ("numbers", "one_hot_counts", "statistics", "threshold", "reference")
 """A stored schema has these entries only where it uses them."""
 
 _VERSIONS_BEFORE_THEM = {"network": 2, "glm": 1, "trees": 1, "program": 2, "supervised": 1}

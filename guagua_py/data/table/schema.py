@@ -64,6 +64,10 @@ class Schema:
     one_hot_counts: list[int] = field(default_factory=list)
     """Under `input.categories=target`, only this many of each column's categories have an input."""
     statistics: list[Statistic] = field(default_factory=list, compare=False)
+    threshold: float | None = None
+    """Under `model.threshold`, the prediction is the positive label from this score on."""
+    reference: dict[str, Any] = field(default_factory=dict, compare=False)
+    """A saved model has the training rows' distributions here, against which drift is measured."""
     _folds: FoldTables | None = field(default=None, compare=False)
 
     def as_value(self) -> dict[str, Any]:
