@@ -215,6 +215,7 @@ def test_a_page_shows_what_its_commands_print(clone, page):
     ("page", "last_output"),
     [
         ("prepare-data.md", "filtered/_SUCCESS"),
+        ("find-the-best-model.md", "bagged/_SUCCESS"),
         ("train-trees.md", "forest/_SUCCESS"),
         ("tune-training.md", "fine-tuned/_SUCCESS"),
         ("score-and-export.md", "loans.onnx"),
