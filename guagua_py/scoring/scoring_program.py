@@ -23,6 +23,7 @@ from guagua_py.errors import ConfigError, DataError, quoted, suggestion
 from guagua_py.models.input_notices import InputCounts
 from guagua_py.models.predictor import Predictor
 from guagua_py.program import MasterContext, Program, add_up
+from guagua_py.scoring.groups import Grouping, grouped_by
 
 log = logging.getLogger(__name__)
 
@@ -70,13 +71,19 @@ class ScoringProgram(Program):
     roles: tuple[Role, ...]
 
     def __init__(
-        self, model: Predictor, passthrough: Sequence[ColumnName] = (), may_lack: Sequence[str] = ()
+        self,
+        model: Predictor,
+        passthrough: Sequence[ColumnName] = (),
+        may_lack: Sequence[str] = (),
+        by: ColumnName | None = None,
     ) -> None:
         self.model = model
         self.dtype = model.dtype
         self.passthrough = passthrough
         self.may_lack = [_feature_named(name, model.schema) for name in may_lack]
         self.absent: list[str] = []
+        self.by = by
+        self.grouping: Grouping | None = None
 
     def configure(self, files: Sequence[InputFile]) -> None:
         try:
@@ -87,6 +94,8 @@ class ScoringProgram(Program):
                 raise DataError(f"{error}{self._advice_on_absent(needed[0])}") from None
             self.absent = error.names
             self.layout = self._layout_of(files)
+        if self.by is not None:
+            self.layout, self.grouping = grouped_by(self.by, self.layout, files, self.job.input)
         for notice in self.layout.notices:
             log.warning(notice)
         for held_out in held_out_filters(self.job.input):
