@@ -1,1 +1,1 @@
-"""An encoder turns raw columns into a model's inputs, in NumPy, ONNX and PMML alike."""
+"""An encoder turns raw columns into a model's inputs, in NumPy, ONNX, PMML and SQL alike."""

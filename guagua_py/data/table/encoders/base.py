@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 from guagua_py.arrays import Array
 from guagua_py.data.rows.batch import Features
+from guagua_py.errors import ConfigError, listing, quoted
 
 MAX_DEVIATIONS = 1e6
 """No training row lies this far out. The bound keeps a wild new row from overflowing."""
@@ -62,6 +63,44 @@ class PmmlBuilder(Protocol):
     def indicator(self, field: str, value: int) -> Any: ...
 
 
+class SqlBuilder(Protocol):
+    """An expression is SQL text. Users' names and categories enter it only through the builder."""
+
+    dtype: str
+    """The model computes in this type."""
+
+    def number(self, name: str) -> str:
+        """Return a raw column's values as `Features` holds them, with NULL for a missing one."""
+
+    def category(
+        self, name: str, by_spelling: Mapping[str, int], by_value: Mapping[str, int], default: int
+    ) -> str:
+        """Return the numbers of a raw column's categories.
+
+        A cell is matched in any letter case and with any spaces, or else by its value if it is a number.
+        """
+
+    def literal(self, value: float) -> str: ...
+
+    def named(self, expression: str) -> str:
+        """Return a name for an expression that is used several times."""
+
+    def case(self, branches: Sequence[tuple[str, str]], default: str) -> str:
+        """Return the result of the first condition that holds."""
+
+    def clip(self, values: str, bound: float) -> str:
+        """Hold values that are not NULL within this distance of 0."""
+
+    def steps(self, values: str, ends: Sequence[float], results: Sequence[str]) -> str:
+        """Return the result of the first end that a value does not exceed. The last is for all others."""
+
+    def interpolation(self, values: str, knots: Sequence[float], levels: Sequence[float]) -> str:
+        """Return an expression that is linear between the knots, and constant beyond them."""
+
+    def table(self, numbers: str, values: Mapping[int, float], default: float) -> str:
+        """Return an expression that looks up whole numbers, such as those of categories."""
+
+
 class Spelling(NamedTuple):
     """A raw cell spells a category of a column."""
 
@@ -92,6 +131,11 @@ class Encoder(ABC):
     @abstractmethod
     def to_pmml(self, document: PmmlBuilder) -> Iterable[Any]:
         """Return an expression for each input."""
+
+    def to_sql(self, query: SqlBuilder, weights: Array) -> list[str]:
+        """Return terms that add up to the inputs times these weights, so that a column needs only one."""
+        names = listing(map(quoted, self.widths))
+        raise ConfigError(f"the encoding of {names} has no form in SQL; export the model as onnx")
 
     def unlisted_spellings(
         self, row: Features, cells: Mapping[str, Any], is_listed: Callable[[str, Collection[str]], bool]

@@ -10,7 +10,7 @@ from guagua_py.arrays import Array
 from guagua_py.data.columns.column import Column
 from guagua_py.data.rows.batch import Features
 from guagua_py.data.stats.special_values import as_features
-from guagua_py.data.table.encoders.base import MAX_DEVIATIONS, Encoder, OnnxBuilder, PmmlBuilder
+from guagua_py.data.table.encoders.base import MAX_DEVIATIONS, Encoder, OnnxBuilder, PmmlBuilder, SqlBuilder
 from guagua_py.errors import ConfigError
 
 
@@ -51,6 +51,10 @@ class NumberEncoder(Encoder):
     @abstractmethod
     def quantities_to_pmml(self, document: PmmlBuilder, values: Any) -> list[Any]:
         """`values` is the expression of the raw values, with the offset."""
+
+    def quantities_to_sql(self, query: SqlBuilder, values: str, weights: Array) -> str:
+        """Return the inputs before the marks times these weights. `values` is as in `encode_quantities`."""
+        raise ConfigError(f"input.numbers={self.encoding['kind']} has no form in SQL; export it as onnx")
 
     @property
     def widths(self) -> dict[str, int]:
@@ -108,6 +112,18 @@ class NumberEncoder(Encoder):
             marks.append(document.apply("if", is_missing, 1.0, 0.0))
         return self.quantities_to_pmml(document, values) + marks
 
+    def to_sql(self, query: SqlBuilder, weights: Array) -> list[str]:
+        values = query.number(self.column.name)
+        codes = self.held(self.encoding["special"], query.dtype)
+        needs_fill = [*(f"{values} = {query.literal(code)}" for code in codes), f"{values} IS NULL"]
+        fill = query.literal(float(self.held(self.encoding["fill"], query.dtype)))
+        filled = query.named(query.case([(" OR ".join(needs_fill), fill)], values))
+        first_mark = len(self.quantity_names)
+        terms = [self.quantities_to_sql(query, filled, weights[:first_mark])]
+        for mark, weight in zip(needs_fill, weights[first_mark:], strict=False):
+            terms.append(query.case([(mark, query.literal(weight))], query.literal(0)))
+        return terms
+
     def count_missing(self, features: Features) -> dict[str, int]:
         """A missing value that has a mark is as ordinary as any other."""
         if self.encoding["marks_missing"]:
@@ -144,6 +160,11 @@ class MarkedZScoreEncoder(NumberEncoder):
         mean = float(self.held(self.encoding["fill"], document.dtype)) + self.column.offset
         scores = document.apply("/", document.apply("-", values, mean), self._scale)
         return [document.apply("min", document.apply("max", scores, -MAX_DEVIATIONS), MAX_DEVIATIONS)]
+
+    def quantities_to_sql(self, query: SqlBuilder, values: str, weights: Array) -> str:
+        mean = query.literal(float(self.held(self.encoding["fill"], query.dtype)))
+        scores = query.clip(f"({values} - {mean}) / {query.literal(self._scale)}", MAX_DEVIATIONS)
+        return f"{query.literal(weights[0])} * {scores}"
 
     def unscale(self, inputs: Array) -> None:
         inputs[:, 0] = inputs[:, 0] * self._scale + self.encoding["fill"]

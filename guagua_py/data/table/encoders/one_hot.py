@@ -16,7 +16,7 @@ from guagua_py.data.cells.booleans import respellings
 from guagua_py.data.cells.text import fold_text, normalize_number, normalize_text
 from guagua_py.data.rows.batch import Features
 from guagua_py.data.stats.column_stats import ColumnStats
-from guagua_py.data.table.encoders.base import Encoder, OnnxBuilder, PmmlBuilder, Spelling
+from guagua_py.data.table.encoders.base import Encoder, OnnxBuilder, PmmlBuilder, Spelling, SqlBuilder
 
 RARE_SHARE = 1 / 2000
 
@@ -95,6 +95,13 @@ class OneHotEncoder(Encoder):
     def pmml_numbers(self, document: PmmlBuilder) -> str:
         """Declare the raw column, and return the field of its `category_numbers`."""
         return document.category_field(self.name, self.likely_spellings, self._other)
+
+    def to_sql(self, query: SqlBuilder, weights: Array) -> list[str]:
+        return [query.table(self.sql_numbers(query), dict(enumerate(weights[:-1])), weights[-1])]
+
+    def sql_numbers(self, query: SqlBuilder) -> str:
+        """Return the raw column's `category_numbers`."""
+        return query.category(self.name, self.likely_spellings, self._number_by_value, self._other)
 
     def unlisted_spellings(
         self, row: Features, cells: Mapping[str, Any], is_listed: Callable[[str, Collection[str]], bool]

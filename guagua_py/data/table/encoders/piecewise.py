@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from guagua_py.arrays import Array
-from guagua_py.data.table.encoders.base import OnnxBuilder, PmmlBuilder
+from guagua_py.data.table.encoders.base import OnnxBuilder, PmmlBuilder, SqlBuilder
 from guagua_py.data.table.encoders.number import NumberEncoder
 from guagua_py.learn.trees.thresholds import thresholds_for
 
@@ -104,6 +104,11 @@ class PiecewiseEncoder(BinnedEncoder):
         field = document.field_of(values, f"filled({self.column.name})")
         bins = zip(pairwise(self.raw_knots(document.dtype)), self.encoding["levels"], strict=True)
         return [document.interpolation(field, ends, [-level, 1 - level]) for ends, level in bins]
+
+    def quantities_to_sql(self, query: SqlBuilder, values: str, weights: Array) -> str:
+        knots = self.held(self.encoding["knots"], query.dtype)
+        levels = np.append(0, np.cumsum(weights)) - (weights * self.encoding["levels"]).sum()
+        return query.interpolation(values, knots.tolist(), levels.tolist())
 
     def unscale(self, inputs: Array) -> None:
         """A bin has no units, so its input becomes its share again."""

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from guagua_py.arrays import Array
-from guagua_py.data.table.encoders.base import OnnxBuilder, PmmlBuilder
+from guagua_py.data.table.encoders.base import OnnxBuilder, PmmlBuilder, SqlBuilder
 from guagua_py.data.table.encoders.piecewise import BinnedEncoder
 from guagua_py.learn.trees.kernels import kernel
 
@@ -59,6 +59,11 @@ class QuantileEncoder(BinnedEncoder):
     def quantities_to_pmml(self, document: PmmlBuilder, values: Any) -> list[Any]:
         field = document.field_of(values, f"filled({self.column.name})")
         return [document.interpolation(field, self.raw_knots(document.dtype), self.encoding["levels"])]
+
+    def quantities_to_sql(self, query: SqlBuilder, values: str, weights: Array) -> str:
+        knots = self.held(self.encoding["knots"], query.dtype)
+        levels = weights * self.encoding["levels"]
+        return query.interpolation(values, knots.tolist(), levels.tolist())
 
     def unscale(self, inputs: Array) -> None:
         inputs[:, 0] = np.interp(inputs[:, 0], self.encoding["levels"], self.encoding["knots"])

@@ -11,7 +11,7 @@ from guagua_py.arrays import Array
 from guagua_py.data.columns.column import Column
 from guagua_py.data.rows.batch import Features
 from guagua_py.data.stats.special_values import as_features
-from guagua_py.data.table.encoders.base import Encoder, OnnxBuilder, PmmlBuilder, Spelling
+from guagua_py.data.table.encoders.base import Encoder, OnnxBuilder, PmmlBuilder, Spelling, SqlBuilder
 from guagua_py.data.table.encoders.one_hot import OneHotEncoder
 from guagua_py.errors import ConfigError
 from guagua_py.learn.trees.features import FEW_CATEGORIES
@@ -160,6 +160,23 @@ class TargetEncoder(Encoder):
             by_start[start] = [document.table(fields, table, 0.0) for table in tables]
         return [expression for start in sorted(by_start) for expression in by_start[start]]
 
+    def to_sql(self, query: SqlBuilder, weights: Array) -> list[str]:
+        categories = [each.sql_numbers(query) for each in self.categories]
+        terms = []
+        for numbers, count, start in zip(categories, self.one_hot_counts, self._column_starts, strict=True):
+            own = dict(enumerate(weights[start : start + count]))
+            terms.append(query.table(numbers, own, weights[start + count]))
+        for statistic, start in zip(self.statistics, self._statistic_starts, strict=True):
+            first, *others = statistic["sides"]
+            cells = self._sql_numbers(query, first, categories)
+            for side in others:
+                numbers = self._sql_numbers(query, side, categories)
+                cells = query.named(f"{cells} * {self.count_of(side)} + {numbers}")
+            table = statistic["table"]
+            values = (weights[start : start + len(table), None] * table).sum(axis=0)
+            terms.append(query.table(cells, dict(zip(statistic["cells"].tolist(), values, strict=True)), 0))
+        return terms
+
     def unlisted_spellings(
         self, row: Features, cells: Mapping[str, Any], is_listed: Callable[[str, Collection[str]], bool]
     ) -> list[Spelling]:
@@ -200,6 +217,14 @@ class TargetEncoder(Encoder):
         # PMML computes in float64, so a bin ends at the last value that rounds to its threshold.
         ends = (thresholds.astype(float) + np.nextafter(thresholds, np.inf)) / 2 + column.offset
         return document.bin_field(column.name, ends.tolist())
+
+    def _sql_numbers(self, query: SqlBuilder, side: Side, categories: list[str]) -> str:
+        if side["thresholds"] is None:
+            return categories[side["position"]]
+        values = query.number(self.numeric[side["position"]].name)
+        *bins, missing = map(str, range(self.count_of(side)))
+        present = query.steps(values, self._thresholds(side, query.dtype).tolist(), bins)
+        return query.named(query.case([(f"{values} IS NULL", missing)], present))
 
     @cached_property
     def _tables(self) -> list[Array]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from guagua_py.arrays import Array
 from guagua_py.data.rows.batch import Features
-from guagua_py.data.table.encoders.base import MAX_DEVIATIONS, Encoder, OnnxBuilder, PmmlBuilder
+from guagua_py.data.table.encoders.base import MAX_DEVIATIONS, Encoder, OnnxBuilder, PmmlBuilder, SqlBuilder
 
 _UNNOTICED_DEVIATIONS = 1e-5
 
@@ -86,6 +86,19 @@ class ZScoreEncoder(Encoder):
             if scale != 1:
                 expression = document.apply("/", expression, scale)
             yield document.apply("min", document.apply("max", expression, -MAX_DEVIATIONS), MAX_DEVIATIONS)
+
+    def to_sql(self, query: SqlBuilder, weights: Array) -> list[str]:
+        centres = (self.mean - self.offset).astype(query.dtype)
+        terms = []
+        for n, name in enumerate(self.names):
+            centre = query.literal(centres[n])
+            values = f"COALESCE({query.number(name)}, {centre})"
+            if self.standardize:
+                values = query.clip(f"({values} - {centre}) / {query.literal(self.scale[n])}", MAX_DEVIATIONS)
+            elif self._offsets[n]:
+                values = f"({values} + {query.literal(self._offsets[n])})"
+            terms.append(f"{query.literal(weights[n])} * {values}")
+        return terms
 
     @property
     def _offsets(self) -> Array:
