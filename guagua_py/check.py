@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,9 +13,10 @@ from guagua_py.config.job import Job
 from guagua_py.data.columns.layout import Layout
 from guagua_py.data.files.shard import FileShard
 from guagua_py.data.files.splits import ShardPlan, Split
+from guagua_py.data.rows.batch import Features
 from guagua_py.data.rows.read_counts import bad_share, describe_summary_lines, loudness, rows_read
 from guagua_py.data.rows.reader import Reader
-from guagua_py.data.stats import table_stats
+from guagua_py.data.stats import row_sample, table_stats
 from guagua_py.data.stats.column_stats import stats_by_column
 from guagua_py.data.table.blocks import BlockStorage
 from guagua_py.data.table.descriptions import ColumnDescription, describe_columns
@@ -47,6 +49,7 @@ from guagua_py.tabular.table_program import TableProgram
 _USUAL_COMPRESSION = 3
 _SAMPLED_SPLITS = 12
 _BATCHES_PER_SPLIT = 3
+_KEPT_CELLS_PER_BATCH = 1 << 19
 
 
 @dataclass(frozen=True)
@@ -84,6 +87,16 @@ class Forecast:
     """The job would stop with this. The rest of the forecast goes by the rows that can be read."""
 
 
+class _KeptRows(NamedTuple):
+    """A batch's rows are kept until the classes are known. The labels come from `ShardLabels.read`."""
+
+    features: Features
+    row_numbers: Array
+    label_numbers: Array
+    label_codes: Array
+    labels: ShardLabels | None
+
+
 @dataclass
 class _SampledRows:
     stats: table_stats.TableStats | None
@@ -97,6 +110,7 @@ class _SampledRows:
     """The held-out filters leave each subset this many of the kept rows."""
     summary_lines: int = 0
     first_summary_line: str = ""
+    batches: list[_KeptRows] = field(default_factory=list)
 
 
 def forecast(job: Job) -> Forecast:
@@ -233,8 +247,12 @@ def _table_forecast(program: TableProgram, splits: Sequence[Split], job: Job) ->
         *notices.held_out_in_sample(sample.by_filter.tolist(), job),
     ]
     is_binary = len(all_labels(sample.labels)) == 2 and job.model.implied_task != "regression"
-    if is_binary or _output_count(sample.labels, job, program.needs_classes) > 1:
+    has_classes = is_binary or _output_count(sample.labels, job, program.needs_classes) > 1
+    if has_classes:
         notes.extend(notices.respelled_classes(sample.labels, job))
+    pieces = _rows_to_inspect(sample, layout, has_classes, job.seed)
+    used = {column["name"] for column in columns if column["role"] == "feature"}
+    notes.extend(notices.suspect_columns(pieces, layout, used, has_classes, rows))
     if slow_kernel := kernels.why_only_numpy():
         notes.append(slow_kernel)
     kernel = "numpy" if layout.is_sparse or isinstance(program, Glm) else kernels.choose(job.model.dtype).name
@@ -243,6 +261,39 @@ def _table_forecast(program: TableProgram, splits: Sequence[Split], job: Job) ->
     return TableForecast(
         layout, columns, sample.kept, rows, memory_bytes, kernel, notes, inputs, sample.labels
     )
+
+
+def _rows_to_inspect(
+    sample: _SampledRows, layout: Layout, has_classes: bool, seed: int
+) -> list[row_sample.RowSample]:
+    """Draw from the kept rows as a job draws from all."""
+    classes = list(all_labels(sample.labels)) if has_classes else []
+    targets = [
+        kept.labels.class_numbers(kept.label_numbers, kept.label_codes, classes)
+        if kept.labels and classes
+        else np.nan_to_num(kept.label_numbers)
+        for kept in sample.batches
+    ]
+    all_targets = np.concatenate(targets)
+    if classes and all_targets.min() < 0:  # there are more classes than a job takes
+        return []
+    rows_by_class = np.bincount(all_targets).tolist() if classes else [len(all_targets)]
+    shares = row_sample.shares_by_class(rows_by_class, layout)
+    if shares is None:
+        return []
+    return [
+        row_sample.draw_rows(kept.features, own, kept.row_numbers, shares, seed)
+        for kept, own in zip(sample.batches, targets, strict=True)
+    ]
+
+
+def _kept_rows(
+    features: Features, first_row: int, labels: ShardLabels | None, read: tuple[Array, Array]
+) -> _KeptRows:
+    cells = features.rows * (len(features.numbers) + len(features.others))
+    rows = np.arange(0, features.rows, cells // _KEPT_CELLS_PER_BATCH + 1)
+    numbers, codes = read
+    return _KeptRows(features.take(rows), first_row + rows, numbers[rows], codes[rows], labels)
 
 
 def _bad_row_notices(samples: Sequence[_SampledRows], job: Job) -> Iterator[str]:
@@ -269,9 +320,10 @@ def _sample_rows(program: TableProgram, splits: Sequence[Split], subset: int, jo
         shard = FileShard(ShardPlan(0, (split,)), BlockStorage(0))
         reader = Reader(shard, layout, job.input, job.model.dtype)
         for batch in islice(reader, _BATCHES_PER_SPLIT):
-            if shard_labels:
-                shard_labels.read(batch)
+            no_labels = np.zeros(batch.features.rows)
+            labels = shard_labels.read(batch) if shard_labels else (no_labels, no_labels)
             first_row = sample.stats["rows"] if sample.stats else 0
+            sample.batches.append(_kept_rows(batch.features, first_row, shard_labels, labels))
             keys = first_row + np.arange(batch.features.rows) if batch.keys is None else batch.keys
             sample.test_rows += int((draws(job.seed, keys) < job.input.test_fraction).sum())
             if batch.subsets is not None:

@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from typing import NamedTuple
 
 from guagua_py.config.job import Job
@@ -12,6 +12,9 @@ from guagua_py.data.columns.layout import Layout
 from guagua_py.data.rows.held_out_filters import held_out_filters, subset_faults
 from guagua_py.data.stats.categories import Counts
 from guagua_py.data.stats.column_stats import ColumnStats
+from guagua_py.data.stats.leaks import find_leaks
+from guagua_py.data.stats.row_ids import find_row_ids
+from guagua_py.data.stats.row_sample import RowSample, joined
 from guagua_py.data.table.encoders.fitting import FittedEncoding
 from guagua_py.data.table.encoders.one_hot import Category, OneHotEncoder
 from guagua_py.data.table.label_counts import LabelCounts
@@ -22,6 +25,8 @@ from guagua_py.errors import LOUD, listing, quoted
 _PLAIN_CLASSES = (["0", "1"], ["-1", "1"], ["false", "true"])
 """Nobody doubts which of these is positive."""
 _ROWS_TO_TELL_UNSEEN = 4
+_MOST_NAMES_IN_A_SETTING = 8
+_PLAIN_NAME = re.compile(r"[A-Za-z_][\w.-]{0,59}")
 _PRINTED_NUMBER = re.compile(r"[-+]?((0|[1-9][0-9]*)([.,]0*)?|[0-9][.,][0-9]+[eE][-+][0-9]+)")
 """Tools print a number like +1, 1.0 or 1.000e+00 and mean nothing by it."""
 
@@ -44,14 +49,14 @@ def unnamed_label(layout: Layout, job: Job) -> Iterator[str]:
         yield f"the label is {label}, because input.label names no other"
 
 
-def assumed_positive(task: Task, job: Job) -> Iterator[str]:
+def assumed_positive(task: Task, job: Job, meaning: str = "score is the probability of") -> Iterator[str]:
     if task.name != "binary" or job.input.positive is not None or job.model.init:
         return
     if [name.lower() for name in task.classes] not in _PLAIN_CLASSES:
         negative, positive = task.classes
         setting = f"input.positive={negative}"
         shown = shlex.quote(setting) if setting.isprintable() else quoted(setting)
-        yield f"score is the probability of {quoted(positive)}; for the other label, set {shown}"
+        yield f"{meaning} {quoted(positive)}; for the other label, set {shown}"
 
 
 def respelled_classes(labels: LabelCounts, job: Job) -> Iterator[str]:
@@ -105,6 +110,33 @@ def left_out_columns(columns: Iterable[Column]) -> Iterator[str]:
         else:
             names = listing(quoted(column.name) for column in alike)
             yield f"{len(alike):,} columns ({names}) are left out, each because {note}"
+
+
+def suspect_columns(
+    pieces: Sequence[RowSample], layout: Layout, used: Set[str], has_classes: bool, rows: int
+) -> Iterator[str]:
+    """Ask about the leaks and the ids among the features that a model will use."""
+    if not pieces:
+        return
+    sample = joined(pieces)
+    if leaks := [name for name in find_leaks(sample, layout, has_classes) if name in used]:
+        subject = f"each of {listing(map(quoted, leaks))}" if len(leaks) > 1 else quoted(leaks[0])
+        yield (
+            f"{LOUD}{subject} alone all but gives the label away; is it known before the outcome? "
+            f"If not, {_how_to_ignore(leaks)}"
+        )
+    open_to_doubt = used & layout.unquestioned_numbers
+    if ids := [name for name in find_row_ids(sample, layout, rows) if name in open_to_doubt]:
+        yield (
+            f"whole numbers that differ from row to row may be an id, but are taken as a feature: "
+            f"{listing(map(quoted, ids))}; if so, {_how_to_ignore(ids)}"
+        )
+
+
+def _how_to_ignore(names: Sequence[str]) -> str:
+    if len(names) > _MOST_NAMES_IN_A_SETTING or not all(map(_PLAIN_NAME.fullmatch, names)):
+        return "add it to input.ignore"
+    return f"leave it out with input.ignore={','.join(names)}"
 
 
 def unseen_categories(

@@ -15,7 +15,7 @@ from guagua_py.data.columns.matching import matching_layout
 from guagua_py.data.files.input_files import InputFile
 from guagua_py.data.rows.held_out_filters import refuse_empty_subsets
 from guagua_py.data.rows.read_counts import ReadCounts, merge_read_counts, report_skipped, rows_read
-from guagua_py.data.stats import categories, moments, table_stats
+from guagua_py.data.stats import categories, moments, row_sample, table_stats
 from guagua_py.data.stats.column_stats import stats_by_column
 from guagua_py.data.stats.special_values import SpecialValues, special_values
 from guagua_py.data.table.cache import ShardCache
@@ -24,6 +24,7 @@ from guagua_py.data.table.encoders.fitting import FittedEncoding, counted_catego
 from guagua_py.data.table.encoders.zscore import scale_for
 from guagua_py.data.table.label_counts import (
     LabelCounts,
+    all_labels,
     describe_labels,
     empty_label_counts,
     merge_label_counts,
@@ -93,6 +94,13 @@ class Measurements(TypedDict):
     weighted_rows: int
     weighted_validation_rows: int
     held_out: dict[str, HeldOutCategories]
+    sample: list[row_sample.RowSample]
+    """Leaks and ids are looked for in these rows."""
+
+
+class MeasureRequest(TypedDict):
+    plan: RowPlan
+    sample_shares: Array | None
 
 
 class MeasuredTable(NamedTuple):
@@ -122,6 +130,8 @@ class TableSurvey(Program):
 
     takes_exposure = False
     """If this is true, the program multiplies the prediction of a log-link loss by `input.exposure`."""
+
+    _meaning_of_positive = "score is the probability of"
 
     _inherited: Schema | None = None
     _inherited_log_link: str | None = None
@@ -179,6 +189,7 @@ class TableSurvey(Program):
     def _announce(self, table: MeasuredTable) -> SurveyResult:
         result, own_notices = self._fit_to(table)
         _warn(own_notices)
+        _warn(self._suspect_columns(table, result))
         rows = result["_facts"]["rows"]
         task = table.task
         log.info(
@@ -186,13 +197,25 @@ class TableSurvey(Program):
         )
         return result
 
+    def _suspect_columns(self, table: MeasuredTable, result: SurveyResult) -> Iterable[str]:
+        used = {each["name"] for each in result["_descriptions"] if each["role"] == "feature"}
+        rows = rows_read(table.counts["read"])
+        return notices.suspect_columns(
+            table.measured["sample"], self.layout, used, bool(table.task.classes), rows
+        )
+
+    def _shares_to_inspect(self, task: Task, counts: RowCounts) -> Array | None:
+        labels = all_labels(counts["labels"])
+        rows_by_class = [labels[name]["rows"] if name in labels else 0 for name in task.classes]
+        return row_sample.shares_by_class(rows_by_class or [counts["training_rows"]], self.layout)
+
     def _measure_table(self, context: MasterContext) -> MeasuredTable:
         _warn(notice for layout in self._layouts.values() for notice in layout.notices)
         counts: RowCounts = context.round(self._count_rows, combine=self._merge_counts)
         skipped_rows = report_skipped(counts["read"], self.job.input.max_bad_share)
         _refuse_no_rows(counts)
         task = self._decide_task(counts)
-        _warn(notices.assumed_positive(task, self.job))
+        _warn(notices.assumed_positive(task, self.job, self._meaning_of_positive))
         if task.classes:
             _warn(notices.respelled_classes(counts["labels"], self.job))
 
@@ -203,7 +226,9 @@ class TableSurvey(Program):
             "classes": task.classes,
             "shares": self._sample_shares(task, counts["labels"]),
         }
-        measured: Measurements = context.round(self._measure_columns, plan, self._merge_measurements)
+        # A round of its own for the sample would change the random numbers of all later rounds.
+        request = MeasureRequest(plan=plan, sample_shares=self._shares_to_inspect(task, counts))
+        measured: Measurements = context.round(self._measure_columns, request, self._merge_measurements)
         plan["target_mean"] = measured["target"]["mean"][0]
         self._check_subsets(measured, task)
         return MeasuredTable(counts, skipped_rows, task, plan, measured)
@@ -324,14 +349,19 @@ class TableSurvey(Program):
             shares[class_named(name, "input.sample", task.classes)] = share
         return shares
 
-    def _measure_columns(self, table: RawTable, plan: RowPlan, context: WorkerContext) -> Measurements | None:
+    def _measure_columns(
+        self, table: RawTable, request: MeasureRequest, context: WorkerContext
+    ) -> Measurements | None:
+        plan = request["plan"]
         total = None
         for planned in planned_blocks(table, plan, self.job.seed):
-            measured = self._measure_block(planned, len(plan["classes"]))
+            measured = self._measure_block(planned, len(plan["classes"]), request["sample_shares"])
             total = self._merge_measurements(total, measured) if total else measured
         return total
 
-    def _measure_block(self, planned: PlannedBlock, class_count: int) -> Measurements:
+    def _measure_block(
+        self, planned: PlannedBlock, class_count: int, sample_shares: Array | None
+    ) -> Measurements:
         block, targets, shares = planned
         train = np.flatnonzero(block.subsets == TRAIN)
         features = block.features.take(train)
@@ -344,8 +374,15 @@ class TableSurvey(Program):
             )
         elif self._needs_quantiles:
             stats["distributions"] = table_stats.measure_quantiles(features, self.layout, special)
+        sample = []
+        if sample_shares is not None:
+            row_numbers = block.row_numbers[train]
+            sample.append(
+                row_sample.draw_rows(features, targets[train], row_numbers, sample_shares, self.job.seed)
+            )
         return {
             "features": stats,
+            "sample": [piece for piece in sample if len(piece["targets"])],
             "target": moments.measure(block.label_numbers[None, train]),
             "rows_by_class": np.bincount(classes, minlength=class_count or 1),
             "rows_by_subset": np.bincount(block.subsets, minlength=len(NAMES)),
@@ -372,6 +409,7 @@ class TableSurvey(Program):
     def _merge_measurements(self, left: Measurements, right: Measurements) -> Measurements:
         return {
             "features": table_stats.merge(left["features"], right["features"], self._counted_categories),
+            "sample": left["sample"] + right["sample"],
             "target": moments.merge(left["target"], right["target"]),
             "rows_by_class": left["rows_by_class"] + right["rows_by_class"],
             "rows_by_subset": left["rows_by_subset"] + right["rows_by_subset"],

@@ -31,17 +31,31 @@ def role_notices(columns: Sequence[Column], sample: Sample, settings: InputSetti
         if column.name in chosen or may_be_meant:
             key = _KEYS_BY_ROLE[column.role]
             yield f"{column} is {key}, so it is not a feature; to have it as both, add a copy of the column"
-    if chosen:
-        return
-    numbers = [column for column in columns if column.role == "feature" and column.kind == "number"]
-    declared = lookup.many(settings.continuous, "input.continuous")
-    undeclared = [column for column in numbers if column.name not in declared]
+    undeclared = _undeclared_numbers(columns, lookup, settings)
     ids = [column.name for column in undeclared if _may_be_an_id(column, sample.cells[column.name])]
     if ids:
         yield (
             f"a whole number that differs in each of the first rows may be an id, but is taken as a feature: "
             f"{listing(map(quoted, ids), 4)}; input.ignore leaves it out"
         )
+
+
+def unquestioned_numbers(
+    columns: Sequence[Column], sample: Sample, settings: InputSettings
+) -> frozenset[str]:
+    """Return the numeric features that the user has not named, and that no notice here calls ids."""
+    undeclared = _undeclared_numbers(columns, ColumnLookup(sample, sample.columns), settings)
+    return frozenset(each.name for each in undeclared if not _may_be_an_id(each, sample.cells[each.name]))
+
+
+def _undeclared_numbers(
+    columns: Sequence[Column], lookup: ColumnLookup, settings: InputSettings
+) -> list[Column]:
+    if settings.features:
+        return []
+    numbers = [column for column in columns if column.role == "feature" and column.kind == "number"]
+    declared = lookup.many(settings.continuous, "input.continuous")
+    return [column for column in numbers if column.name not in declared]
 
 
 def torn_group_notices(group: Column | None, settings: InputSettings) -> Iterator[str]:
@@ -62,11 +76,18 @@ def _may_be_an_id(column: Column, cells: Sequence[str]) -> bool:
         return False
     if len(set(cells)) < len(cells):
         return False
-    words = _words(column)
-    if words and words[-1] in _ID_WORDS:
+    if is_named_like_an_id(column):
         return True
     lengths = set(map(len, cells))
-    return len(lengths) == 1 and min(lengths) >= _DIGITS_OF_AN_ID and _TIME_WORDS.isdisjoint(words)
+    return len(lengths) == 1 and min(lengths) >= _DIGITS_OF_AN_ID and not is_named_like_a_time(column)
+
+
+def is_named_like_an_id(column: Column) -> bool:
+    return not _ID_WORDS.isdisjoint(_words(column)[-1:])
+
+
+def is_named_like_a_time(column: Column) -> bool:
+    return not _TIME_WORDS.isdisjoint(_words(column))
 
 
 def _words(column: Column) -> list[str]:
