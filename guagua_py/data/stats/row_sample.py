@@ -12,7 +12,7 @@ from guagua_py.data.stats.categories import MAX_CATEGORY_CHARACTERS
 from guagua_py.data.table.train_test_split import SURVEY, draws
 
 MAX_SAMPLED_COLUMNS = 10_000
-FEWEST_ROWS = 400
+FEWEST_ROWS = 500
 """In a smaller table, a column may follow the label or differ in every row by chance."""
 
 _MOST_ROWS = 2000
