@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from guagua_py.models.network import Model
     from guagua_py.models.predictor import Predictor
     from guagua_py.models.program_model import ProgramModel
+    from guagua_py.models.scorecard import ScorecardModel
     from guagua_py.models.trees import TreeModel
     from guagua_py.program import Interceptor, MasterContext, Program, RecordProgram, Shard, WorkerContext
     from guagua_py.tabular.dataset import Dataset, Packing, TrainingRows
@@ -43,6 +44,7 @@ __all__ = [
     "Result",
     "Rule",
     "RuleContext",
+    "ScorecardModel",
     "Shard",
     "SupervisedProgram",
     "TableProgram",
@@ -67,6 +69,7 @@ _NAMES_BY_MODULE = {
     "models.network": ["Model"],
     "models.predictor": ["Predictor"],
     "models.program_model": ["ProgramModel"],
+    "models.scorecard": ["ScorecardModel"],
     "models.trees": ["TreeModel"],
     "program": ["Interceptor", "MasterContext", "Program", "RecordProgram", "Shard", "WorkerContext"],
     "tabular.dataset": ["Dataset", "Packing", "TrainingRows"],

@@ -22,6 +22,7 @@ BUILT_IN = {
     "linear": "guagua_py.programs.regression:Linear",
     "gbdt": "guagua_py.programs.trees.boosting:BoostedTrees",
     "forest": "guagua_py.programs.trees.forest:Forest",
+    "scorecard": "guagua_py.programs.scorecard.program:Scorecard",
     "auto": "guagua_py.search.auto:Auto",
     "kmeans": "guagua_py.programs.kmeans:KMeans",
     "sum": "guagua_py.programs.sum:Sum",

@@ -215,7 +215,7 @@ def _supervised_class(job: Job, code: Mapping[str, Any]) -> type[Program]:
     if job.program != "auto" and not isinstance(unchecked, SupervisedProgram):
         raise ValueError(
             f"the program {job.program} learns no label; "
-            "use nn, logistic, linear, gbdt, forest, auto or a SupervisedProgram"
+            "use nn, logistic, linear, gbdt, forest, scorecard, auto or a SupervisedProgram"
         )
     return type(unchecked)
 

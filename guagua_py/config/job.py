@@ -387,6 +387,7 @@ PROGRAM_DEFAULTS: dict[str, dict[str, Any]] = {
     "linear": {"model.hidden": (), "model.task": "regression"},
     "gbdt": {"input.max_categories": 10_000},
     "forest": {"input.max_categories": 10_000},
+    "scorecard": {"input.max_categories": 10_000},
     "auto": {"input.max_categories": 10_000, "iterations": 3000, "search.folds": 5},
     "kmeans": {"input.test_fraction": 0.0},
     "sum": {"iterations": 1},

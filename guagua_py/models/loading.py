@@ -14,6 +14,7 @@ from guagua_py.models.glm import GlmModel
 from guagua_py.models.network import Model
 from guagua_py.models.predictor import Predictor
 from guagua_py.models.program_model import ProgramModel, SupervisedProgramModel
+from guagua_py.models.scorecard import ScorecardModel
 from guagua_py.models.trees import TreeModel
 from guagua_py.serialization.tensor_file import TensorFile
 from guagua_py.storage import store_for
@@ -22,6 +23,7 @@ MODEL_CLASSES: tuple[type[Predictor], ...] = (
     Model,
     GlmModel,
     TreeModel,
+    ScorecardModel,
     EnsembleModel,
     ProgramModel,
     SupervisedProgramModel,

@@ -23,3 +23,5 @@ def check_encoding_keys(job: Job, is_sparse: bool, takes_raw_values: bool, label
         raise ConfigError(
             f"input.categories=target needs a label, and {job.program} learns none; leave it out"
         )
+    if job.input.numbers == "woe" and not labelled:
+        raise ConfigError(f"input.numbers=woe needs a label, and {job.program} learns none; leave it out")

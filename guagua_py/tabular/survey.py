@@ -165,7 +165,7 @@ class TableSurvey(Program):
     @property
     def _needs_quantiles(self) -> bool:
         """`_fit_to` then needs a table that was measured with this, or with `needs_column_stats`."""
-        return self.job.input.numbers != "zscore"
+        return self.job.input.numbers not in ("zscore", "woe")
 
     @property
     def _counted_categories(self) -> int:

@@ -1,7 +1,7 @@
 """`TableProgram` is the base of programs whose input is a table."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -10,10 +10,11 @@ from guagua_py.data.stats.column_stats import ColumnStats, stats_by_column
 from guagua_py.data.table.schema import Schema
 from guagua_py.errors import ConfigError
 from guagua_py.learn.kernels import Kernel
+from guagua_py.learn.scorecard.evidence import ColumnBins, Grouping
 from guagua_py.models.predictor import Predictor
 from guagua_py.models.report.details import DETAILS_VERSION, Details, save_details
 from guagua_py.program import MasterContext, WorkerContext
-from guagua_py.tabular import target_survey
+from guagua_py.tabular import bin_survey, target_survey
 from guagua_py.tabular.dataset import Dataset, Pack, Packing, TrainingRows, Unpack
 from guagua_py.tabular.dataset_builder import DatasetBuilder
 from guagua_py.tabular.survey import SurveyResult, TableSurvey
@@ -86,9 +87,50 @@ class TableProgram(TableSurvey):
         return self._with_target_statistics(result, context)
 
     def _with_target_statistics(self, result: SurveyResult, context: MasterContext) -> Any:
+        """Add the encodings that learn from labels."""
+        if self.job.input.numbers == "woe" and not self._inherited:
+            result = result | {"columns": result["columns"] | self._fit_weights_of_evidence(result, context)}
         if self.job.input.categories == "target" and not self._inherited:
             return result | {"columns": result["columns"] | self._fit_target_statistics(result, context)}
         return result
+
+    def _fit_weights_of_evidence(self, result: SurveyResult, context: MasterContext) -> dict[str, Any]:
+        """Return the entries of the stored schema that change."""
+        columns = Schema.from_value(result["columns"])
+        bin_survey.check_binary(columns, "input.numbers=woe")
+        names = [column.name for column in columns.features("number", "date")]
+        if not names:
+            return {}
+        bins = TableProgram.optimal_bins(self, result, names, context)
+        return {"numbers": bin_survey.woe_encodings(columns, bins)}
+
+    def optimal_bins(self, schema: Any, names: Sequence[str], context: MasterContext) -> list[ColumnBins]:
+        """In your own `survey`, bin these columns by a binary label, as a scorecard does, in two rounds.
+
+        `schema` is what the base class's `survey` returned.
+        """
+        columns = Schema.from_value(schema["columns"])
+        share = bin_survey.sample_share(columns, schema["_facts"]["rows"]["train"])
+        message = {"schema": {"columns": schema["columns"], "_plan": schema["_plan"]}, "share": share}
+        sample = context.round(self._sample_numbers, message, self._join_blocks)
+        pre_bins = bin_survey.pre_bins(columns, names, sample or [])
+        counted = TableProgram.count_bins(self, schema, pre_bins, context)
+        return bin_survey.optimized(columns, counted, self.job.model.monotone)
+
+    def count_bins(self, schema: Any, bins: Sequence[Grouping], context: MasterContext) -> list[ColumnBins]:
+        """In your own `survey`, count the training rows of each binary label in given bins, in one round."""
+        message = {"schema": {"columns": schema["columns"], "_plan": schema["_plan"]}, "bins": list(bins)}
+        return bin_survey.with_counts(bins, context.round(self._count_labels_by_slot, message))
+
+    def _sample_numbers(self, data: Any, message: dict[str, Any], context: WorkerContext) -> list[Array]:
+        blocks = self.surveyed_rows(data, message["schema"], message["share"])
+        return [bin_survey.sampled_numbers(rows) for rows in blocks]
+
+    def _count_labels_by_slot(
+        self, data: Any, message: dict[str, Any], context: WorkerContext
+    ) -> Array | None:
+        columns = Schema.from_value(message["schema"]["columns"])
+        return bin_survey.count_slots(self.surveyed_rows(data, message["schema"]), columns, message["bins"])
 
     def _fit_target_statistics(self, result: SurveyResult, context: MasterContext) -> dict[str, Any]:
         """Return the entries that the stored schema gains."""

@@ -1,6 +1,6 @@
 """A schema holds what training learned about the columns. It travels in the model."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -12,20 +12,24 @@ from guagua_py.data.columns.column import Column
 from guagua_py.data.rows.batch import Features
 from guagua_py.data.table.encoders.base import Encoder
 from guagua_py.data.table.encoders.max_abs import MaxAbsEncoder
-from guagua_py.data.table.encoders.number import MarkedZScoreEncoder, NumberEncoder, NumberEncoding
+from guagua_py.data.table.encoders.number import ColumnEncoder, MarkedZScoreEncoder, NumberEncoding
 from guagua_py.data.table.encoders.one_hot import OneHotEncoder
 from guagua_py.data.table.encoders.piecewise import PiecewiseEncoder
 from guagua_py.data.table.encoders.quantile import QuantileEncoder
+from guagua_py.data.table.encoders.slots import CategorySlots, NumberSlots, Slots
 from guagua_py.data.table.encoders.target import FoldTables, Statistic, TargetEncoder
+from guagua_py.data.table.encoders.woe import WoeEncoder
 from guagua_py.data.table.encoders.zscore import ZScoreEncoder
+from guagua_py.learn.scorecard.evidence import Grouping
 from guagua_py.learn.trees.features import FOLDS
 from guagua_py.learn.trees.layouts import row_keys
 from guagua_py.serialization.schema_versions import LATER_ENCODINGS
 
-_NUMBER_ENCODERS: dict[str, type[NumberEncoder]] = {
+_NUMBER_ENCODERS: dict[str, type[ColumnEncoder]] = {
     "zscore": MarkedZScoreEncoder,
     "quantile": QuantileEncoder,
     "piecewise": PiecewiseEncoder,
+    "woe": WoeEncoder,
 }
 
 
@@ -159,6 +163,17 @@ class Schema:
             )
             encoders.append(encoder)
         return encoders
+
+    def slots_of(self, groupings: Iterable[Grouping]) -> list[Slots]:
+        """Return, for each of some binned columns, what finds the slots of its values."""
+        numeric = {each.name: (each, n) for n, each in enumerate(self.features("number", "date"))}
+        categorical = {encoder.name: encoder for encoder in self.category_encoders}
+        return [
+            NumberSlots(*numeric[each["name"]], each["cuts"], each["special"], self.gaps == "zero")
+            if each["name"] in numeric
+            else CategorySlots(categorical[each["name"]])
+            for each in groupings
+        ]
 
     @cached_property
     def spans(self) -> dict[str, slice]:

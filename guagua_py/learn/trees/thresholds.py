@@ -3,7 +3,9 @@
 import numpy as np
 
 from guagua_py.arrays import Array
+from guagua_py.learn import histogram
 
+_FARTHEST_THRESHOLD = 1e300
 _NEXT_TO_ZERO = np.float32(1e-30)
 """Some runtimes take a smaller threshold for zero."""
 
@@ -40,6 +42,22 @@ def thresholds_around(codes: Array, sample: Array, max_bins: int) -> Array:
     others = thresholds_of_sample(sample[~np.isin(sample, codes)], bins)
     below = np.minimum(np.nextafter(codes, np.float32(-np.inf)), codes - _NEXT_TO_ZERO)
     return np.unique(np.concatenate([others, below, codes], dtype=np.float32))
+
+
+@np.errstate(over="ignore")
+def largest_values_up_to(thresholds: Array, offsets: Array) -> Array:
+    """Return the largest float64 for which `value - offset`, rounded as the thresholds are, is at most each.
+
+    Both steps round, so this bisects among all values. The result is finite even if the threshold is not.
+    """
+    low = histogram.keys_of(np.full(len(thresholds), -_FARTHEST_THRESHOLD))
+    high = histogram.keys_of(np.full(len(thresholds), _FARTHEST_THRESHOLD))
+    for _ in range(64):
+        middle = (low & high) + ((low ^ high) >> 1)  # low + high would overflow
+        is_within = (histogram.values_of(middle) - offsets).astype(thresholds.dtype) <= thresholds
+        low = np.where(is_within, middle, low)
+        high = np.where(is_within, high, middle)
+    return histogram.values_of(low)
 
 
 def _equal_frequency_cuts(counts: Array, bins: int) -> Array:

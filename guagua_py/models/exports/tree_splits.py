@@ -6,13 +6,11 @@ import numpy as np
 
 from guagua_py.arrays import Array
 from guagua_py.data.table.encoders.one_hot import OneHotEncoder
-from guagua_py.learn import histogram
 from guagua_py.learn.trees.binning import NUMBER
 from guagua_py.learn.trees.ensemble import Ensemble, Tree
 from guagua_py.learn.trees.layouts import FEATURE, HIGH, LOW, goes_left
+from guagua_py.learn.trees.thresholds import largest_values_up_to
 from guagua_py.models.trees import TreeModel
-
-_FARTHEST_THRESHOLD = 1e300
 
 
 class RawSplits:
@@ -84,19 +82,3 @@ class RawSplits:
         if self._model.schema.gaps != "zero" and not binning.is_sparse:
             return np.zeros(len(binning), np.intp)
         return np.add.reduceat(self._float64_thresholds < 0, binning.offsets[:-1], dtype=np.intp)
-
-
-@np.errstate(over="ignore")
-def largest_values_up_to(thresholds: Array, offsets: Array) -> Array:
-    """Return the largest float64 for which `float32(value - offset)` is at most each threshold.
-
-    Both steps round, so this bisects among all values. The result is finite even if the threshold is not.
-    """
-    low = histogram.keys_of(np.full(len(thresholds), -_FARTHEST_THRESHOLD))
-    high = histogram.keys_of(np.full(len(thresholds), _FARTHEST_THRESHOLD))
-    for _ in range(64):
-        middle = (low & high) + ((low ^ high) >> 1)  # low + high would overflow
-        is_within = (histogram.values_of(middle) - offsets).astype(np.float32) <= thresholds
-        low = np.where(is_within, middle, low)
-        high = np.where(is_within, high, middle)
-    return histogram.values_of(low)

@@ -74,6 +74,8 @@ def counted_categories(settings: InputSettings) -> int:
 
 
 def number_inputs(encoding: NumberEncoding) -> int:
+    if encoding["kind"] == "woe":
+        return 1
     quantities = len(encoding["levels"]) if encoding["kind"] == "piecewise" else 1
     return quantities + len(encoding["special"]) + encoding["marks_missing"]
 
@@ -134,6 +136,11 @@ def _fit_number(
     if kind == "zscore":
         return NumberEncoding(
             kind=kind, fill=stats.mean, knots=[], levels=[scale], marks_missing=False, special=special
+        )
+    if kind == "woe":  # its bins are fitted later, as they depend on the labels
+        levels_of_slots = [0.0] * (2 + len(special))
+        return NumberEncoding(
+            kind=kind, fill=stats.mean, knots=[], levels=levels_of_slots, marks_missing=True, special=special
         )
     values, rows = _distinct_values(stats)
     if kind == "quantile":

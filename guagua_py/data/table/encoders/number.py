@@ -29,7 +29,9 @@ class NumberEncoding(TypedDict):
 
 
 @dataclass(frozen=True)
-class NumberEncoder(Encoder):
+class ColumnEncoder(Encoder):
+    """It encodes one number or date."""
+
     column: Column
     position: int
     """The column stands at this position among the numbers and dates."""
@@ -37,6 +39,20 @@ class NumberEncoder(Encoder):
     fills_zero: bool
     """Under `input.gaps=zero` the reader has made each missing value 0, and an export must do the same."""
 
+    @property
+    def widths(self) -> dict[str, int]:
+        return {self.column.name: len(self.input_names())}
+
+    def fold_into(self, weights: Array, biases: Array) -> None:
+        kind = self.encoding["kind"]
+        setting = "input.special" if kind == "zscore" else f"input.numbers={kind}"
+        raise ConfigError(
+            f"the model was trained with {setting}, which weights on the raw columns cannot express; "
+            "export it as onnx or pmml, or train without that key"
+        )
+
+
+class NumberEncoder(ColumnEncoder):
     @property
     def quantity_names(self) -> list[str]:
         return [self.column.name]
@@ -55,10 +71,6 @@ class NumberEncoder(Encoder):
     def quantities_to_sql(self, query: SqlBuilder, values: str, weights: Array) -> str:
         """Return the inputs before the marks times these weights. `values` is as in `encode_quantities`."""
         raise ConfigError(f"input.numbers={self.encoding['kind']} has no form in SQL; export it as onnx")
-
-    @property
-    def widths(self) -> dict[str, int]:
-        return {self.column.name: len(self.input_names())}
 
     def input_names(self) -> list[str]:
         marked = [f"{code:.15g}" for code in self.encoding["special"]]
@@ -129,14 +141,6 @@ class NumberEncoder(Encoder):
         if self.encoding["marks_missing"]:
             return {}
         return {self.column.name: int(np.isnan(features.numbers[self.position]).sum())}
-
-    def fold_into(self, weights: Array, biases: Array) -> None:
-        kind = self.encoding["kind"]
-        setting = "input.special" if kind == "zscore" else f"input.numbers={kind}"
-        raise ConfigError(
-            f"the model was trained with {setting}, which weights on the raw columns cannot express; "
-            "export it as onnx or pmml, or train without that key"
-        )
 
     def held(self, raw: float | list[float], dtype: Any) -> Array:
         """Return raw values as `Features` holds them."""

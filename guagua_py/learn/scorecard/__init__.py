@@ -1,0 +1,1 @@
+"""This is the mathematics of scorecards: weights of evidence, optimal bins, selection and the regression."""

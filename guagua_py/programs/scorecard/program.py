@@ -1,0 +1,153 @@
+"""A scorecard's iterations are Newton steps of a logistic regression on the weights of evidence."""
+
+import logging
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypedDict
+
+import numpy as np
+
+import guagua_py as gg
+from guagua_py.arrays import Array
+from guagua_py.errors import quoted
+from guagua_py.learn.scorecard import regression, selection
+from guagua_py.learn.scorecard.evidence import NEGATIVES, POSITIVES
+from guagua_py.learn.scorecard.points import Scale
+from guagua_py.learn.trees import kernels
+from guagua_py.program import add_up
+from guagua_py.programs.scorecard.survey import LeftOut, ScorecardSurvey, left_out
+
+if TYPE_CHECKING:
+    from guagua_py.models.report.details import Explanation
+
+_TOLERANCE = 1e-12
+"""The fit ends where a further step would lower the mean loss by less."""
+
+log = logging.getLogger(__name__)
+
+
+class Point(TypedDict):
+    """A round measures the regression here."""
+
+    chosen: list[int]
+    """These candidates are in the regression."""
+    coefficients: Array
+    """The intercept comes first."""
+
+
+class State(Point):
+    """The state's own point is the best so far."""
+
+    error: float
+    hessian: Array
+    trial: Array
+    """The next iteration tries these coefficients."""
+    left_out: list[LeftOut]
+
+
+class Scorecard(ScorecardSurvey):
+    @cached_property
+    def scale(self) -> Scale:
+        settings = self.job.scorecard
+        return Scale.of(settings.points, settings.odds, settings.pdo)
+
+    def start(self, context: gg.MasterContext) -> State:
+        """The derivatives of the constant model give the correlations, and the first step too."""
+        totals = self.schema["candidates"]["totals"]
+        coefficients = np.zeros(len(self.bins) + 1)
+        coefficients[:1] = kernels.log(totals[[POSITIVES]] / totals[NEGATIVES])
+        everything = Point(chosen=list(range(len(self.bins))), coefficients=coefficients)
+        total = context.round(self.compute, everything)
+        chosen, reasons = self._select(*regression.without_intercept(total["gradient"], total["hessian"]))
+        kept = [0, *(number + 1 for number in chosen)]
+        hessian = total["hessian"][np.ix_(kept, kept)]
+        return State(
+            chosen=chosen,
+            coefficients=coefficients[kept],
+            error=total["errors"]["train"],
+            hessian=hessian,
+            trial=regression.newton_point(coefficients[kept], total["gradient"][kept], hessian),
+            left_out=reasons,
+        )
+
+    def broadcast(self, state: State) -> Point:
+        return Point(chosen=state["chosen"], coefficients=state["trial"])
+
+    def compute(self, data: gg.Dataset, point: Point, context: gg.WorkerContext) -> dict[str, Any]:
+        errors = dict.fromkeys(data.stored, 0.0)
+        total = {"errors": errors, "weights": dict(data.total_weights)}
+        for subset in errors:
+            for binned, targets, weights in data.rows_of(subset):
+                inputs = self._inputs(binned, point["chosen"])
+                margins = point["coefficients"] @ inputs
+                errors[subset] += float(self.loss.row_errors(margins[None], targets) @ weights)
+                if subset == "train":
+                    add_up(total, regression.derivatives(inputs, margins, targets, weights))
+        return total
+
+    def iteration_errors(self, state: Any, total: Any, context: gg.MasterContext) -> dict[str, float | None]:
+        return self.mean_errors(total["errors"], total["weights"])
+
+    def update(self, state: State, total: Any, context: gg.MasterContext) -> State:
+        tolerance = _TOLERANCE * total["weights"]["train"]
+        reached = state["trial"]
+        if not total["errors"]["train"] <= state["error"] + tolerance:  # the step was too long
+            return state | {"trial": (state["coefficients"] + reached) / 2}
+        trial = regression.newton_point(reached, total["gradient"], total["hessian"])
+        if total["gradient"] @ (reached - trial) <= tolerance:
+            context.halt("converged")
+            reached = trial
+        error = total["errors"]["train"]
+        return state | {"coefficients": reached, "error": error, "hessian": total["hessian"], "trial": trial}
+
+    def scoring_state(self, state: State) -> Point:
+        return Point(chosen=state["chosen"], coefficients=state["coefficients"])
+
+    def raw_scores(self, state: Point, inputs: Array) -> Array:
+        """The scores are those of the whole points, as the saved model's are."""
+        intercept, *slopes = state["coefficients"].tolist()
+        points = np.full(len(inputs), self.scale.base_points(intercept))
+        for number, slope in zip(state["chosen"], slopes, strict=True):
+            points += self.scale.bin_points(slope, self.woe[number]).take(inputs[:, number])
+        return self.scale.margins(points)
+
+    def make_model(self, state: State) -> gg.ScorecardModel:
+        coefficients = state["coefficients"].tolist()
+        used = [0, *(n for n in range(1, len(coefficients)) if coefficients[n])]
+        errors = regression.standard_errors(state["hessian"][np.ix_(used, used)]).tolist()
+        terms: list[Any] = []
+        for position, error in zip(used, errors, strict=True):
+            terms.append({"coefficient": coefficients[position], "standard_error": error})
+        base, *columns = terms
+        base["points"] = self.scale.base_points(coefficients[0])
+        for position, column in zip(used[1:], columns, strict=True):
+            number = state["chosen"][position - 1]
+            points = self.scale.bin_points(coefficients[position], self.woe[number])
+            column |= {**self.bins[number], "points": points.tolist()}
+        return gg.ScorecardModel(self.columns, columns, base, self.scale, self.job.model.dtype)
+
+    def explain(self, state: State, context: gg.MasterContext) -> "Explanation":
+        return {}
+
+    def _inputs(self, binned: Array, chosen: list[int]) -> Array:
+        """Return a row of ones and then each column's WoE, in the shape (coefficients, rows)."""
+        inputs = np.empty((len(chosen) + 1, len(binned)))
+        inputs[0] = 1
+        for own, number in zip(inputs[1:], chosen, strict=True):
+            self.woe[number].take(binned[:, number], out=own, mode="clip")  # "raise" would buffer
+        return inputs
+
+    def _select(self, covariance: Array, pull: Array) -> tuple[list[int], list[LeftOut]]:
+        """Return the candidates that enter the regression, and why the others do not."""
+        bins = self.bins
+        reasons = {}
+        if not self.job.scorecard.bins:
+            for number, (kept, correlation) in selection.correlated_columns(covariance).items():
+                reasons[number] = f"its WoE correlates at {correlation:.2f} with {quoted(bins[kept]['name'])}"
+        chosen = [number for number in range(len(bins)) if number not in reasons]
+        top = self.job.select.top
+        if top and top < len(chosen):
+            best = selection.forward_selection(covariance[np.ix_(chosen, chosen)], pull[chosen], top)
+            for position in sorted(set(range(len(chosen))).difference(best)):
+                reasons[chosen[position]] = f"it is not among the select.top={top} most useful"
+            chosen = [chosen[position] for position in best]
+        return chosen, [left_out(bins[number], reason) for number, reason in reasons.items()]
