@@ -23,7 +23,7 @@ class Derivatives(TypedDict):
 
 def derivatives(inputs: Array, margins: Array, targets: Array, weights: Array) -> Derivatives:
     """The inputs have the shape (coefficients, rows), and are overwritten."""
-    expansion = BinaryLogLoss().expand(margins[None], targets)
+    expansion = BinaryLogLoss().expand(margins[None], targets.astype(np.float64))
     gradient = inputs @ (expansion.gradients[0] * weights)
     inputs *= np.sqrt(expansion.hessians[0] * weights)
     return Derivatives(gradient=gradient, hessian=inputs @ inputs.T)

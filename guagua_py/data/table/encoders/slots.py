@@ -11,7 +11,7 @@ from guagua_py.arrays import Array
 from guagua_py.data.columns.column import Column
 from guagua_py.data.rows.batch import Features
 from guagua_py.data.stats.special_values import as_features
-from guagua_py.data.table.encoders.base import OnnxBuilder
+from guagua_py.data.table.encoders.base import OnnxBuilder, SqlBuilder
 from guagua_py.data.table.encoders.one_hot import OneHotEncoder
 from guagua_py.learn.trees.kernels import kernel
 from guagua_py.learn.trees.thresholds import largest_values_up_to
@@ -69,6 +69,15 @@ class NumberSlots:
         for slot, code in enumerate(self._held(self.special, graph.dtype), len(self.cuts) + 2):
             slots = graph.op("Where", graph.op("Equal", values, code), np.array(slot), slots)
         return graph.op("Where", graph.op("IsNaN", values), np.array(self.missing_slot(graph.dtype)), slots)
+
+    def lookup_in_sql(self, query: SqlBuilder, results: Sequence[str]) -> str:
+        """Return the result of the raw column's slot."""
+        values = query.number(self.column.name)
+        codes = zip(self._held(self.special, query.dtype), results[len(self.cuts) + 2 :], strict=True)
+        branches = [(f"{values} = {query.literal(code)}", result) for code, result in codes]
+        cuts = self._held(self.cuts, query.dtype).tolist()
+        ordinary = query.steps(values, cuts, results[1 : len(cuts) + 2])
+        return query.case([(f"{values} IS NULL", results[0]), *branches], ordinary)
 
     def _held(self, raw: Sequence[float], dtype: Any) -> Array:
         return as_features(raw, self.column, dtype)

@@ -7,7 +7,7 @@ import numpy as np
 
 from guagua_py.arrays import Array
 from guagua_py.data.rows.batch import Features
-from guagua_py.data.table.encoders.base import OnnxBuilder, PmmlBuilder
+from guagua_py.data.table.encoders.base import OnnxBuilder, PmmlBuilder, SqlBuilder
 from guagua_py.data.table.encoders.number import ColumnEncoder
 from guagua_py.data.table.encoders.slots import NumberSlots
 
@@ -39,3 +39,7 @@ class WoeEncoder(ColumnEncoder):
         document.number_field(self.column.name, None)
         levels = {(number,): self.encoding["levels"][slot] for number, slot in enumerate(slots)}
         return [document.table([document.bin_field(self.column.name, ends)], levels, 0.0)]
+
+    def to_sql(self, query: SqlBuilder, weights: Array) -> list[str]:
+        results = [query.literal(float(weights[0]) * level) for level in self.encoding["levels"]]
+        return [self.slots.lookup_in_sql(query, results)]
