@@ -20,6 +20,7 @@ from guagua_py.data.rows.dataframes import to_arrow, write_parquet
 from guagua_py.errors import ConfigError, DataError
 from guagua_py.launch.base import private_folder
 from guagua_py.launch.start import Workers, run_job
+from guagua_py.learn.metrics import predicted_classes
 from guagua_py.models.loading import load_model
 from guagua_py.models.predictor import SupervisedPredictor
 from guagua_py.models.trees import TreeModel
@@ -192,8 +193,8 @@ class GuaguaClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         return self.model_.predict_proba(self._validate_features(X, reset=False))
 
     def predict(self, X: Any) -> Array:
-        likeliest = self.predict_proba(X).argmax(axis=1)
-        return np.asarray(self.classes_[likeliest])
+        shares = self.predict_proba(X).T
+        return np.asarray(self.classes_[predicted_classes(shares, self.model_.schema.threshold)])
 
 
 class GuaguaRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]

@@ -116,7 +116,7 @@ def export(model: str, form: str, output: str, paths: tuple[str, ...], definitio
     _refuse_overwriting(model, output)
     if Path(output).resolve() in [Path(path).resolve() for path in paths]:
         raise ConfigError(f"-o {output} is one of the input files; name another")
-    if definitions and not paths:
+    if not paths and not all(each.lower().startswith("model.threshold=") for each in definitions):
         raise ConfigError("-D says how the rows of --verify are read; pass --verify PATH, or leave -D out")
     predictor, job = _read_model_and_job(model, selects_rows=True, paths=paths, definitions=definitions)
     content = predictor.export(form)
@@ -164,7 +164,7 @@ def _read_model_and_job(
     job = read_job(**options)
     if not program and job.changed("program"):
         program = job.program
-    model = load_model(path, program)
+    model = load_model(path, program).with_threshold(job.model.threshold)
     if not model.reads_tables:
         return model, job
     from_training = reading_defaults(path, model.schema, job.input, selects_rows)

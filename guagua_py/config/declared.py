@@ -74,6 +74,8 @@ def _unused_keys(program: Program, job: Job) -> list[str]:
         read.add("model.dtype")
         if getattr(program, "labelled", False):
             read.add("model.task")
+        if hasattr(program, "inputs_of"):  # it is a SupervisedProgram
+            read.add("model.threshold")
     return [key for key in job.changed(*known) if read.isdisjoint([key, key.partition(".")[0]])]
 
 

@@ -56,7 +56,9 @@ class Metrics(TypedDict, total=False):
     r2: float | None
 
 
-def summarise(task: str, logits: Array, outputs: Array, targets: Array, weights: Array) -> ScoreSummary:
+def summarise(
+    task: str, logits: Array, outputs: Array, targets: Array, weights: Array, threshold: float | None = None
+) -> ScoreSummary:
     """Sum up one block. Logits and outputs are (outputs, rows), and a class's target is its number."""
     weights = weights.astype(np.float64)
     if task == "regression":
@@ -64,7 +66,7 @@ def summarise(task: str, logits: Array, outputs: Array, targets: Array, weights:
     shares = probabilities(outputs)
     classes = len(shares)
     actual = targets.astype(np.intp)
-    chosen = shares.argmax(axis=0)
+    chosen = predicted_classes(outputs, threshold)
     of_the_label = np.maximum(shares[actual, np.arange(len(actual))], _LEAST_PROBABILITY)
     sums = _weighted_sums(weights, right=actual == chosen, log_loss=-np.log(of_the_label))
     if classes > MAX_RANKED_CLASSES:
@@ -102,6 +104,13 @@ def probabilities(outputs: Array) -> Array:
     if len(outputs) == 1:
         return np.vstack([1 - outputs, outputs])
     return np.asarray(outputs / np.maximum(outputs.sum(axis=0), np.finfo(np.float64).tiny))
+
+
+def predicted_classes(outputs: Array, threshold: float | None) -> Array:
+    """Return each row's likeliest class, or with a threshold, the positive one from that score on."""
+    if threshold is None:
+        return np.asarray(probabilities(outputs).argmax(axis=0))
+    return np.asarray(outputs[-1] >= threshold).astype(np.intp)
 
 
 def metrics(summary: ScoreSummary | None, target_scale: float = 1.0) -> Metrics:

@@ -90,6 +90,13 @@ class EnsembleModel(SupervisedPredictor):
             total[:, own_positions] += share * values.reshape(self._outputs, len(own_positions), len(rows))
         return total.reshape(-1, len(rows))
 
+    def rescaled(self, slope: float, shift: float) -> Self:
+        try:
+            members = [member.rescaled(slope, shift) for member in self.members]
+        except ConfigError as error:
+            raise ConfigError(f"a member of {self.description} stands in the way: {error}") from None
+        return type(self)(self.schema, members, self.weights)
+
     def to_bytes(self) -> bytes:
         schema = self.schema.as_value()
         schema["label_map"] = dict(sorted(schema["label_map"].items()))

@@ -46,6 +46,11 @@ class GlmModel(SupervisedPredictor):
             scores += np.multiply(weight, column, dtype=np.float64)
         return scores
 
+    def rescaled(self, slope: float, shift: float) -> Self:
+        weights = self.weights * slope
+        weights[-1] += shift
+        return type(self)(self.schema, weights, self.loss_setting, self.dtype)
+
     def to_bytes(self) -> bytes:
         schema = self.schema.as_value()
         schema["label_map"] = dict(sorted(schema["label_map"].items()))

@@ -48,6 +48,13 @@ class Model(SupervisedPredictor):
             logits[:, positions] = engine.score(self.weights, block).logits
         return logits
 
+    def rescaled(self, slope: float, shift: float) -> Self:
+        weights = self.weights.astype(np.float64)
+        last = self.network.layers(weights)[-1]
+        last *= slope
+        last[:, -1] += (shift + (slope - 1) * self.schema.target_mean) / self.schema.target_scale
+        return type(self)(self.schema, self.network, weights.astype(self.dtype))
+
     def plain_layers(self) -> list[Array]:
         """Return the layers in float64, with the standardising of the inputs and the label folded in."""
         layers = self.network.layers(self.weights.astype(float))

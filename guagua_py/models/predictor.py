@@ -1,5 +1,6 @@
 """A `Predictor` is a saved model of any kind. Scoring, evaluation and the exports know only this."""
 
+import copy
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -17,8 +18,8 @@ from guagua_py.data.table.feature_rows import FeatureRows
 from guagua_py.data.table.schema import Schema
 from guagua_py.errors import ConfigError
 from guagua_py.learn.losses import Loss, SigmoidSquaredLoss, TweedieLoss
-from guagua_py.learn.metrics import probabilities
-from guagua_py.models.exports.registry import find_exporter
+from guagua_py.learn.metrics import predicted_classes, probabilities
+from guagua_py.models.exports.registry import FORMATS_WITHOUT_LABELS, find_exporter
 from guagua_py.models.input_notices import InputChecker, InputCounts
 from guagua_py.program import add_up
 from guagua_py.serialization.tensor_file import FileKind, TensorFile
@@ -113,7 +114,34 @@ class Predictor(ABC):
 
     def export(self, format: str) -> bytes:
         """Return the model as a file for another runtime: `onnx`, `pmml`, `lightgbm` or `encog`."""
-        return find_exporter(self.kind.name, format, self.description)(self)
+        content = find_exporter(self.kind.name, format, self.description)(self)
+        if format.lower() in FORMATS_WITHOUT_LABELS and self.schema.threshold is not None:
+            log.warning(
+                f"{format} has no place for model.threshold; "
+                f"take the positive label where its score is {self.schema.threshold} or more"
+            )
+        return content
+
+    def with_threshold(self, threshold: float | None) -> Self:
+        """Return a model that predicts the positive label from this score on. None changes nothing."""
+        if threshold is None:
+            return self
+        if not isinstance(self, SupervisedPredictor):
+            raise ConfigError(f"model.threshold is set, but {self.description} has no score; leave it out")
+        return self.with_schema(self.schema.with_threshold(threshold))
+
+    def with_schema(self, schema: Schema) -> Self:
+        """Return the same model with a schema that has the same encoding."""
+        model = copy.copy(self)
+        model.schema = schema
+        return model
+
+    def rescaled(self, slope: float, shift: float) -> Self:
+        """Return the model whose margin is `slope` times this one's, plus `shift`. The slope is positive.
+
+        A margin is a log-odds, a logarithm per unit of exposure, or a quantity in the label's own units.
+        """
+        raise ConfigError(f"{self.description} cannot be calibrated; train it again on the newer rows")
 
     @abstractmethod
     def to_bytes(self) -> bytes:
@@ -198,13 +226,16 @@ class SupervisedPredictor(Predictor):
     def predict(self, table: Any) -> Array:
         if self.task == "regression":
             return np.asarray(self._score_table(table, self.outputs, 1)[0])
-        (chosen,) = self._score_table(table, lambda rows: self._probabilities(rows).argmax(axis=0), 1)
+        (chosen,) = self._score_table(table, self._predicted_classes, 1)
         return np.asarray(self.classes[chosen.astype(np.intp)])
 
     def predict_proba(self, table: Any) -> Array:
         if self.task == "regression":
             raise ConfigError("a regression model has no probabilities; use predict")
         return self._score_table(table, self._probabilities, len(self.schema.classes)).T
+
+    def _predicted_classes(self, rows: FeatureRows) -> Array:
+        return predicted_classes(self.outputs(rows), self.schema.threshold)
 
     def _probabilities(self, rows: FeatureRows) -> Array:
         return probabilities(self.outputs(rows))
@@ -240,7 +271,7 @@ def output_columns(outputs: Array, schema: Schema, loss: Loss) -> dict[str, Arra
     """Return `prediction`, and any scores that go with it."""
     if schema.task == "regression":
         return {"prediction": outputs[0]}
-    chosen = probabilities(outputs).argmax(axis=0)
+    chosen = predicted_classes(outputs, schema.threshold)
     columns = {"prediction": np.array(schema.classes)[chosen]}
     if schema.task == "binary":
         columns["score"] = outputs[0]

@@ -92,6 +92,11 @@ class ProgramModel(Predictor):
             log.warning(f"the model was made by {self.program}, and {type(program).__name__} scores with it")
         return program
 
+    def with_schema(self, schema: Schema) -> Self:
+        content = self._content.copy()
+        content["schema"] = content["schema"] | {"columns": schema.as_value()}
+        return type(self)(content, self._code)
+
     def to_bytes(self) -> bytes:
         return program_file(self._content, self.kind).to_bytes()
 

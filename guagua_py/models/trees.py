@@ -9,7 +9,7 @@ import numpy as np
 from guagua_py.arrays import Array
 from guagua_py.data.table.feature_rows import FeatureRows
 from guagua_py.data.table.schema import Schema
-from guagua_py.errors import DataError
+from guagua_py.errors import ConfigError, DataError
 from guagua_py.learn.losses import LossSetting, NewtonLoss, loss_for, raw_scores_of_shares, starting_scores
 from guagua_py.learn.trees.binning import NUMBER, Binning
 from guagua_py.learn.trees.ensemble import Ensemble
@@ -123,6 +123,18 @@ class TreeModel(SupervisedPredictor):
         numbers = {name: number for number, name in enumerate(self.players)}
         player_of_feature = np.array([numbers.get(name, -1) for name in self.column_of_feature])
         return TreeShap(self.ensemble, len(self.bias), player_of_feature)
+
+    def rescaled(self, slope: float, shift: float) -> Self:
+        if self.margins_are_shares:
+            raise ConfigError(
+                "a forest cannot be calibrated, as its leaves hold probabilities and not log-odds; "
+                "train it again on the newer rows, or use gbdt"
+            )
+        ensemble = self.ensemble.scaled(slope)
+        bias = self.bias * slope + shift
+        return type(self)(
+            self.schema, self.binning, ensemble, bias, self.loss_setting, self.is_forest, self.monotone
+        )
 
     def to_bytes(self) -> bytes:
         splits = self.ensemble.splits

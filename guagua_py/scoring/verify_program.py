@@ -130,6 +130,10 @@ class Verify(ScoringProgram):
         differences = np.abs(theirs.shares - exported_shares).max(axis=1)
         # Their label may be another only where two are all but equally likely.
         is_theirs = theirs.predictions[:, None] == np.array(schema.classes, object)
+        if schema.threshold is not None:
+            shares = shares + np.array(
+                [schema.threshold - 0.5, 0.5 - schema.threshold]
+            )  # equal at the cut-off
         shortfalls = shares.max(axis=1) - (shares * is_theirs).sum(axis=1)
         return np.nan_to_num(np.maximum(differences, shortfalls), nan=np.inf), TOLERANCE
 

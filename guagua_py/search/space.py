@@ -23,6 +23,7 @@ _FIXED_KEYS = {
     **dict.fromkeys(["update.strategy", "local.replicas", "model.preset"], _SAME_SHARDS),
     "model.dtype": "all trials share one copy of the rows",
     "model.init": "all trials share one encoding",
+    "model.threshold": "it changes no score",
     "model.monotone": "it is a mapping",
 }
 

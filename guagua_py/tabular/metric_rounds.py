@@ -69,7 +69,9 @@ class MetricRounds(Program):
                 # Far from zero, the sums of squares behind R² would lose their digits.
                 outputs = schema.standardize_targets(outputs)
                 targets = schema.standardize_targets(targets.astype(float))
-            of_the_block = metrics.summarise(schema.task, raw_scores, outputs, targets, weights)
+            of_the_block = metrics.summarise(
+                schema.task, raw_scores, outputs, targets, weights, schema.threshold
+            )
             of_the_block["sums"] |= own_sums
             summary = metrics.merge(summary, of_the_block)
         return summary

@@ -239,6 +239,7 @@ class TableSurvey(Program):
         stats = stats_by_column(measured["features"], self.layout)
         encoding = fit_encoding(stats, self.layout, self.job.input, self.takes_raw_values)
         schema = self._schema_from(encoding, task, measured["target"], counts["read"])
+        schema = schema.with_threshold(self.job.model.threshold)
         held_out = {
             subset: notices.CategoryCounts.of(self.layout, **own)
             for subset, own in measured["held_out"].items()

@@ -20,6 +20,7 @@ from guagua_py.data.table.encoders.slots import CategorySlots, NumberSlots, Slot
 from guagua_py.data.table.encoders.target import FoldTables, Statistic, TargetEncoder
 from guagua_py.data.table.encoders.woe import WoeEncoder
 from guagua_py.data.table.encoders.zscore import ZScoreEncoder
+from guagua_py.errors import ConfigError
 from guagua_py.learn.scorecard.evidence import Grouping
 from guagua_py.learn.trees.features import FOLDS
 from guagua_py.learn.trees.layouts import row_keys
@@ -86,6 +87,16 @@ class Schema:
         columns = [replace(column, kept_words=tuple(column.kept_words)) for column in columns]
         fields: dict[str, Any] = value | {"columns": columns}
         return cls(**fields)
+
+    def with_threshold(self, threshold: float | None) -> Self:
+        """Return the schema with this cut-off. None keeps the one that it has."""
+        if threshold is None:
+            return self
+        if self.task != "binary":
+            raise ConfigError(
+                f"model.threshold is a cut-off between two classes, but the task is {self.task}; leave it out"
+            )
+        return replace(self, threshold=threshold)
 
     def features(self, *kinds: str) -> list[Column]:
         return [column for column in self.columns if column.role == "feature" and column.kind in kinds]

@@ -1,6 +1,7 @@
 """An ONNX graph goes from raw columns to predictions. Only its middle depends on the kind of model."""
 
 import logging
+import math
 from typing import Any
 
 import numpy as np
@@ -125,7 +126,7 @@ class OnnxGraph:
         classes = model.schema.classes
         if model.task == "binary":
             logits = self.op("Concat", self.op("Mul", logits, 0.0), logits, axis=1)
-        labels = self.op("Gather", np.array(classes, object), self.op("ArgMax", logits, axis=1))
+        labels = self.op("Gather", np.array(classes, object), self._predicted_classes(logits))
         if model.task == "multiclass" and isinstance(model.loss, SigmoidSquaredLoss):
             logits = self._log_sigmoid(logits)
         probabilities = self.op("Softmax", logits, axis=1)
@@ -134,6 +135,14 @@ class OnnxGraph:
             self._output(self.op("Gather", probabilities, np.array([1]), axis=1), "score", self._number_type)
         else:
             self._output(probabilities, "probabilities", self._number_type, len(classes))
+
+    def _predicted_classes(self, logits: str) -> str:
+        threshold = self._model.schema.threshold
+        if threshold is None:
+            return self.op("ArgMax", logits, axis=1)
+        log_odds = self.op("Gather", logits, np.array([1]), axis=1)
+        is_positive = self.op("GreaterOrEqual", log_odds, math.log(threshold / (1 - threshold)))
+        return self.op("Cast", is_positive, to=TensorProto.INT64)
 
     def _log_sigmoid(self, values: str) -> str:
         """This is min(z, 0) - log(1 + exp(-|z|)), as onnxruntime has no Softplus for float64."""

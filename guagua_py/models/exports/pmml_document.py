@@ -78,7 +78,7 @@ class PmmlDocument:
         self._dictionary.add(element("DataField", *values, name=schema.label.name, **self.label_type))
         self._mining.add(element("MiningField", name=schema.label.name, usageType="target"))
         prediction = self.unused_name("prediction")
-        self._output.add(element("OutputField", name=prediction, feature="predictedValue", **self.label_type))
+        self._add_prediction(prediction)
         if schema.task == "binary":
             scores = {"score": schema.classes[1]}
         else:
@@ -87,6 +87,22 @@ class PmmlDocument:
             name = self.unused_name(wanted)
             self._output.add(element("OutputField", name=name, **NUMBER, feature="probability", value=label))
         return schema.label.name
+
+    def _add_prediction(self, name: str) -> None:
+        """PMML's own predicted value is the likeliest label, so a threshold takes an expression."""
+        schema = self._schema
+        if schema.threshold is None:
+            self._output.add(element("OutputField", name=name, feature="predictedValue", **self.label_type))
+            return
+        score = self.unused_name(f"probability({schema.classes[1]})")
+        of_the_positive = {"feature": "probability", "value": schema.classes[1], "isFinalResult": "false"}
+        self._output.add(element("OutputField", name=score, **NUMBER, **of_the_positive))
+        reaches = self.apply("greaterOrEqual", Expression(element("FieldRef", field=score)), schema.threshold)
+        negative, positive = (
+            element("Constant", escaped(each), dataType="string") for each in schema.classes
+        )
+        choice = element("Apply", reaches.xml, positive, negative, function="if")
+        self._output.add(element("OutputField", choice, name=name, feature="transformedValue", **TEXT))
 
     def add_log_exposure(self) -> str | None:
         """Declare any exposure, and return a field with its logarithm, which adds to the raw score.

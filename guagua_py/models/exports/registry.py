@@ -26,6 +26,9 @@ EXPORTERS = {
 COLUMN_MAPPINGS = {"lightgbm": "lightgbm-columns"}
 """These formats take no raw columns. A second export says how the columns become their inputs."""
 
+FORMATS_WITHOUT_LABELS = ("lightgbm", "encog")
+"""These formats give only scores, so they cannot carry `model.threshold`."""
+
 
 def find_exporter(kind: str, format: str, description: str) -> Callable[[Any], bytes]:
     by_kind = EXPORTERS.get(format.lower())

@@ -12,6 +12,7 @@ import numpy as np
 
 from guagua_py.arrays import Array
 from guagua_py.errors import ConfigError, GuaguaError, JobError, import_extra
+from guagua_py.learn.metrics import predicted_classes
 from guagua_py.models.exports.pmml_document import category_key
 
 _LONGEST_REASON = 400
@@ -114,8 +115,7 @@ class _Lightgbm(Runtime):
             return RuntimeScores(outputs[:, 0], outputs[:, :0])
         if outputs.shape[1] > 1:
             outputs /= outputs.sum(axis=1, keepdims=True)  # a forest's shares do not add up to 1
-        shares = outputs if outputs.shape[1] > 1 else np.hstack([1 - outputs, outputs])
-        return RuntimeScores(classes[shares.argmax(axis=1)], outputs)
+        return RuntimeScores(classes[predicted_classes(outputs.T, self._mapping.get("threshold"))], outputs)
 
     def knows(self, cell: str, spellings: Collection[str]) -> bool:
         return cell in spellings
@@ -160,7 +160,8 @@ class _Jpmml(_PmmlEngine):
         found, errors = self._evaluator.evaluateAll(frame, nan_as_missing=False, error_col=None)
         if errors is not None:
             raise ValueError(errors.dropna().iloc[0])
-        return [found[field.name].tolist() for field in self._evaluator.getOutputFields()]
+        final = [field for field in self._evaluator.getOutputFields() if field.javaModelField.isFinalResult()]
+        return [found[field.name].tolist() for field in final]
 
 
 class _Pypmml(_PmmlEngine):

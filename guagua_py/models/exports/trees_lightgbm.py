@@ -89,7 +89,8 @@ class _LightgbmModel:
             by_spelling = {"": codes[-1]} | {text: codes[n] for text, n in encoder.likely_spellings.items()}
             entries[encoder.name] |= {"other": codes[-1], "codes": by_spelling}
         exposure = schema.exposure.name if schema.exposure else None
-        return {"classes": schema.classes, "per_unit_of": exposure, "features": list(entries.values())}
+        mapping = {"classes": schema.classes, "per_unit_of": exposure, "features": list(entries.values())}
+        return mapping if schema.threshold is None else mapping | {"threshold": schema.threshold}
 
     @property
     def _objective(self) -> str:
