@@ -10,6 +10,7 @@ from sklearn.metrics import confusion_matrix
 
 import guagua_py as gg
 from guagua_py.sklearn import GuaguaClassifier
+from tests.models.engines import by_pypmml  # noqa: F401 - it is a fixture
 from tests.support import customers, guagua, run_here, train, write_frame
 
 ROWS = customers(400)[["churn", "plan", "spend", "joined", "region"]]
@@ -93,13 +94,22 @@ def test_a_definition_overrides_the_stored_threshold(path, tmp_path):
 
 @pytest.mark.parametrize(
     ("program", "form"),
-    [("nn", "onnx"), ("forest", "onnx"), ("logistic", "pmml"), ("gbdt", "pmml"), ("gbdt", "lightgbm")],
+    [("nn", "onnx"), ("forest", "onnx"), ("gbdt", "lightgbm")],
 )
 def test_an_export_carries_the_threshold_or_says_that_it_cannot(path, tmp_path, program, form):
     folder = saved(train(path, program=program, model__threshold=0.42, input__ignore="joined")[1], tmp_path)
     told = guagua("export", folder, "--format", form, "-o", tmp_path / "export", "--verify", path).stderr
     assert "agrees with predict on 400 rows" in told
     assert ("has no place for model.threshold" in told) == (form == "lightgbm")
+
+
+@pytest.mark.slow
+def test_pmml_carries_the_threshold(path, by_pypmml):  # noqa: F811
+    rows = ROWS[["plan", "spend"]].dropna()
+    for program in ("logistic", "nn", "gbdt"):
+        _, model = train(path, program=program, model__threshold=0.42, input__features=list(rows))
+        predictions, _ = by_pypmml(model.export("pmml"), rows.to_dict("list"))
+        assert list(predictions) == list(model.predict(rows))
 
 
 def test_a_threshold_is_refused_without_two_classes(path):
