@@ -43,7 +43,9 @@ def worker_count(job: Job) -> int:
 
 def _is_surely_one_shard(job: Job) -> bool:
     """Return whether it is plain, without listing any folder, that the job has one shard."""
-    if job.changed("input.shard_bytes", "input.combine_files", "update.strategy"):
+    if job.changed("input.shard_bytes", "input.combine_files", "local.replicas"):
+        return False
+    if job.changed("update.strategy") and job.model.preset != "tuned":
         return False
     if job.names_users_code or job.input.test_paths or job.input.validation_paths:
         return False

@@ -15,7 +15,7 @@ from guagua_py.learn.losses import NewtonLoss
 from guagua_py.program import MasterContext, WorkerContext
 from guagua_py.search import portfolio, space
 from guagua_py.search.blending import blend_weights
-from guagua_py.search.program import Search, members_of
+from guagua_py.search.program import Search, members_by_fold, members_of
 from guagua_py.search.results import Member
 from guagua_py.search.rows import SearchRows
 from guagua_py.search.space import Candidate
@@ -53,6 +53,8 @@ class Auto(Search):
         ):
             if is_sparse:
                 settings = {key: value for key, value in settings.items() if key not in _ENCODING_KEYS}
+            if "iterations" in settings:
+                settings = settings | {"iterations": min(settings["iterations"], self.job.iterations)}
             if self._suits(settings["program"]) and str(settings) not in found:
                 found[str(settings)] = Candidate(settings, self._job_of(settings))
             programs = [candidate.job.program for candidate in found.values()]
@@ -87,7 +89,28 @@ class Auto(Search):
         blocks = context.round(self.sample_scores, message, self._join_lists)
         scores, targets, weights = (np.concatenate(parts, axis=-1) for parts in zip(*blocks, strict=True))
         assert isinstance(self.loss, NewtonLoss)
-        return blend_weights(scores, targets, weights, self.loss)
+        shares = blend_weights(scores, targets, weights, self.loss)
+        if self._is_behind_the_leader(contenders, shares, context):
+            return super().shares_of_the_result(contenders, context)
+        return shares
+
+    def _is_behind_the_leader(
+        self, contenders: list[TrialProgress], shares: list[float], context: MasterContext
+    ) -> bool:
+        """The blend minimizes the loss, so by `stop.metric` it may be worse than the best trial alone."""
+        best = contenders[0]["best"]
+        if not (self.job.stop.metric and best):
+            return False
+        name = best["metric"].removeprefix("validation_")
+        blend, leader = (
+            self.cross_validation(members_by_fold(blended), context).get(name)
+            for blended in (list(zip(contenders, shares, strict=True)), [(contenders[0], 1.0)])
+        )
+        if not (blend and leader):
+            return False
+        return bool(
+            blend["mean"] < leader["mean"] if best["mode"] == "max" else blend["mean"] > leader["mean"]
+        )
 
     def sample_scores(self, data: SearchRows, message: dict[str, Any], context: WorkerContext) -> list[Any]:
         """Return, for each fold, every trial's scores of some of its rows, and their targets and weights."""

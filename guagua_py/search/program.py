@@ -137,15 +137,23 @@ class Search(SearchResults):
         return state
 
     def summarize(self, state: Any, context: MasterContext) -> dict[str, Any]:
+        unfinished = [trial for trial in state["trials"] + state["finalists"] if trials.is_open(trial)]
+        if unfinished:
+            log.warning(
+                "the search was cut short, so the model is only the best so far; "
+                "to go on, raise stop.seconds and resume the job"
+            )
+        self._measure_last_states(unfinished, context)
         contenders = [trial for trial in trials.ranked(state["trials"]) if trials.chosen_states(trial)]
         shares = self.shares_of_the_result(contenders, context) if contenders else []
         blended = [(trial, share) for trial, share in zip(contenders, shares, strict=True) if share]
         entries: dict[str, Any] = {}
         if self.job.search.folds:
-            by_trial = [members_of(trial, share) for trial, share in blended]
-            entries["cv"] = self.cross_validation(
-                [list(each) for each in zip(*by_trial, strict=True)], context
-            )
+            by_fold = members_by_fold(blended)
+            entries["cv"] = self.cross_validation(by_fold, context)
+            _warn_of_undefined_folds(entries["cv"])
+            if self.job.search.predictions:
+                context.round(self.write_predictions, [self.scoring_members(each) for each in by_fold])
         if state["trials"]:
             weights = {trial["candidate"]: share for trial, share in blended}
             board = self._leaderboard(state, weights if self.job.program == "auto" else None, has_ended=True)
@@ -225,8 +233,13 @@ class Search(SearchResults):
         ended = [
             trial for trial in wave if trials.is_open(trial) and trials.has_ended(trial, self._stop_of(trial))
         ]
-        # Without early stopping a trial keeps its last states, which no iteration has measured.
-        unmeasured = [trial for trial in ended if not self._stop_of(trial).is_early and len(trial["curve"])]
+        self._measure_last_states(ended, context)
+        for trial in filter(trials.is_open, ended):
+            trials.close(trial, "done")
+
+    def _measure_last_states(self, judged: list[TrialProgress], context: MasterContext) -> None:
+        """Without early stopping a trial keeps its last states, which no iteration has measured."""
+        unmeasured = [trial for trial in judged if not self._stop_of(trial).is_early and len(trial["curve"])]
         tasks = [
             (trial, partial(self._validation_error, member, trial["iterations"], context))
             for trial in unmeasured
@@ -236,8 +249,6 @@ class Search(SearchResults):
         for trial in unmeasured:
             own_errors = [next(errors) for _ in trial["learners"]]
             trial["value"] = None if None in own_errors else float(np.mean(np.array(own_errors)))
-        for trial in filter(trials.is_open, ended):
-            trials.close(trial, "done")
 
     def _validation_error(self, member: Member, iterations: int, context: MasterContext) -> float | None:
         learner = self.learner(member["learner"])
@@ -340,6 +351,21 @@ def _advancing(trial: TrialProgress) -> list[tuple[int, int, Any]]:
 def members_of(trial: TrialProgress, weight: float) -> list[Member]:
     pairs = zip(trial["learners"], trials.chosen_states(trial) or [], strict=True)
     return [Member(learner=number, state=state, weight=weight) for number, state in pairs]
+
+
+def members_by_fold(blended: Sequence[tuple[TrialProgress, float]]) -> list[list[Member]]:
+    by_trial = [members_of(trial, share) for trial, share in blended if share]
+    return [list(members) for members in zip(*by_trial, strict=True)]
+
+
+def _warn_of_undefined_folds(spreads: dict[str, Any]) -> None:
+    for name, spread in spreads.items():
+        if undefined := spread["folds"].count(None):
+            log.warning(
+                f"{undefined} of the {len(spread['folds'])} folds have only one label, so the mean of {name} "
+                "and its like is over the others; lower search.folds"
+            )
+            return
 
 
 def _refuse_failures(state: SearchState) -> None:

@@ -73,8 +73,6 @@ class SearchResults(LearnerRounds):
             if defined:
                 std = statistics.stdev(defined) if len(defined) > 1 else None
                 spreads[name] = {"mean": statistics.fmean(defined), "std": std, "folds": folds}
-        if self.job.search.predictions:
-            context.round(self.write_predictions, [self.scoring_members(members) for members in by_fold])
         return spreads
 
     def out_of_fold(self, data: SearchRows, members: list[Member], context: WorkerContext) -> ScoredBlock:

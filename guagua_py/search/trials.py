@@ -123,7 +123,9 @@ def stop_poor_trials(trials: Sequence[TrialProgress]) -> None:
     for trial in contenders[math.ceil(len(contenders) / 2) :]:
         if not is_open(trial):
             continue
-        lowest = np.fmin.accumulate(_sign(trial) * trial["curve"])
+        lowest = _sign(trial) * trial["curve"]
+        if trial["best"]:  # only early stopping can go back to an earlier state
+            lowest = np.fmin.accumulate(lowest)
         gain_of_a_doubling = lowest[len(lowest) // 2 - 1] - lowest[-1]
         doublings_left = (trial["limit"] // trial["iterations"]).bit_length() - 1
         if not lowest[-1] - doublings_left * gain_of_a_doubling <= leading_value:

@@ -191,7 +191,12 @@ class SupervisedProgram(TableProgram, MetricRounds):
     def _validation_metric(self, name: str, state: Any, context: MasterContext) -> float:
         request = {"state": self.scoring_state(state), "subset": "validation"}
         found: dict[str, Any] = dict(self._metrics_of(self._summarise(request, context)))
-        if found.get(name) is None:
+        if name in found and found[name] is None:
+            raise ConfigError(
+                f"stop.metric is {name}, but the validation rows, or those of a fold, have only one label; "
+                "hold out more rows, lower search.folds, or leave stop.metric out"
+            )
+        if name not in found:
             defined = listing(key for key in METRIC_NAMES if found.get(key) is not None)
             raise ConfigError(f"stop.metric is {name}, but the validation rows give only error, {defined}")
         return float(found[name])

@@ -88,6 +88,15 @@ def test_a_group_stays_in_one_fold(tmp_path):
         run_here(path, search__folds=50, **settings)
 
 
+def test_folds_with_one_label_are_pointed_out(tmp_path, caplog):
+    path = write_rows(tmp_path / "rows.csv", [["y", "x"], *([int(n < 2), n % 7] for n in range(200))])
+    settings = {"program": "logistic", "search__folds": 5, "iterations": 2, **ALL_ROWS}
+    undefined = run_here(path, **settings).summary["cv"]["auc"]["folds"].count(None)
+    assert f"{undefined} of the 5 folds have only one label" in caplog.text
+    with pytest.raises(gg.ConfigError, match=r"those of a fold, have only one label; .*lower search\.folds"):
+        run_here(path, stop__metric="auc", **settings)
+
+
 def test_sparse_rows_and_a_program_of_ones_own_can_be_cross_validated(tmp_path):
     for program in ("logistic", "gbdt"):
         summary = run_here(sparse_rows(tmp_path, 600), program=program, iterations=3, search__folds=2).summary

@@ -63,6 +63,10 @@ def test_a_time_limit_gives_the_best_so_far_and_a_resume_the_whole_result(tmp_pa
     cut = gg.run(**job, stop={"seconds": 1e-3})
     assert (cut.summary["stopped"], cut.summary["iterations"]) == ("stop.seconds", 1)
     assert {trial["status"] for trial in cut.summary["trials"]} == {"unfinished"}
+    if kind == "folds":
+        assert cut.summary["trials"][0]["value"] == pytest.approx(
+            cut.summary["cv"]["log_loss"]["mean"], rel=1e-5
+        )
     assert len(cut.model.predict(customers(5).assign(shop="s1"))) == 5
     with pytest.raises(gg.ConfigError, match="its trials are judged by iterations="):
         gg.run(**job | {"iterations": 9}, resume=True)

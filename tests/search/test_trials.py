@@ -153,6 +153,15 @@ def test_a_saved_ensemble_keeps_each_members_own_statistics(frame, tmp_path, set
     assert rmse == pytest.approx(result.summary["test"]["rmse"], rel=1e-6)
 
 
+def test_a_blend_that_is_behind_by_the_chosen_metric_gives_way_to_the_best_trial(path, monkeypatch):
+    monkeypatch.setattr("guagua_py.search.auto.blend_weights", lambda *_: [0, 1])
+    summary = fit(
+        path, program="auto", iterations=3, search={"folds": 2, "trials": 2}, stop__metric="auc"
+    ).summary
+    assert [trial["weight"] for trial in summary["trials"]] == [1, 0]
+    assert summary["cv"]["auc"]["mean"] == pytest.approx(summary["trials"][0]["value"], abs=1e-6)
+
+
 def test_the_blend_finds_the_best_mixture():
     random = np.random.default_rng(0)
     targets = random.normal(size=20_000)
