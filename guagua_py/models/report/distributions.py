@@ -1,0 +1,83 @@
+"""The report shows each column's bins with their labels, and how stable they are from training to test."""
+
+from typing import TypedDict
+
+from guagua_py.arrays import Array
+from guagua_py.data.table.schema import Schema
+from guagua_py.models.reference.bins import Bins, Distribution
+from guagua_py.models.reference.psi import describe_bins, psi
+
+
+class BinSums(TypedDict):
+    """Each array has an entry for every bin of `Bins`."""
+
+    train: Array
+    test: Array
+    weights: Array
+    labels: Array
+    """These are the training rows' labels, times their weights."""
+
+
+class BinDetails(TypedDict):
+    bin: str
+    rows: int
+    test_rows: int
+    mean_label: float | None
+    """For two classes it is the event rate. Many classes have none."""
+
+
+class ColumnDetails(TypedDict):
+    name: str
+    iv: float | None
+    psi: float | None
+    """It compares the test rows with the training rows."""
+    bins: list[BinDetails]
+    """Bins without a row are left out."""
+
+
+class Distributions(TypedDict):
+    task: str
+    rows: int
+    test_rows: int
+    is_sample: bool
+    score: ColumnDetails
+    columns: list[ColumnDetails]
+
+
+class DistributionDetails(TypedDict, total=False):
+    distributions: Distributions
+
+
+def distribution_details(bins: Bins, sums: BinSums, schema: Schema, is_sample: bool) -> DistributionDetails:
+    parts = [bins.split(own) for own in (sums["train"], sums["test"], sums["weights"], sums["labels"])]
+    score, *columns = [
+        _column_details(distribution, BinSums(train=train, test=test, weights=weights, labels=labels), schema.task)
+        for distribution, train, test, weights, labels in zip(bins.distributions, *parts, strict=True)
+    ]
+    positions = {column.name: position for position, column in enumerate(schema.columns)}
+    distributions = Distributions(
+        task=schema.task,
+        rows=sum(each["rows"] for each in score["bins"]),
+        test_rows=sum(each["test_rows"] for each in score["bins"]),
+        is_sample=is_sample,
+        score=score,
+        columns=sorted(columns, key=lambda column: positions[column["name"]]),
+    )
+    return {"distributions": distributions}
+
+
+def _column_details(distribution: Distribution, sums: BinSums, task: str) -> ColumnDetails:
+    figures = [own.tolist() for own in (sums["train"], sums["test"], sums["weights"], sums["labels"])]
+    bins = []
+    for description, rows, test_rows, weight, labels in zip(describe_bins(distribution), *figures, strict=True):
+        if rows or test_rows:
+            mean_label = labels / weight if weight and task != "multiclass" else None
+            bins.append(BinDetails(bin=description["bin"], rows=rows, test_rows=test_rows, mean_label=mean_label))
+    negatives = sums["weights"] - sums["labels"]
+    has_both_labels = task == "binary" and sums["labels"].any() and negatives.any()
+    return {
+        "name": distribution["name"],
+        "iv": psi(negatives, sums["labels"]) if has_both_labels else None,
+        "psi": psi(sums["train"], sums["test"]) if sums["test"].any() else None,
+        "bins": bins,
+    }

@@ -1,0 +1,1 @@
+"""At the end of training, these modules count the reference that the model stores."""
