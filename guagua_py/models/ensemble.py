@@ -19,6 +19,7 @@ from guagua_py.models.nested_files import nest, unnest
 from guagua_py.models.network import Model
 from guagua_py.models.predictor import SupervisedPredictor, name_contributions
 from guagua_py.models.trees import TreeModel
+from guagua_py.serialization.schema_versions import kind_for
 from guagua_py.serialization.tensor_file import DamagedFile, FileKind, TensorFile
 from guagua_py.serialization.values import plain
 
@@ -34,7 +35,7 @@ class EnsembleModel(SupervisedPredictor):
     `schema` has every feature that a member uses. Each member keeps its own schema, and so its own encoding.
     """
 
-    kind = FileKind("ensemble", 1)
+    kind = FileKind("ensemble", 2)
 
     def __init__(self, schema: Schema, members: Sequence[Member], weights: Sequence[float] | Array) -> None:
         self.schema = schema
@@ -100,9 +101,10 @@ class EnsembleModel(SupervisedPredictor):
     def to_bytes(self) -> bytes:
         schema = self.schema.as_value()
         schema["label_map"] = dict(sorted(schema["label_map"].items()))
-        own = TensorFile.of_value(self.kind, plain({"schema": schema, "weights": self.weights}, "the model"))
+        kind = kind_for(self.kind, schema)
+        own = TensorFile.of_value(kind, plain({"schema": schema, "weights": self.weights}, "the model"))
         members = (TensorFile.from_bytes(member.to_bytes()) for member in self.members)
-        return nest(self.kind, [own, *members]).to_bytes()
+        return nest(kind, [own, *members]).to_bytes()
 
     @classmethod
     def from_file(cls, file: TensorFile, program: Any) -> Self:

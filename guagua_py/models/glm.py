@@ -19,7 +19,7 @@ from guagua_py.serialization.values import plain
 class GlmModel(SupervisedPredictor):
     """The program `linear` saves this kind of model under the losses `poisson`, `gamma` and `tweedie`."""
 
-    kind = FileKind("glm", 2)
+    kind = FileKind("glm", 3)
 
     def __init__(self, schema: Schema, weights: Array, loss_setting: LossSetting, dtype: str) -> None:
         self.schema = schema

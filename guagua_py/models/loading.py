@@ -42,6 +42,15 @@ def load_model(path: str | os.PathLike[str], program: Any = None) -> Any:
         if _is_encog(file):
             return encog.from_encog(file, address)
         stored = TensorFile.read(file, [each.kind for each in MODEL_CLASSES], "model", address)
+    return _model_in(stored, program)
+
+
+def model_from_bytes(content: bytes) -> Predictor:
+    """Undo `to_bytes`, for a model that needs no code."""
+    return _model_in(TensorFile.from_bytes(content), None)
+
+
+def _model_in(stored: TensorFile, program: Any) -> Predictor:
     model_class = next(each for each in MODEL_CLASSES if each.kind.name == stored.kind.name)
     return model_class.from_file(stored, program)
 

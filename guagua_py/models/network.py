@@ -20,7 +20,7 @@ _STATISTIC_ARRAYS = ("cells", "table")
 class Model(SupervisedPredictor):
     """The programs `nn`, `logistic` and `linear` save this kind of model."""
 
-    kind = FileKind("network", 3)
+    kind = FileKind("network", 4)
     standardizes_label = True
 
     def __init__(self, schema: Schema, network: Network, weights: Array) -> None:

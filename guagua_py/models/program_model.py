@@ -98,7 +98,11 @@ class ProgramModel(Predictor):
         return type(self)(content, self._code)
 
     def to_bytes(self) -> bytes:
-        return program_file(self._content, self.kind).to_bytes()
+        content = self._content
+        if self.reads_tables and self.schema.reference:  # it is counted after the model is made
+            columns = content["schema"]["columns"] | {"reference": self.schema.reference}
+            content = content | {"schema": content["schema"] | {"columns": columns}}
+        return program_file(content, self.kind).to_bytes()
 
     @classmethod
     def from_file(cls, file: TensorFile, program: Any) -> Self:
@@ -125,7 +129,7 @@ class ProgramModel(Predictor):
 class SupervisedProgramModel(ProgramModel, SupervisedPredictor):
     """The state of a `SupervisedProgram` can be evaluated too, and gives probabilities."""
 
-    kind = FileKind("supervised", 2)
+    kind = FileKind("supervised", 3)
 
     def predict(self, rows: Any) -> Any:
         return SupervisedPredictor.predict(self, rows)

@@ -29,7 +29,7 @@ class TreeModel(SupervisedPredictor):
     already divided by the number of trees.
     """
 
-    kind = FileKind("trees", 2)
+    kind = FileKind("trees", 3)
     dtype = "float32"
     takes_raw_values = True
     scores_on_threads = True

@@ -22,6 +22,7 @@ from guagua_py.search.rows import CopyPlan, SearchRows
 from guagua_py.search.space import Candidate
 from guagua_py.search.survey import FoldCounts, LearnerSurvey
 from guagua_py.tabular.dataset import Dataset
+from guagua_py.tabular.reference.sample import RawSample
 from guagua_py.tabular.row_plan import RowPlan, planned_blocks
 from guagua_py.tabular.supervised_program import SupervisedProgram
 from guagua_py.tabular.survey import MeasuredTable
@@ -108,7 +109,8 @@ class LearnerRounds(SupervisedProgram):
         for number, entry in schema["learners"].items():
             learner = self.learner(int(number))
             plans.setdefault(entry["copy"], CopyPlan(learner.program, set())).left_outs.add(learner.left_out)
-        return SearchRows(data, list(plans.values()), self._folds, schema["_plan"])
+        raw_sample = RawSample(data.shard, self.row_counts, self.job.seed)
+        return SearchRows(data, list(plans.values()), self._folds, schema["_plan"], raw_sample)
 
     def learners_of(self, candidate: int) -> range:
         count = len(self._folds.of_all_models)

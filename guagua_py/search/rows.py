@@ -17,6 +17,7 @@ from guagua_py.program import Blocks
 from guagua_py.search.folds import Folds, LeftOut
 from guagua_py.tabular.dataset import Dataset
 from guagua_py.tabular.dataset_builder import DatasetWriter
+from guagua_py.tabular.reference.sample import RawSample
 from guagua_py.tabular.row_plan import PlannedBlock, RowPlan, planned_blocks
 from guagua_py.tabular.supervised_program import SupervisedProgram
 
@@ -109,9 +110,17 @@ class PackedCopy:
 class SearchRows:
     """No model of the search gets the test rows. They stay raw, for the model that is saved."""
 
-    def __init__(self, table: RawTable, plans: Sequence[CopyPlan], folds: Folds, row_plan: RowPlan) -> None:
+    def __init__(
+        self,
+        table: RawTable,
+        plans: Sequence[CopyPlan],
+        folds: Folds,
+        row_plan: RowPlan,
+        raw_sample: RawSample,
+    ) -> None:
         if not table.read_counts["kept"]:
             raise EmptyShard
+        self.raw_sample = raw_sample
         self._copies = [PackedCopy(table, plan, folds.count) for plan in plans]
         self._views: dict[tuple[int, LeftOut, bool, bool], Dataset] = {}
         self._test_blocks = table.shard.blocks()
@@ -120,6 +129,7 @@ class SearchRows:
             of_rows = folds.of_rows(planned.block)
             for copy in self._copies:
                 copy.add(planned, of_rows)
+            raw_sample.add(planned)
             self._keep_test_rows(planned)
             self._keep_row_numbers(planned, of_rows)
         for copy in self._copies:

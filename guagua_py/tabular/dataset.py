@@ -11,6 +11,7 @@ from guagua_py.data.table.feature_rows import FeatureRows
 from guagua_py.data.table.schema import Schema
 from guagua_py.data.table.train_test_split import NAMES
 from guagua_py.program import Blocks, Shard
+from guagua_py.tabular.reference.sample import RawSample
 
 
 class Rows(NamedTuple):
@@ -86,6 +87,7 @@ class Dataset:
         self.total_weights = dict.fromkeys(NAMES, 0.0)
         self.label_counts = np.zeros(len(columns.classes) or 2, np.int64)
         """The training rows are counted by class, or as below and above the mean quantity."""
+        self.raw_sample: RawSample | None = None
 
     @property
     def train(self) -> Iterator[Rows]:

@@ -18,6 +18,7 @@ from guagua_py.data.table.schema import Schema
 from guagua_py.data.table.train_test_split import NAMES, SURVEY, TRAIN
 from guagua_py.program import Shard
 from guagua_py.tabular.dataset import Dataset, Pack, Packing, TrainingRows
+from guagua_py.tabular.reference.sample import RawSample
 from guagua_py.tabular.row_plan import PlannedBlock, RowPlan, planned_blocks
 
 _BLOCK_CELLS = 1 << 18
@@ -63,13 +64,16 @@ class DatasetBuilder:
         self._plan = plan
         self.used_features = partial(used_features, layout=layout, columns=columns)
 
-    def build(self, table: RawTable, packing: Packing) -> Dataset:
+    def build(self, table: RawTable, packing: Packing, raw_sample: RawSample | None = None) -> Dataset:
         if not table.read_counts["kept"]:
             raise EmptyShard
         writer = DatasetWriter(self, table.shard, packing)
+        writer.dataset.raw_sample = raw_sample
         for planned in planned_blocks(table, self._plan, self.job.seed, for_the_last_time=True):
             for number, subset in enumerate(NAMES):
                 writer.add(planned, planned.block.subsets == number, subset)
+            if raw_sample:
+                raw_sample.add(planned)
         writer.flush()
         _log_row_counts(table.shard.index, writer.dataset)
         return writer.dataset

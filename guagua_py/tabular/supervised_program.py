@@ -20,18 +20,20 @@ from guagua_py.models.raw_scores import by_output, checked
 from guagua_py.models.report.details import Explanation, save_details
 from guagua_py.program import MasterContext, Shard, WorkerContext
 from guagua_py.serialization.program_state import program_state, without_private_keys
-from guagua_py.tabular.dataset import Dataset, Packing, Rows, TrainingRows
+from guagua_py.tabular.dataset import Dataset, Pack, Packing, Rows, TrainingRows, Unpack
 from guagua_py.tabular.dataset_builder import DatasetBuilder, DatasetWriter
 from guagua_py.tabular.metric_rounds import MetricRounds, ScoredBlock, ScoreMeaning
+from guagua_py.tabular.reference.rounds import ReferenceRounds
+from guagua_py.tabular.reference.sample import RawSample
 from guagua_py.tabular.still_falling import still_falling
-from guagua_py.tabular.table_program import TableProgram, details_of
+from guagua_py.tabular.table_program import details_of
 
 Errors = dict[str, float | None]
 
 log = logging.getLogger(__name__)
 
 
-class SupervisedProgram(TableProgram, MetricRounds):
+class SupervisedProgram(ReferenceRounds, MetricRounds):
     """A subclass writes `start`, `compute`, `update` and `raw_scores`.
 
     It gets errors in each iteration, early stopping on any metric, test metrics, the report, `guagua predict`
@@ -68,6 +70,13 @@ class SupervisedProgram(TableProgram, MetricRounds):
     def prepare(self, data: Any, schema: Any) -> Any:
         pack, block_rows, unpack, _ = self.packing()
         return self.build_dataset(data, pack, block_rows, unpack)
+
+    def build_dataset(
+        self, data: Any, pack: Pack, block_rows: int | None = None, unpack: Unpack | None = None
+    ) -> Dataset:
+        builder = DatasetBuilder(self.layout, self.columns, self.schema["_plan"], self.job)
+        raw_sample = RawSample(data.shard, self.row_counts, self.job.seed)
+        return builder.build(data, Packing(pack, block_rows, unpack), raw_sample)
 
     def packing(self) -> Packing:
         """Say how rows are stored. Unlike a `prepare` of your own, this lets the program be searched."""
@@ -107,13 +116,17 @@ class SupervisedProgram(TableProgram, MetricRounds):
 
     def make_model(self, state: Any) -> Predictor:
         """Return the model that is saved."""
-        return SupervisedProgramModel(program_state(self, state), self)
+        model = SupervisedProgramModel(program_state(self, state), self)
+        model.scoring_program = self  # or the model would give this instance another job
+        return model
 
     def summarize(self, state: Any, context: MasterContext) -> dict[str, Any]:
         """Save the model, measure it, and return the entries for summary.json. `finish` comes after this."""
         columns = self.columns
         errors = self.measure_errors(state, context)
-        context.save(MODEL_FILE, self.make_model(state).to_bytes())
+        model = self.make_model(state)
+        distributions = self._add_reference(model, state, context)
+        context.save(MODEL_FILE, model.to_bytes())
         on_test_rows = self._summarise({"state": self.scoring_state(state), "subset": "test"}, context)
         details = details_of(self.schema)
         details["curves"] = {}
@@ -122,7 +135,7 @@ class SupervisedProgram(TableProgram, MetricRounds):
             entries["positive"] = columns.classes[1]
             if on_test_rows:
                 details["curves"] = score_histogram.curves(on_test_rows["rankings"][0])
-        save_details({**details, **self.explain(state, context)}, context)
+        save_details({**details, **distributions, **self.explain(state, context)}, context)
         return entries | {"classes": columns.classes, **errors, "test": self._metrics_of(on_test_rows)}
 
     def explain(self, state: Any, context: MasterContext) -> Explanation:

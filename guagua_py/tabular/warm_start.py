@@ -85,6 +85,7 @@ def inherited_schema(earlier: Schema, layout: Layout, surveyed: Sequence[Column]
         label_map=job.input.label_map,
         gaps=job.input.gaps,
         text_encoding=job.input.encoding,
+        reference={},
     )
 
 

@@ -33,7 +33,7 @@ def test_the_documented_format_is_enough_to_score_without_us(saved):
     with safetensors.safe_open(saved / "model.safetensors", "numpy") as file:
         description = json.loads(file.metadata()["guagua"])
     assert (description["version"], description["activation"], description["head"]) == (
-        2,
+        4,
         "relu",
         "sigmoid_log",
     )
@@ -119,7 +119,7 @@ def test_a_label_that_looks_like_a_formula_stays_text(tmp_path):
         (lambda content: content[:-9], "not a whole guagua model"),
         (lambda content: content[:-1] + bytes([content[-1] ^ 1]), "checksum"),
         (lambda content: content.replace(b"risky", b"rusty"), "checksum"),
-        (lambda content: content.replace(b'version\\": 2', b'version\\": 9'), "upgrade guagua-py"),
+        (lambda content: content.replace(b'version\\": 4', b'version\\": 9'), "upgrade guagua-py"),
         (lambda content: safetensors.numpy.save({"w": np.zeros(1)}), "not a whole guagua model"),
     ],
 )

@@ -150,6 +150,7 @@ def test_only_a_model_with_a_new_encoding_has_the_new_format_version(path, tmp_p
         versions = []
         for numbers in ("zscore", "quantile"):
             model = train(path, program=program, input__numbers=numbers, **settings)[1]
+            model.schema = replace(model.schema, reference={})  # that has a version of its own
             (tmp_path / "model").write_bytes(model.to_bytes())
             versions.append(TensorFile.read(tmp_path / "model", [kind], "model").kind.version)
         assert versions == [2, 3]

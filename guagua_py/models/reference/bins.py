@@ -95,7 +95,9 @@ class Bins:
         self._numbers = _NumberBins(of_numbers, [column.offset for column in numeric])
         self._category_bins = [
             _bin_of_category(own["values"], encoder.number_of, len(encoder.categories))
-            for own, encoder in zip(reference["columns"][len(numeric) :], schema.category_encoders, strict=True)
+            for own, encoder in zip(
+                reference["columns"][len(numeric) :], schema.category_encoders, strict=True
+            )
         ]
 
     def of_rows(self, values: RowValues) -> Array:
@@ -104,7 +106,9 @@ class Bins:
         bins[0] = self._of_scores(values.scores)
         first_category = 1 + len(values.numbers)
         bins[1:first_category] = self._numbers.of_rows(values.numbers)
-        for own, table, numbers in zip(bins[first_category:], self._category_bins, values.categories, strict=True):
+        for own, table, numbers in zip(
+            bins[first_category:], self._category_bins, values.categories, strict=True
+        ):
             own[:] = table[numbers]
         return np.asarray(bins + np.array(self._starts)[:, None])
 
@@ -126,7 +130,9 @@ class Bins:
         own = self.distributions[0]
         if own["kind"] == "category":
             classes = self._schema.classes
-            return np.asarray(_bin_of_category(own["values"], classes.index, len(classes))[scores.astype(np.intp)])
+            return np.asarray(
+                _bin_of_category(own["values"], classes.index, len(classes))[scores.astype(np.intp)]
+            )
         return np.where(np.isnan(scores), bin_count(own) - 1, np.searchsorted(own["edges"], scores))
 
 

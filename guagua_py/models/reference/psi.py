@@ -47,7 +47,9 @@ def describe_bins(distribution: Distribution) -> list[BinDescription]:
             {"bin": name, "kind": "range", "above": above, "up_to": up_to}
             for name, above, up_to in zip(names, [None, *edges], [*edges, None], strict=True)
         ]
-        bins += [{"bin": f"= {write(code)}", "kind": "value", "value": code} for code in distribution["special"]]
+        bins += [
+            {"bin": f"= {write(code)}", "kind": "value", "value": code} for code in distribution["special"]
+        ]
     return [*bins, {"bin": "(missing)", "kind": "missing"}]
 
 

@@ -31,7 +31,9 @@ class RowValues(NamedTuple):
             outputs = model.outputs(rows)
             scores[span] = outputs.argmax(axis=0) if schema.task == "multiclass" else outputs[0]
         categories = np.empty((len(schema.categories), features.rows), np.int32)
-        for encoder, numbers, cells in zip(schema.category_encoders, categories, features.others, strict=False):
+        for encoder, numbers, cells in zip(
+            schema.category_encoders, categories, features.others, strict=False
+        ):
             numbers[:] = encoder.category_numbers(cells)
             if cells.null_count:
                 numbers[cells.is_null().to_numpy(zero_copy_only=False)] = MISSING_CATEGORY

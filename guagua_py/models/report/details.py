@@ -5,6 +5,7 @@ from typing import Literal, NotRequired, TypedDict
 
 from guagua_py.data.table.descriptions import ColumnDescription
 from guagua_py.filenames import DETAILS_FILE
+from guagua_py.models.report.distributions import DistributionDetails
 from guagua_py.program import MasterContext
 
 DETAILS_VERSION = 1
@@ -28,7 +29,7 @@ class Explanation(TypedDict, total=False):
     dependence: list[Dependence]
 
 
-class Details(Explanation):
+class Details(DistributionDetails, Explanation):
     """Only a finished supervised model has curves and an explanation."""
 
     version: int

@@ -51,7 +51,9 @@ class DistributionDetails(TypedDict, total=False):
 def distribution_details(bins: Bins, sums: BinSums, schema: Schema, is_sample: bool) -> DistributionDetails:
     parts = [bins.split(own) for own in (sums["train"], sums["test"], sums["weights"], sums["labels"])]
     score, *columns = [
-        _column_details(distribution, BinSums(train=train, test=test, weights=weights, labels=labels), schema.task)
+        _column_details(
+            distribution, BinSums(train=train, test=test, weights=weights, labels=labels), schema.task
+        )
         for distribution, train, test, weights, labels in zip(bins.distributions, *parts, strict=True)
     ]
     positions = {column.name: position for position, column in enumerate(schema.columns)}
@@ -69,10 +71,14 @@ def distribution_details(bins: Bins, sums: BinSums, schema: Schema, is_sample: b
 def _column_details(distribution: Distribution, sums: BinSums, task: str) -> ColumnDetails:
     figures = [own.tolist() for own in (sums["train"], sums["test"], sums["weights"], sums["labels"])]
     bins = []
-    for description, rows, test_rows, weight, labels in zip(describe_bins(distribution), *figures, strict=True):
+    for description, rows, test_rows, weight, labels in zip(
+        describe_bins(distribution), *figures, strict=True
+    ):
         if rows or test_rows:
             mean_label = labels / weight if weight and task != "multiclass" else None
-            bins.append(BinDetails(bin=description["bin"], rows=rows, test_rows=test_rows, mean_label=mean_label))
+            bins.append(
+                BinDetails(bin=description["bin"], rows=rows, test_rows=test_rows, mean_label=mean_label)
+            )
     negatives = sums["weights"] - sums["labels"]
     has_both_labels = task == "binary" and sums["labels"].any() and negatives.any()
     return {

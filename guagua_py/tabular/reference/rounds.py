@@ -66,7 +66,9 @@ class ReferenceRounds(TableProgram):
         has_weights = self.layout.with_role("weight") is not None
         for subset in ("train", "test"):
             for features, targets, weights, _ in data.raw_sample.rows_of(subset):
-                of_rows = bins.of_rows(RowValues.of(model, used_features(features, self.layout, model.schema)))
+                of_rows = bins.of_rows(
+                    RowValues.of(model, used_features(features, self.layout, model.schema))
+                )
                 counts = bins.sums(of_rows)
                 sums[subset] += counts
                 if subset == "train":
