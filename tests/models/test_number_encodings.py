@@ -1,5 +1,7 @@
 """`input.numbers` and `input.special` are held to scikit-learn, to plain formulas and to the exports."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
