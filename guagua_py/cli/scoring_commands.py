@@ -60,8 +60,12 @@ def scoring_options(command: Command) -> Command:
     metavar="COLUMN",
     help="A feature that the files may lack, and that then counts as missing; repeatable.",
 )
+@click.option("--contributions", is_flag=True, help="Add what each column contributes to the margin.")
 @click.option(
-    "--contributions", is_flag=True, help="Add what each column contributes to the margin (TreeSHAP)."
+    "--reasons",
+    type=click.IntRange(1, 1000),
+    metavar="N",
+    help="Add the N columns that raise the margin most.",
 )
 def predict(
     model: str,
@@ -69,6 +73,7 @@ def predict(
     ids: tuple[str, ...],
     may_lack: tuple[str, ...],
     contributions: bool,
+    reasons: int | None,
     **options: Any,
 ) -> None:
     """Score files with MODEL, an output folder or its model file: one line per row, in order."""
@@ -77,7 +82,7 @@ def predict(
     _refuse_overwriting(model, output)
     passthrough = [int(name) if name.removeprefix("-").isdecimal() else name for name in ids]
     predictor, job = _read_model_and_job(model, **options)
-    rows = commands.predict(predictor, job, output, passthrough, may_lack, contributions)
+    rows = commands.predict(predictor, job, output, passthrough, may_lack, contributions, reasons or 0)
     told = [f"{kind} {counted(count, 'row')}" for kind, count in rows.items() if count or kind == "scored"]
     if predictor.reads_tables and predictor.schema.task == "binary":
         click.echo(f"score is the probability of {quoted(predictor.schema.classes[1])}", err=True)

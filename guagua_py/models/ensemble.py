@@ -12,12 +12,13 @@ from guagua_py.arrays import Array
 from guagua_py.data.rows.batch import Features
 from guagua_py.data.table.feature_rows import FeatureRows
 from guagua_py.data.table.schema import Schema
-from guagua_py.errors import ConfigError, DataError, listing, quoted
+from guagua_py.errors import ConfigError, DataError, quoted
 from guagua_py.learn.losses import Loss
+from guagua_py.models.explanation.shares import in_raw_scores
 from guagua_py.models.glm import GlmModel
 from guagua_py.models.nested_files import nest, unnest
 from guagua_py.models.network import Model
-from guagua_py.models.predictor import SupervisedPredictor, name_contributions
+from guagua_py.models.predictor import SupervisedPredictor
 from guagua_py.models.trees import TreeModel
 from guagua_py.serialization.schema_versions import kind_for
 from guagua_py.serialization.tensor_file import DamagedFile, FileKind, TensorFile
@@ -78,17 +79,23 @@ class EnsembleModel(SupervisedPredictor):
         return total
 
     @cached_property
-    def contribution_names(self) -> list[str]:
-        return name_contributions(self._players, self.schema)
+    def players(self) -> list[str]:
+        if self.schema.is_sparse:
+            return sorted({index for member in self.members for index in member.players}, key=int)
+        return super().players
 
     def contribution_values(self, rows: FeatureRows) -> Array:
-        positions = {name: position for position, name in enumerate(self._players)}
+        positions = {name: position for position, name in enumerate(self.players)}
         total = np.zeros((self._outputs, len(positions) + 1, len(rows)))
-        members = self._explained_members
-        for member, share, own_rows in zip(members, self.shares, self._members_rows(rows), strict=True):
-            values = member.contribution_values(own_rows)
+        keeps_shares = all(map(_has_shares, self.members))
+        for member, share, own_rows in zip(self.members, self.shares, self._members_rows(rows), strict=True):
             own_positions = [*(positions[name] for name in member.players), len(positions)]
-            total[:, own_positions] += share * values.reshape(self._outputs, len(own_positions), len(rows))
+            values = member.contribution_values(own_rows).reshape(
+                self._outputs, len(own_positions), len(rows)
+            )
+            if _has_shares(member) and not keeps_shares:
+                values = in_raw_scores(values)
+            total[:, own_positions] += share * values
         return total.reshape(-1, len(rows))
 
     def rescaled(self, slope: float, shift: float) -> Self:
@@ -124,29 +131,6 @@ class EnsembleModel(SupervisedPredictor):
     @property
     def _numbers_per_row(self) -> int:
         return max(len(self.features), *(member._numbers_per_row for member in self.members))
-
-    @cached_property
-    def _explained_members(self) -> list[TreeModel]:
-        trees = [member for member in self.members if isinstance(member, TreeModel)]
-        others = sorted({member.description for member in self.members if not isinstance(member, TreeModel)})
-        if others:
-            raise ConfigError(
-                f"{self.description} has no contributions, as it holds {listing(others)}; "
-                "the models of gbdt and forest have"
-            )
-        if len({member.margins_are_shares for member in trees}) > 1:
-            raise ConfigError(
-                f"{self.description} has no contributions, as those of its forests are probabilities and "
-                "those of its boosted trees are log-odds; train only gbdt or only forest"
-            )
-        return trees
-
-    @cached_property
-    def _players(self) -> list[str]:
-        members = self._explained_members
-        if self.schema.is_sparse:
-            return sorted({index for member in members for index in member.players}, key=int)
-        return [*self.features, self.schema.exposure.name] if self.schema.exposure else self.features
 
     def _members_rows(self, rows: FeatureRows) -> Iterator[FeatureRows]:
         """Yield the rows as each member takes them. Trees with equal categories look those up once."""
@@ -191,6 +175,10 @@ class _NumberedRows(FeatureRows):
     @property
     def category_numbers(self) -> list[Array]:
         return self._category_numbers
+
+
+def _has_shares(member: Member) -> bool:
+    return isinstance(member, TreeModel) and member.margins_are_shares
 
 
 def _fault_of(member: Member, first: Member, schema: Schema) -> str | None:

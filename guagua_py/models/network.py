@@ -1,5 +1,6 @@
 """`Model` is a trained network with its preprocessing."""
 
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ from guagua_py.data.table.schema import Schema
 from guagua_py.learn.losses import Loss
 from guagua_py.learn.network.architecture import Activation, Head, Network
 from guagua_py.learn.network.engines import DenseEngine, SparseEngine
+from guagua_py.models.explanation.layers import LayerContributions
 from guagua_py.models.predictor import SupervisedPredictor
 from guagua_py.serialization.schema_versions import kind_for
 from guagua_py.serialization.tensor_file import FileKind, TensorFile
@@ -54,6 +56,20 @@ class Model(SupervisedPredictor):
         last *= slope
         last[:, -1] += (shift + (slope - 1) * self.schema.target_mean) / self.schema.target_scale
         return type(self)(self.schema, self.network, weights.astype(self.dtype))
+
+    @property
+    def players(self) -> list[str]:
+        return self._contributions.players
+
+    def contribution_values(self, rows: FeatureRows) -> Array:
+        values = self._contributions.values(rows) * self.schema.target_scale
+        values[:, -1] += self.schema.target_mean
+        return values.reshape(-1, len(rows))
+
+    @cached_property
+    def _contributions(self) -> LayerContributions:
+        layers = self.network.layers(self.weights)
+        return LayerContributions(self.schema, self.dtype, layers, self.network.activation)
 
     def plain_layers(self) -> list[Array]:
         """Return the layers in float64, with the standardising of the inputs and the label folded in."""

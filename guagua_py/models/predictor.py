@@ -19,6 +19,7 @@ from guagua_py.data.table.schema import Schema
 from guagua_py.errors import ConfigError
 from guagua_py.learn.losses import Loss, SigmoidSquaredLoss, TweedieLoss
 from guagua_py.learn.metrics import predicted_classes, probabilities
+from guagua_py.models.explanation.reasons import rank_players, reason_columns, reason_names
 from guagua_py.models.exports.registry import FORMATS_WITHOUT_LABELS, find_exporter
 from guagua_py.models.input_notices import InputChecker, InputCounts
 from guagua_py.program import add_up
@@ -62,17 +63,33 @@ class Predictor(ABC):
         values = self._score_table(table, self.contribution_values, len(names))
         return dict(zip(names, values, strict=True))
 
+    def reasons(self, table: Any, count: int = 3) -> dict[str, Array]:
+        """Return the columns that `guagua predict --reasons` adds, with None where a row has fewer."""
+        width = max(len(reason_names(count)), len(self.contribution_names))
+        players = self.players
+
+        def rank(rows: FeatureRows) -> Array:
+            pieces = (self.contribution_values(piece) for _, piece in self.pieces(rows, width))
+            return np.hstack([rank_players(values, len(players), count) for values in pieces])
+
+        return reason_columns(self._score_table(table, rank, count), players)
+
+    @property
+    def players(self) -> list[str]:
+        """These columns get contributions. A kind of model that has any overrides `contribution_values`."""
+        raise self._without_contributions()
+
     @property
     def contribution_names(self) -> list[str]:
-        """A kind of model that has contributions overrides this and `contribution_values`."""
-        raise self._without_contributions()
+        players = self.players
+        return name_contributions(players, self.schema)
 
     def contribution_values(self, rows: FeatureRows) -> Array:
         """Return the contributions in the shape (names, rows)."""
         raise self._without_contributions()
 
     def _without_contributions(self) -> ConfigError:
-        return ConfigError(f"{self.description} has no contributions; the models of gbdt and forest have")
+        return ConfigError(f"{self.description} has no contributions; only a model of a label has")
 
     @abstractmethod
     def prediction_columns(self, rows: Any) -> dict[str, Array]:
@@ -217,6 +234,10 @@ class SupervisedPredictor(Predictor):
     @property
     def features(self) -> list[str]:
         return [column.name for column in self.schema.columns if column.role == "feature"]
+
+    @property
+    def players(self) -> list[str]:
+        return [*self.features, self.schema.exposure.name] if self.schema.exposure else self.features
 
     @property
     def classes(self) -> Array:

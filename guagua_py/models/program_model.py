@@ -15,6 +15,7 @@ from guagua_py.data.table.schema import Schema
 from guagua_py.errors import ConfigError, GuaguaError, JobError, explain
 from guagua_py.learn.losses import Loss
 from guagua_py.models import raw_scores
+from guagua_py.models.explanation.permutations import permutation_contributions
 from guagua_py.models.predictor import Predictor, SupervisedPredictor
 from guagua_py.program import Program
 from guagua_py.registry import BUILT_IN, create_scoring_program, name_of
@@ -153,6 +154,24 @@ class SupervisedProgramModel(ProgramModel, SupervisedPredictor):
         with _blaming("raw_scores"):
             scores = program.raw_scores(self.state, self._inputs_of(rows))
         return raw_scores.by_output(raw_scores.checked(scores), len(rows), self.schema)
+
+    @property
+    def players(self) -> list[str]:
+        if self.schema.is_sparse:
+            raise ConfigError(
+                f"{self.description} has no contributions for LIBSVM input; train on CSV or Parquet, "
+                "or with a built-in program"
+            )
+        return super().players
+
+    def contribution_values(self, rows: FeatureRows) -> Array:
+        return permutation_contributions(self._margins, self.schema, self.players, rows).reshape(
+            -1, len(rows)
+        )
+
+    def _margins(self, rows: FeatureRows) -> Array:
+        scores = self.raw_scores(rows).astype(np.float64)
+        return self.schema.unscale_targets(scores) if self.standardizes_label else scores
 
     def _inputs_of(self, rows: Any) -> Any:
         return self.scoring_program.inputs_of(rows)

@@ -16,7 +16,7 @@ from guagua_py.learn.trees.ensemble import Ensemble
 from guagua_py.learn.trees.explanation.shap import TreeShap
 from guagua_py.learn.trees.kernels import log
 from guagua_py.learn.trees.layouts import FEATURE, HIGH, LOW, SET, SPLIT_WIDTH
-from guagua_py.models.predictor import SupervisedPredictor, name_contributions
+from guagua_py.models.predictor import SupervisedPredictor
 from guagua_py.serialization.schema_versions import kind_for
 from guagua_py.serialization.tensor_file import FileKind, TensorFile
 from guagua_py.serialization.values import plain
@@ -97,10 +97,6 @@ class TreeModel(SupervisedPredictor):
 
     def raw_scores_of(self, margins: Array) -> Array:
         return raw_scores_of_shares(margins) if self.margins_are_shares else margins
-
-    @cached_property
-    def contribution_names(self) -> list[str]:
-        return name_contributions(self.players, self.schema)
 
     def contribution_values(self, rows: FeatureRows) -> Array:
         values = np.zeros((len(self.bias), len(self.players) + 1, len(rows)))

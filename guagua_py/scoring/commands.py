@@ -35,9 +35,11 @@ def predict(
     passthrough: Sequence[ColumnName] = (),
     may_lack: Sequence[str] = (),
     with_contributions: bool = False,
+    reasons: int = 0,
 ) -> dict[str, int]:
     """Write to a file, to part files in a folder, or for `-` to stdout. Return the counts of rows."""
-    contribution_names = model.contribution_names if with_contributions else []
+    if with_contributions or reasons:
+        model.players  # noqa: B018 - a model without contributions refuses before any file is made
     model.load_code()
     if not model.reads_tables and passthrough:
         raise ConfigError(f"--id needs columns, and {model.description} reads lines; return ids from predict")
@@ -45,7 +47,7 @@ def predict(
         raise ConfigError(f"--allow-missing needs columns, and {model.description} reads lines")
     with part_files_for(output, writer_for(output, model.needs_all_digits), job) as parts:
         if model.reads_tables:
-            program: Program = PredictRows(model, parts, passthrough, may_lack, contribution_names)
+            program: Program = PredictRows(model, parts, passthrough, may_lack, with_contributions, reasons)
         else:
             program = PredictLines(model, parts)
         rows: dict[str, int] = _run(program, job)["rows"]

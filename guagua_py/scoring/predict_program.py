@@ -15,6 +15,7 @@ from guagua_py.data.files.shard import FileShard
 from guagua_py.data.rows.batch import Batch
 from guagua_py.data.table.feature_rows import FeatureRows
 from guagua_py.errors import quoted
+from guagua_py.models.explanation.reasons import rank_players, reason_columns
 from guagua_py.models.predictor import Predictor
 from guagua_py.program import MasterContext, Program, WorkerContext
 from guagua_py.scoring.destination import PartFiles
@@ -35,11 +36,14 @@ class PredictRows(ScoringProgram):
         parts: PartFiles,
         passthrough: Sequence[ColumnName],
         may_lack: Sequence[str],
-        contribution_names: Sequence[str] = (),
+        with_contributions: bool = False,
+        reasons: int = 0,
     ) -> None:
         super().__init__(model, passthrough, may_lack)
         self.parts = parts
-        self.contribution_names = contribution_names
+        self.with_contributions = with_contributions
+        self.reasons = reasons
+        self.contribution_names = model.contribution_names if with_contributions or reasons else []
 
     def load(self, shard: Any) -> ScoringCounts:
         reader = self.reader(shard)
@@ -68,14 +72,24 @@ class PredictRows(ScoringProgram):
 
     def _output_pieces(self, batch: Batch) -> Iterator[NamedColumns]:
         ids = dict(zip(self.layout.passthrough, map(_trimmed, batch.passthrough), strict=True))
-        names = self.contribution_names
-        for span, rows in self.model.pieces(FeatureRows(self.model.schema, batch.features), len(names)):
+        width = len(self.contribution_names) + self.reasons
+        for span, rows in self.model.pieces(FeatureRows(self.model.schema, batch.features), width):
             predictions = self.model.prediction_columns(rows)
             if self.parts.writer.keeps_types:
                 predictions = self.model.with_typed_labels(predictions)
-            if names:
-                predictions |= zip(names, self.model.contribution_values(rows), strict=True)
+            if self.contribution_names:
+                predictions |= self._explanations(rows)
             yield [*((name, cells[span]) for name, cells in ids.items()), *predictions.items()]
+
+    def _explanations(self, rows: FeatureRows) -> dict[str, Array]:
+        values = self.model.contribution_values(rows)
+        columns: dict[str, Array] = {}
+        if self.reasons:
+            players = self.model.players
+            columns |= reason_columns(rank_players(values, len(players), self.reasons), players)
+        if self.with_contributions:
+            columns |= zip(self.contribution_names, values, strict=True)
+        return columns
 
 
 def _trimmed(cells: pa.Array) -> Array:

@@ -178,12 +178,12 @@ def test_the_command_writes_the_contributions_after_the_predictions(frame, path,
 
 
 def test_other_kinds_of_model_refuse_by_name(frame, path, tmp_path):
-    model = fit(path, program="nn", iterations=1)
-    with pytest.raises(gg.ConfigError, match="a network has no contributions"):
+    model = fit(path, program="kmeans", iterations=1, model__k=2)
+    with pytest.raises(gg.ConfigError, match="kmeans has no contributions"):
         model.contributions(frame)
     (tmp_path / "model").write_bytes(model.to_bytes())
     refused = guagua(
         "predict", tmp_path / "model", "-i", path, "--contributions", "-o", tmp_path / "out", status=2
     )
-    assert "a network has no contributions" in refused.stderr
+    assert "kmeans has no contributions" in refused.stderr
     assert not (tmp_path / "out").exists()

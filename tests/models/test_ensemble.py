@@ -192,12 +192,12 @@ def test_contributions_are_the_weighted_sum_and_add_up_to_the_prediction(ensembl
     assert sum(found.values()) == pytest.approx(model.predict(NEW))
 
 
-def test_contributions_are_refused_where_they_would_not_add_up(ensembles):
-    with pytest.raises(gg.ConfigError, match="of 3 models has no contributions, as it holds a network"):
-        ensembles["churn"].contributions(NEW)
-    mixed = gg.EnsembleModel(ensembles["size"].schema, ensembles["size"].members[1:], [0.5, 0.5])
-    with pytest.raises(gg.ConfigError, match="forests are probabilities"):
-        mixed.contributions(NEW)
+@pytest.mark.parametrize("label", ["churn", "size", "bill"])
+def test_the_contributions_of_networks_forests_and_boosted_trees_add_up_in_one_unit(ensembles, label):
+    model = ensembles[label]
+    values = np.array(list(model.contributions(NEW).values()))
+    margins = values.reshape(-1, len(model.players) + 1, len(NEW)).sum(axis=1)
+    np.testing.assert_allclose(margins, model.raw_scores(model._rows_of(NEW)), rtol=1e-5, atol=1e-5)
 
 
 @pytest.mark.parametrize("form", ["pmml", "lightgbm", "encog"])
