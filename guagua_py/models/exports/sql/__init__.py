@@ -1,0 +1,1 @@
+"""A model is exported as one SQL `SELECT` over a table of raw rows."""
