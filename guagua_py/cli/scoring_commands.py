@@ -14,6 +14,7 @@ from guagua_py.cli.text import counted
 from guagua_py.errors import ConfigError, quoted
 from guagua_py.filenames import MODEL_FILE
 from guagua_py.models.exports.registry import COLUMN_MAPPINGS, EXPORTERS
+from guagua_py.models.exports.sql.options import DIALECT_NAMES
 
 if TYPE_CHECKING:
     from guagua_py.config.job import Job
@@ -105,7 +106,19 @@ def evaluate(model: str, as_json: bool, **options: Any) -> None:
 @click.command()
 @click.argument("model")
 @click.option("--format", "form", required=True, type=click.Choice(list(EXPORTERS), case_sensitive=False))
-@click.option("-o", "--output", required=True, metavar="FILE", help="The file to write, or - for stdout.")
+@click.option(
+    "-o", "--output", metavar="FILE", help="The file to write, or - for stdout, as sql has by default."
+)
+@click.option("--table", metavar="NAME", help="For sql, the table of raw rows; by default, input.")
+@click.option(
+    "--dialect",
+    type=click.Choice(DIALECT_NAMES, case_sensitive=False),
+    help="For sql, the engine's dialect; by default, standard.",
+)
+@click.option(
+    "--id", "ids", multiple=True, metavar="COLUMN", help="For sql, a column to carry through; repeatable."
+)
+@click.option("--all-scores", is_flag=True, help="For sql, add a score for each of more than two labels.")
 @click.option(
     "--verify",
     "paths",
@@ -114,20 +127,34 @@ def evaluate(model: str, as_json: bool, **options: Any) -> None:
     help="Score these rows through the export, and fail if it differs from predict; repeatable.",
 )
 @definitions_option
-def export(model: str, form: str, output: str, paths: tuple[str, ...], definitions: tuple[str, ...]) -> None:
+def export(
+    model: str,
+    form: str,
+    output: str | None,
+    paths: tuple[str, ...],
+    definitions: tuple[str, ...],
+    **for_sql: Any,
+) -> None:
     """Write MODEL for other runtimes, preprocessing included."""
     from guagua_py.storage import store_for
 
+    options = {name: value for name, value in for_sql.items() if value not in (None, (), False)}
+    if form != "sql" and options:
+        raise ConfigError("--table, --dialect, --id and --all-scores are for --format sql; leave them out")
+    if form != "sql" and output is None:
+        raise ConfigError(f"--format {form} needs -o FILE, or -o - for stdout")
+    output = output or "-"
     _refuse_overwriting(model, output)
     if Path(output).resolve() in [Path(path).resolve() for path in paths]:
         raise ConfigError(f"-o {output} is one of the input files; name another")
     if not paths and not all(each.lower().startswith("model.threshold=") for each in definitions):
         raise ConfigError("-D says how the rows of --verify are read; pass --verify PATH, or leave -D out")
     predictor, job = _read_model_and_job(model, selects_rows=True, paths=paths, definitions=definitions)
-    content = predictor.export(form)
+    content = predictor.export(form, **options)
     mappings = [predictor.export(COLUMN_MAPPINGS[form])] if form in COLUMN_MAPPINGS else []
     if paths:
-        _verify(predictor, form, [content, *mappings], job)
+        verified = predictor.export(form, all_scores=True) if form == "sql" else content
+        _verify(predictor, form, [verified, *mappings], job)
     if output == "-":
         click.echo(content, nl=False)
     else:

@@ -129,9 +129,14 @@ class Predictor(ABC):
     def load_code(self) -> None:  # noqa: B027
         """Find any code that scoring needs, so that it travels to the workers with the model."""
 
-    def export(self, format: str) -> bytes:
-        """Return the model as a file for another runtime: `onnx`, `pmml`, `lightgbm` or `encog`."""
-        content = find_exporter(self.kind.name, format, self.description)(self)
+    def export(self, format: str, **options: Any) -> bytes:
+        """Return the model as a file for another runtime: `onnx`, `pmml`, `sql`, `lightgbm` or `encog`.
+
+        Only `sql` has options: `table`, `dialect`, `ids` and `all_scores`.
+        """
+        if options and format.lower() != "sql":
+            raise ConfigError(f"only the format sql takes {', '.join(options)}; leave that out for {format}")
+        content = find_exporter(self.kind.name, format, self.description)(self, **options)
         if format.lower() in FORMATS_WITHOUT_LABELS and self.schema.threshold is not None:
             log.warning(
                 f"{format} has no place for model.threshold; "

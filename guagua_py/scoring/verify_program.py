@@ -21,6 +21,7 @@ TOLERANCE = 1e-4
 """A probability may differ by this much, and a quantity by this share of its spread. That is rounding."""
 
 _CELLS_AT_ONCE = 1 << 19
+_DAY_US = 86_400e6
 
 
 class Verification(TypedDict):
@@ -82,13 +83,17 @@ class Verify(ScoringProgram):
     def _pieces(self, rows: int) -> Iterator[Array]:
         """A runtime takes even sparse rows as dense ones, and a PMML engine takes them cell by cell."""
         schema = self.model.schema
-        length = max(1, _CELLS_AT_ONCE // max(schema.input_count, len(schema.classes)))
+        is_never_encoded = self.model.takes_raw_values and not schema.is_sparse
+        width = len(self.model.features) if is_never_encoded else schema.input_count
+        length = max(1, _CELLS_AT_ONCE // max(width, len(schema.classes)))
         return (np.arange(start, min(rows, start + length)) for start in range(0, rows, length))
 
     def _compare(self, batch: Batch, positions: Array, found: _Comparison) -> None:
         model = self.model
         features = batch.features.take(positions)
         columns = self._raw_numbers(features)
+        if self.runtime.takes_timestamps:
+            columns |= {each.name: _timestamps(columns[each.name]) for each in model.schema.features("date")}
         if model.schema.exposure and features.exposures is not None:
             columns[model.schema.exposure.name] = features.exposures
         for name, cells in zip(self.layout.passthrough, batch.passthrough, strict=True):
@@ -152,3 +157,8 @@ class Verify(ScoringProgram):
             f": the export does not list the spelling {listing(unknown)}, and {self.runtime.text_limit}; "
             "clean such cells before they reach the runtime"
         )
+
+
+@np.errstate(invalid="ignore")
+def _timestamps(days: Array) -> Array:
+    return np.asarray(np.rint(days * _DAY_US).astype("datetime64[us]"))

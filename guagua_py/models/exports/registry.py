@@ -2,7 +2,6 @@
 
 import importlib
 from collections.abc import Callable
-from typing import Any
 
 from guagua_py.errors import ConfigError, listing
 
@@ -21,6 +20,7 @@ EXPORTERS = {
     },
     "lightgbm": {"trees": "trees_lightgbm:to_lightgbm"},
     "lightgbm-columns": {"trees": "trees_lightgbm:to_lightgbm_columns"},
+    "sql": dict.fromkeys(("network", "glm", "trees", "ensemble"), "sql.export:to_sql"),
     "encog": {"network": "encog:to_encog"},
 }
 COLUMN_MAPPINGS = {"lightgbm": "lightgbm-columns"}
@@ -30,7 +30,7 @@ FORMATS_WITHOUT_LABELS = ("lightgbm", "encog")
 """These formats give only scores, so they cannot carry `model.threshold`."""
 
 
-def find_exporter(kind: str, format: str, description: str) -> Callable[[Any], bytes]:
+def find_exporter(kind: str, format: str, description: str) -> Callable[..., bytes]:
     by_kind = EXPORTERS.get(format.lower())
     if by_kind is None:
         raise ConfigError(f"there is no export format {format!r}; use {listing(EXPORTERS)}")
@@ -40,5 +40,5 @@ def find_exporter(kind: str, format: str, description: str) -> Callable[[Any], b
         remedy = f"use {' or '.join(others)}" if others else "score with guagua predict"
         raise ConfigError(f"{description} cannot be exported as {format}; {remedy}")
     module, _, function = by_kind[kind].partition(":")
-    exporter: Callable[[Any], bytes] = getattr(importlib.import_module(f"{__package__}.{module}"), function)
+    exporter: Callable[..., bytes] = getattr(importlib.import_module(f"{__package__}.{module}"), function)
     return exporter

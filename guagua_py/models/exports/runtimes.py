@@ -9,11 +9,13 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from guagua_py.arrays import Array
 from guagua_py.errors import ConfigError, GuaguaError, JobError, import_extra
-from guagua_py.learn.metrics import predicted_classes
+from guagua_py.learn.metrics import predicted_classes, probabilities
 from guagua_py.models.exports.pmml_document import category_key
+from guagua_py.models.exports.sql.columns import folded_in_sql
 
 _LONGEST_REASON = 400
 
@@ -28,6 +30,8 @@ class Runtime(ABC):
     name: str
     text_limit: str
     """It says which spellings of a category the format cannot match."""
+    takes_timestamps = False
+    """If this is true, a date comes as datetime64, and not as days."""
 
     @abstractmethod
     def score(self, columns: Mapping[str, Array]) -> RuntimeScores:
@@ -47,8 +51,10 @@ def open_runtime(format: str, *files: bytes) -> Runtime:
         runtime = _Jpmml if importlib.util.find_spec("jpmml_evaluator") else _Pypmml
     elif format == "lightgbm":
         runtime = _Lightgbm
+    elif format == "sql":
+        runtime = _Duckdb
     else:
-        raise ConfigError(f"--verify has no runtime for {format}; it takes onnx, pmml and lightgbm")
+        raise ConfigError(f"--verify has no runtime for {format}; it takes onnx, pmml, sql and lightgbm")
     with failures_of(runtime.name, "load"):
         return runtime(*files)
 
@@ -119,6 +125,35 @@ class _Lightgbm(Runtime):
 
     def knows(self, cell: str, spellings: Collection[str]) -> bool:
         return cell in spellings
+
+
+class _Duckdb(Runtime):
+    """It runs the standard form over the table `input`, with `all_scores` and without ids."""
+
+    name = "DuckDB"
+    text_limit = "SQL ignores spaces and letter case, and compares the rest exactly"
+    takes_timestamps = True
+
+    def __init__(self, content: bytes) -> None:
+        library = import_extra("duckdb", "sql", "--verify of SQL")
+        self._connection = library.connect(config={"enable_external_access": False, "threads": 1})
+        (self._statement,) = self._connection.extract_statements(content.decode())
+
+    def score(self, columns: Mapping[str, Array]) -> RuntimeScores:
+        arrays = {
+            name: pa.array(column, pa.string() if column.dtype == object else None)
+            for name, column in columns.items()
+        }
+        self._connection.register("input", pa.table(arrays))
+        outputs = self._connection.execute(self._statement).fetchnumpy().values()
+        predictions, *shares = (np.ma.filled(column, np.nan) for column in outputs)
+        by_class = np.array(shares, float).reshape(len(shares), len(predictions))
+        if len(by_class) > 1:
+            by_class = probabilities(by_class)  # under the squared loss, the scores do not add up to 1
+        return RuntimeScores(predictions, by_class.T)
+
+    def knows(self, cell: str, spellings: Collection[str]) -> bool:
+        return folded_in_sql(cell) in map(folded_in_sql, spellings)
 
 
 class _PmmlEngine(Runtime):

@@ -102,13 +102,21 @@ class SqlColumns:
         return case(listed, otherwise)
 
 
+def folded_in_sql(cell: str) -> str:
+    return _with_single_spaces(cell).lower()
+
+
+def _with_single_spaces(cell: str) -> str:
+    return re.sub(SPACES, " ", cell).strip(" ")
+
+
 def _is_number(text: str) -> bool:
     return bool(re.fullmatch(_NUMBER, text))
 
 
 def _folded(by_spelling: Mapping[str, int]) -> dict[str, int]:
-    """Return the spellings as the query folds them. Engines lower a final sigma and a dotted I in two ways."""
-    spellings = [re.sub(SPACES, " ", spelling).strip(" ") for spelling in by_spelling]
+    """Fold the spellings as the query does. Engines lower a final sigma and a dotted I in two ways."""
+    spellings = list(map(_with_single_spaces, by_spelling))
     letter_by_letter = pc.utf8_lower(pa.array(spellings, pa.string())).to_pylist()
     folded = dict(zip(map(str.lower, spellings), by_spelling.values(), strict=True))
     for spelling, number in zip(letter_by_letter, by_spelling.values(), strict=True):

@@ -42,7 +42,7 @@ class SqlQuery:
         return self._add(_NamedValue(self.dialect.column_expression(expression), needs, depth))
 
     def select(self, outputs: Sequence[tuple[str, str]]) -> str:
-        """Return the query for pairs of an output's name and expression. What they do not need is left out."""
+        """Return the query for the outputs' names and expressions, without what they do not need."""
         wanted = {name for _, expression in outputs for name in _names_in(expression)}
         lists = [[f"{expression} AS {self.dialect.alias(name)}" for name, expression in outputs]]
         for depth in range(max(self._values[name].depth for name in wanted), -1, -1):

@@ -1,4 +1,4 @@
-"""Each kind of model has its raw scores in SQL: one for each output, in the label's units, without exposure."""
+"""Each kind of model has a raw score in SQL for each output, in the label's units and without exposure."""
 
 import numpy as np
 
