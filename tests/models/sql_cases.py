@@ -1,6 +1,5 @@
 """The tests of SQL share these tables and models, so that DuckDB and Spark face the same ones."""
 
-from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -34,17 +33,25 @@ AWKWARD = [
 
 MODELS = {
     "logistic": {"program": "logistic", "input__label": "bad"},
-    "threshold": {"program": "logistic", "input__label": "bad", "model__dtype": "float64"},
+    "threshold": {
+        "program": "logistic",
+        "input__label": "bad",
+        "model__dtype": "float64",
+        "model__threshold": 0.2,
+    },
     "quantile": {"program": "logistic", "input__label": "grade", "input__numbers": "quantile"},
     "piecewise": {"program": "linear", "input__label": "loss", "input__numbers": "piecewise"},
     "special": {"program": "linear", "input__label": "loss", "input__special": {"months": [-999.9]}},
     "target": {"program": "logistic", "input__label": "grade", "input__categories": "target"},
+    "pairs": {"program": "linear", "input__label": "loss", "input__categories": "target"},
     "squared": {"program": "logistic", "input__label": "grade", "model__loss": "squared"},
     "unscaled": {"program": "linear", "input__label": "loss", "input__standardize": False},
     "zero": {"program": "logistic", "input__label": "bad", "input__gaps": "zero"},
     "glm": {"program": "linear", "input__label": "loss", "model__loss": "gamma", "input__exposure": "years"},
+    "woe": {"program": "logistic", "input__label": "bad", "input__numbers": "woe"},
+    "scorecard": {"program": "scorecard", "input__label": "bad", "input__special": {"months": [-999.9]}},
     "gbdt": {"program": "gbdt", "input__label": "bad"},
-    "gbdt of classes": {"program": "gbdt", "input__label": "grade", "input__gaps": "zero"},
+    "gbdt of classes": {"program": "gbdt", "input__label": "grade", "iterations": 2, "input__gaps": "zero"},
     "gbdt of counts": {
         "program": "gbdt",
         "input__label": "loss",
@@ -52,8 +59,8 @@ MODELS = {
         "input__exposure": "years",
     },
     "forest": {"program": "forest", "input__label": "bad"},
-    "forest of classes": {"program": "forest", "input__label": "grade"},
-    "forest of numbers": {"program": "forest", "input__label": "loss"},
+    "forest of classes": {"program": "forest", "input__label": "grade", "iterations": 2},
+    "forest of numbers": {"program": "forest", "input__label": "loss", "iterations": 2},
 }
 ENSEMBLES = {
     "blend": ["logistic", "threshold", "gbdt", "forest"],
@@ -118,10 +125,7 @@ def model_of(kind):
         return gg.EnsembleModel(members[-1].schema, members, weights / weights.sum())
     settings = MODELS[kind]
     others = {"bad", "grade", "loss"} - {settings["input__label"]}
-    model = fit(loans(0).drop(columns=list(others)), input__categorical=["code"], **settings)
-    if kind == "threshold":
-        return gg.Model(replace(model.schema, threshold=0.2), model.network, model.weights)
-    return model
+    return fit(loans(0).drop(columns=list(others)), input__categorical=["code"], **settings)
 
 
 def awkward_case(texts):
@@ -145,3 +149,29 @@ def assert_is_predicted(found, model, table):
             np.testing.assert_allclose(np.array(found[name])[is_finite], values[is_finite], 1e-5, 1e-5)
         else:
             assert list(found[name]) == values.tolist()
+
+
+def check_sql_in_spark(spark):
+    """Spark runs its own dialect, and Hive's. Code that it cannot compile is an error here."""
+    spark.conf.set("spark.sql.codegen.fallback", "false")
+    spark.conf.set("spark.sql.session.timeZone", "America/New_York")  # its clocks change within the rows
+
+    def run(model, table, name, **options):
+        spark.createDataFrame(table).createOrReplaceTempView(f"`{name.replace('`', '``')}`")
+        return spark.sql(model.export("sql", table=name, **options).decode()).toArrow().to_pydict()
+
+    table = new_loans()
+    table = table.set_column(3, "opened", table["opened"].cast(pa.date32(), safe=False))
+    for kind in ("blend", "blend of classes", "blend of numbers", "blend of counts", "scorecard"):
+        assert_is_predicted(run(model_of(kind), table, "loans", dialect="spark"), model_of(kind), table)
+    for kind in ("special", "gbdt of classes", "scorecard"):
+        assert_is_predicted(run(model_of(kind), table, "loans", dialect="hive"), model_of(kind), table)
+
+    spark.conf.set("spark.sql.session.timeZone", "UTC")
+    model = model_of("glm")
+    assert_is_predicted(run(model, new_loans(), "loans", dialect="spark"), model, new_loans())
+    for dialect, texts in [("spark", AWKWARD), ("hive", [text for text in AWKWARD if "${" not in text])]:
+        model, table = awkward_case(texts)
+        found = run(model, table, "".join(texts[:8]), dialect=dialect, ids=texts)
+        assert {name: found.pop(name) for name in texts} == table.select(texts).to_pydict()
+        assert_is_predicted(found, model, table)

@@ -54,10 +54,10 @@ def test_each_kind_of_model_matches_predict(kind):
 def test_the_models_have_all_that_the_sql_must_cover():
     trees = model_of("gbdt")
     assert set(trees.binning.kinds[trees.ensemble.splits[:, FEATURE]]) == {NUMBER, CATEGORY, STATISTIC}
-    assert b"SUBSTR" in trees.export("sql")
+    assert b"SUBSTR" in model_of("forest").export("sql")
     assert any(column.offset for column in trees.schema.columns)
     assert [column.name for column in trees.schema.features("date")] == ["opened"]
-    sides = [side for each in model_of("target").schema.statistics for side in each["sides"]]
+    sides = [side for each in model_of("pairs").schema.statistics for side in each["sides"]]
     assert {side["thresholds"] is None for side in sides} == {True, False}
 
 
@@ -135,7 +135,7 @@ def test_a_lookup_joins_equal_neighbours_and_leaves_gaps_to_the_default():
     assert found == [int(results.get(number, 2)) for number in range(105)]
 
 
-@pytest.mark.parametrize("kind", ["gbdt", "target", "squared", "glm"])
+@pytest.mark.parametrize("kind", ["gbdt of classes", "scorecard", "squared", "glm"])
 def test_verify_runs_the_standard_form(tmp_path, kind):
     rows = write_frame(tmp_path / "rows.csv", new_loans().to_pandas()[9:])
     model = model_of(kind)

@@ -20,7 +20,7 @@ EXPORTERS = {
     },
     "lightgbm": {"trees": "trees_lightgbm:to_lightgbm"},
     "lightgbm-columns": {"trees": "trees_lightgbm:to_lightgbm_columns"},
-    "sql": dict.fromkeys(("network", "glm", "trees", "ensemble"), "sql.export:to_sql"),
+    "sql": dict.fromkeys(("network", "glm", "trees", "scorecard", "ensemble"), "sql.export:to_sql"),
     "encog": {"network": "encog:to_encog"},
 }
 COLUMN_MAPPINGS = {"lightgbm": "lightgbm-columns"}

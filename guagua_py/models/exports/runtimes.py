@@ -145,8 +145,9 @@ class _Duckdb(Runtime):
             for name, column in columns.items()
         }
         self._connection.register("input", pa.table(arrays))
-        outputs = self._connection.execute(self._statement).fetchnumpy().values()
-        predictions, *shares = (np.ma.filled(column, np.nan) for column in outputs)
+        outputs = self._connection.execute(self._statement).fetchnumpy()
+        outputs.pop("points", None)  # a scorecard's score follows from them
+        predictions, *shares = (np.ma.filled(column, np.nan) for column in outputs.values())
         by_class = np.array(shares, float).reshape(len(shares), len(predictions))
         if len(by_class) > 1:
             by_class = probabilities(by_class)  # under the squared loss, the scores do not add up to 1

@@ -10,7 +10,9 @@ from guagua_py.models.exports.sql.expressions import case, clip, literal, total
 from guagua_py.models.exports.sql.options import SqlOptions
 from guagua_py.models.exports.sql.query import SqlQuery
 from guagua_py.models.exports.sql.raw_scores import raw_scores
+from guagua_py.models.exports.sql.scorecard import total_points
 from guagua_py.models.predictor import SupervisedPredictor
+from guagua_py.models.scorecard import ScorecardModel
 
 MAX_BYTES = 16 << 20
 _LARGEST_EXPONENT = 700
@@ -30,6 +32,8 @@ def to_sql(model: SupervisedPredictor, **settings: Any) -> bytes:
         outputs = _of_two_classes(query, model, scores[0])
     else:
         outputs = _of_many_classes(query, model, scores, options.all_scores)
+    if isinstance(model, ScorecardModel):
+        outputs["points"] = total_points(query, model)
     ids = [options.ids] if isinstance(options.ids, str) else options.ids
     columns = [*((name, query.column(name)) for name in dict.fromkeys(ids)), *outputs.items()]
     content = query.select(_with_distinct_names(columns)).encode()

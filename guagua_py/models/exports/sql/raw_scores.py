@@ -9,10 +9,12 @@ from guagua_py.models.ensemble import EnsembleModel
 from guagua_py.models.exports.sql.columns import SqlColumns
 from guagua_py.models.exports.sql.expressions import literal, total
 from guagua_py.models.exports.sql.query import SqlQuery
+from guagua_py.models.exports.sql.scorecard import margin_of_scorecard
 from guagua_py.models.exports.sql.trees import raw_scores_of_trees
 from guagua_py.models.glm import GlmModel
 from guagua_py.models.network import Model
 from guagua_py.models.predictor import SupervisedPredictor
+from guagua_py.models.scorecard import ScorecardModel
 from guagua_py.models.trees import TreeModel
 
 
@@ -22,6 +24,8 @@ def raw_scores(query: SqlQuery, model: SupervisedPredictor) -> list[str]:
         scores = _of_ensemble(query, model)
     elif isinstance(model, TreeModel):
         scores = raw_scores_of_trees(columns, model)
+    elif isinstance(model, ScorecardModel):
+        scores = [margin_of_scorecard(query, model)]
     elif isinstance(model, GlmModel):
         scores = [_linear(columns, model.schema, model.weights)]
     else:
@@ -43,7 +47,7 @@ def _of_network(columns: SqlColumns, model: Model) -> list[str]:
     if hidden:
         raise ConfigError(
             "a network with hidden layers cannot be exported as sql, nor can an ensemble that holds one; "
-            "use onnx, or train logistic, linear, gbdt or forest"
+            "use onnx, or train logistic, linear, scorecard, gbdt or forest"
         )
     if model.task == "regression":
         layer = layer * model.schema.target_scale
