@@ -219,6 +219,7 @@ def test_a_page_shows_what_its_commands_print(clone, page):
         ("train-trees.md", "forest/_SUCCESS"),
         ("tune-training.md", "fine-tuned/_SUCCESS"),
         ("score-and-export.md", "loans.onnx"),
+        ("score-in-sql.md", "loans.sql"),
         ("train-on-large-data.md", "limited/_SUCCESS"),
         ("resume-and-monitor.md", "long/_SUCCESS"),
         ("write-a-program.md", "components.csv"),
