@@ -36,7 +36,8 @@ def find_exporter(kind: str, format: str, description: str) -> Callable[..., byt
         raise ConfigError(f"there is no export format {format!r}; use {listing(EXPORTERS)}")
     if kind not in by_kind:
         possible = [name for name, kinds in EXPORTERS.items() if kind in kinds]
-        others = [name for name in possible if name not in COLUMN_MAPPINGS.values()]
+        # SQL is no sure remedy, as it takes only some models of a kind.
+        others = [name for name in possible if name not in (*COLUMN_MAPPINGS.values(), "sql")]
         remedy = f"use {' or '.join(others)}" if others else "score with guagua predict"
         raise ConfigError(f"{description} cannot be exported as {format}; {remedy}")
     module, _, function = by_kind[kind].partition(":")
