@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from guagua_py import testing
+    from guagua_py.analysis.stats.tables import StatsResult, stats
     from guagua_py.api import Result, run
     from guagua_py.data.stats.column_stats import ColumnStats
     from guagua_py.data.table.feature_rows import FeatureRows
@@ -46,6 +47,7 @@ __all__ = [
     "RuleContext",
     "ScorecardModel",
     "Shard",
+    "StatsResult",
     "SupervisedProgram",
     "TableProgram",
     "TrainingRows",
@@ -53,11 +55,13 @@ __all__ = [
     "WorkerContext",
     "load_model",
     "run",
+    "stats",
     "testing",
 ]
 
 # Each name is imported on first use, because every process of every job pays for what this module loads.
 _NAMES_BY_MODULE = {
+    "analysis.stats.tables": ["StatsResult", "stats"],
     "api": ["Result", "run"],
     "data.stats.column_stats": ["ColumnStats"],
     "data.table.feature_rows": ["FeatureRows"],

@@ -24,7 +24,9 @@ _LOOKS_LIKE_AN_ID = "id: it looks like an id; if so, add it to input.ignore"
 
 
 class ProfileBuilder:
-    def __init__(self, table: MeasuredTable, request: CountRequest, counts: ShardCounts, layout: Layout) -> None:
+    def __init__(
+        self, table: MeasuredTable, request: CountRequest, counts: ShardCounts, layout: Layout
+    ) -> None:
         self._table = table
         self._request = request
         self._counts = counts
@@ -81,14 +83,18 @@ class ProfileBuilder:
         measured = self._table.measured["features"]
         assert measured["distributions"]
         low, high = float(measured["numbers"]["low"][place]), float(measured["numbers"]["high"][place])
-        figures["quantiles"] = quantiles.quantiles(measured["distributions"]["histograms"][place], column, low, high)
+        figures["quantiles"] = quantiles.quantiles(
+            measured["distributions"]["histograms"][place], column, low, high
+        )
         if column.kind == "number" and math.isfinite(stats.std):
             figures["mean"], figures["std"] = stats.mean, stats.std
 
     def _distinct(self, stats: ColumnStats, place: int) -> tuple[int, bool]:
         hashed = self._request["hashed"]
         if place in hashed:
-            return distinct.distinct_values(self._counts["hashes"][hashed.index(place)], stats.rows - stats.missing)
+            return distinct.distinct_values(
+                self._counts["hashes"][hashed.index(place)], stats.rows - stats.missing
+            )
         if stats.kind == "category":
             return len(stats.value_counts.keys() - {""}), True
         return len(stats.histogram()[0]), True
@@ -123,7 +129,9 @@ class ProfileBuilder:
         for name, stats in self._stats.items():
             present = stats.rows - stats.missing
             values = figures[name]["distinct"] or 0
-            is_mostly_distinct = present >= _FEWEST_ROWS_OF_AN_ID and values >= _DISTINCT_SHARE_OF_AN_ID * present
+            is_mostly_distinct = (
+                present >= _FEWEST_ROWS_OF_AN_ID and values >= _DISTINCT_SHARE_OF_AN_ID * present
+            )
             if not present:
                 yield name, "empty: it has no value"
             elif values == 1 and not stats.missing:

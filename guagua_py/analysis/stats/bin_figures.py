@@ -12,10 +12,17 @@ from guagua_py.scoring.groups import in_natural_order
 def add_bins(column: ColumnFigures, bounds: list[BinBounds], sums: BinSums, first: int, mean: float) -> None:
     """The column's bins start at `first` in the sums, whose labels are less this `mean`."""
     order = _listed_order(bounds, sums, first)
-    rows, by_class, labels = (each[:, first + order] for each in (sums["rows"], sums["weights"], sums["labels"]))
+    rows, by_class, labels = (
+        each[:, first + order] for each in (sums["rows"], sums["weights"], sums["labels"])
+    )
     weights = by_class.sum(axis=0)
     bins: list[BinFigures] = [
-        {**bounds[number], "rows": int(count), "weight": float(weight), "share": float(weight / weights.sum())}  # type: ignore[typeddict-item]
+        {
+            **bounds[number],
+            "rows": int(count),
+            "weight": float(weight),
+            "share": float(weight / weights.sum()),
+        }  # type: ignore[typeddict-item]
         for number, count, weight in zip(order, rows.sum(axis=0), weights, strict=True)
     ]
     column["bins"] = bins
@@ -61,7 +68,7 @@ def _add_evidence(column: ColumnFigures, rows: Array, by_class: Array) -> None:
     negatives, positives = by_class
     woe: list[float | None] = [None] * len(positives)
     if negatives.any() and positives.any():
-        found, column["iv"] = measures.evidence(negatives, positives, by_class.sum() / rows.sum())
+        found, column["iv"] = measures.evidence(negatives, positives, rows.sum())
         column["ks"] = measures.kolmogorov_smirnov(negatives, positives)
         woe = found.tolist()
     for number, each in enumerate(column["bins"]):

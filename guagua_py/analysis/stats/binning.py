@@ -81,7 +81,9 @@ def bin_bounds(column: Column, plan: BinPlan) -> list[BinBounds]:
     if column.kind == "category":
         named = [BinBounds(bin=each[0], kind="values", values=each) for each in plan["categories"]]
         return [*named, BinBounds(bin="(other)", kind="other"), missing]
-    edges: list[float | str] = [format_date(each) if column.kind == "date" else each for each in plan["edges"]]
+    edges: list[float | str] = [
+        format_date(each) if column.kind == "date" else each for each in plan["edges"]
+    ]
     ranges = [
         BinBounds(bin=_range_name(above, up_to), kind="range", above=above, up_to=up_to)
         for above, up_to in zip([None, *edges], [*edges, None], strict=True)

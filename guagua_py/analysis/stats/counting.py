@@ -107,10 +107,14 @@ class BinCounter:
         )
         if self._layout.with_role("label") and not self._classes:
             centred = targets - self._request["rows"]["target_mean"]
-            sums["labels"] = np.vstack([self._by_bin(bins, classes, 1, each) for each in (weights * centred, exposed)])
+            sums["labels"] = np.vstack(
+                [self._by_bin(bins, classes, 1, each) for each in (weights * centred, exposed)]
+            )
             sums["squares"] = float((weights * np.square(centred)).sum())
         if self._by:
-            names, codes = periods.group_codes(block.features, self._layout, self._by, self._request["by_year"])
+            names, codes = periods.group_codes(
+                block.features, self._layout, self._by, self._request["by_year"]
+            )
             by_group = self._by_bin(bins, codes, len(names), weights)
             terms = (np.ones(len(weights)), weights if self._classes else exposed, weights * targets)
             totals = np.column_stack([np.bincount(codes, each) for each in terms])

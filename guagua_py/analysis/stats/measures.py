@@ -8,14 +8,16 @@ EMPTY_SHARE = 1e-4
 """In the PSI, a bin that a group leaves empty counts as this share of it."""
 
 
-def evidence(negatives: Array, positives: Array, row_weight: float) -> tuple[Array, float]:
+def evidence(negatives: Array, positives: Array, rows: int) -> tuple[Array, float]:
     """Return each bin's weight of evidence, and the information value.
 
-    A class that a bin lacks counts there as half a row, of the mean `row_weight`. No other figure changes.
+    A bin that lacks a label gets one more row, divided between the labels as all the `rows` are. Half a row
+    of the lacking label would make a small bin without a rare event look risky.
     """
-    good = np.where(negatives > 0, negatives, row_weight / 2) / negatives.sum()
-    bad = np.where(positives > 0, positives, row_weight / 2) / positives.sum()
-    woe = np.where(negatives + positives > 0, np.log(good / bad), 0)
+    one_row = np.where((negatives > 0) & (positives > 0), 0, 1 / rows)
+    good = negatives / negatives.sum() + one_row
+    bad = positives / positives.sum() + one_row
+    woe = np.log(good / bad)
     return woe, float(((good - bad) * woe).sum())
 
 

@@ -110,7 +110,9 @@ class ProfileColumns(TableSurvey):
         counts = context.round(self._count_bins, request, self._merge_bin_counts)
         return {"profile": ProfileBuilder(table, request, counts, self.layout).build(self._columns, self._by)}
 
-    def _count_bins(self, table: RawTable, request: CountRequest, context: WorkerContext) -> ShardCounts | None:
+    def _count_bins(
+        self, table: RawTable, request: CountRequest, context: WorkerContext
+    ) -> ShardCounts | None:
         counter = BinCounter(self.layout, request, self._by, self.job.seed)
         return counter.count(planned_blocks(table, request["rows"], self.job.seed))
 
@@ -124,7 +126,9 @@ class ProfileColumns(TableSurvey):
         special = self._special_values
         plans = []
         is_counted = []
-        for column, binned in zip(self.layout.numeric_features, measured["distributions"]["histograms"], strict=True):
+        for column, binned in zip(
+            self.layout.numeric_features, measured["distributions"]["histograms"], strict=True
+        ):
             edges = quantiles.edges(binned, column, self._bins)
             plans.append(BinPlan(edges=edges, codes=special.get(column.name, []), categories=[]))
             is_counted.append(binned["shift"] == 0 and not stats[column.name].special)
@@ -149,7 +153,9 @@ class ProfileColumns(TableSurvey):
             if len(columns) > most:
                 log.warning(f"only the first {most:,} of {len(columns):,} columns of {kind} get a correlate")
         if len(table.task.classes) > counting.MAX_CLASSES:
-            log.warning(f"the label has more than {counting.MAX_CLASSES} classes, so the bins have no figures by class")
+            log.warning(
+                f"the label has more than {counting.MAX_CLASSES} classes, too many for figures by class"
+            )
 
 
 def _has_all_values(stats: ColumnStats) -> bool:

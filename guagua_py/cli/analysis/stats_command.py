@@ -21,7 +21,9 @@ _SORT_KEYS = ("iv", "ks", "r2", "psi", "missing", "distinct", "correlation", "na
 @click.command()
 @job_options
 @click.option("--by", metavar="COLUMN", help="Add the PSI for each month or value of this column.")
-@click.option("--bins", type=int, default=10, metavar="N", help="About how many ranges a column of numbers gets.")
+@click.option(
+    "--bins", type=int, default=10, metavar="N", help="About how many ranges a column of numbers gets."
+)
 @click.option(
     "--sort",
     type=click.Choice(_SORT_KEYS, case_sensitive=False),
@@ -30,7 +32,9 @@ _SORT_KEYS = ("iv", "ks", "r2", "psi", "missing", "distinct", "correlation", "na
 @click.option("-o", "--output", "folder", metavar="DIR", help="Write stats.json and stats.html there.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @workers_option
-def stats(by: str | None, bins: int, sort: str | None, folder: str | None, as_json: bool, **options: Any) -> None:
+def stats(
+    by: str | None, bins: int, sort: str | None, folder: str | None, as_json: bool, **options: Any
+) -> None:
     """Profile each column: missing values, quantiles, bins, IV, KS, correlates, leaks and ids."""
     from guagua_py.analysis.stats.page import profile_json, save_profile
     from guagua_py.analysis.stats.program import profile
@@ -59,7 +63,9 @@ def _profile_text(profile: Profile, sort: str | None) -> str:
         width = 0 if key in overview.TEXT_KEYS else max(len(row[place]) for row in table)
         for row in table:
             row[place] = row[place].rjust(width)
-    warnings = [f"{quoted(name)}: {text.partition(': ')[2]}" for name in names for text in columns[name]["warnings"]]
+    warnings = [
+        f"{quoted(name)}: {text.partition(': ')[2]}" for name in names for text in columns[name]["warnings"]
+    ]
     sections = [aligned(list(_facts(profile))), aligned(table), warnings]
     return "\n\n".join("\n".join(lines) for lines in sections).rstrip()
 
@@ -81,4 +87,7 @@ def _facts(profile: Profile) -> Iterator[tuple[str, str]]:
         yield "label", f"{quoted(profile['label'])}, with the mean {profile['mean_label']:.6g}"
     if profile["by"]:
         groups = list(profile["groups"])
-        yield "groups", f"{len(groups)} by {quoted(profile['by'])}, from {quoted(groups[0])} to {quoted(groups[-1])}"
+        yield (
+            "groups",
+            f"{len(groups)} by {quoted(profile['by'])}, from {quoted(groups[0])} to {quoted(groups[-1])}",
+        )

@@ -1,0 +1,1 @@
+"""This package analyses tables and models: `guagua stats` and the like."""
