@@ -6,8 +6,8 @@ from typing import Any
 
 import pyarrow as pa
 
+from guagua_py.analysis.stats.display.page import save_profile
 from guagua_py.analysis.stats.figures import Profile
-from guagua_py.analysis.stats.page import save_profile
 from guagua_py.analysis.stats.program import DEFAULT_BINS, profile
 from guagua_py.api import read_call
 from guagua_py.config.job import ColumnName

@@ -36,7 +36,7 @@ def stats(
     by: str | None, bins: int, sort: str | None, folder: str | None, as_json: bool, **options: Any
 ) -> None:
     """Profile each column: missing values, quantiles, bins, IV, KS, correlates, leaks and ids."""
-    from guagua_py.analysis.stats.page import profile_json, save_profile
+    from guagua_py.analysis.stats.display.page import profile_json, save_profile
     from guagua_py.analysis.stats.program import profile
 
     if sort == "psi" and by is None:
@@ -50,7 +50,7 @@ def stats(
 
 
 def _profile_text(profile: Profile, sort: str | None) -> str:
-    from guagua_py.analysis.stats import overview
+    from guagua_py.analysis.stats.display import overview
 
     columns = profile["columns"]
     names = overview.ordered_names(profile, sort)

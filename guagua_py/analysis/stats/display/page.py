@@ -6,8 +6,8 @@ import json
 from importlib.resources import files
 from typing import Any, NamedTuple
 
-from guagua_py.analysis.stats import overview
 from guagua_py.analysis.stats.binning import value_text
+from guagua_py.analysis.stats.display import overview
 from guagua_py.analysis.stats.figures import BinFigures, ColumnFigures, Profile
 from guagua_py.models.report import charts
 from guagua_py.storage import store_for
