@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from guagua_py.analysis.stats import bin_figures, binning, correlation, distinct, quantiles
-from guagua_py.analysis.stats.counting import BinSums, CountRequest, ShardCounts
+from guagua_py.analysis.stats.counting import BinTotals, CountRequest, ShardCounts
 from guagua_py.analysis.stats.figures import STATS_VERSION, ColumnFigures, Correlate, GroupFigures, Profile
 from guagua_py.data.columns.column import Column
 from guagua_py.data.columns.layout import Layout
@@ -139,7 +139,7 @@ class ProfileBuilder:
             elif stats.kind == "category" and is_mostly_distinct:
                 yield name, _LOOKS_LIKE_AN_ID
 
-    def _mean_label(self, sums: BinSums) -> float | None:
+    def _mean_label(self, sums: BinTotals) -> float | None:
         span = slice(binning.bin_count(self._request["bins"][0]))
         by_class = sums["weights"][:, span].sum(axis=1)
         if self._table.task.name == "binary":
@@ -149,7 +149,7 @@ class ProfileBuilder:
             return bin_figures.ratio(centred + self._request["rows"]["target_mean"] * by_class[0], exposure)
         return None
 
-    def _groups(self, sums: BinSums) -> dict[str, GroupFigures]:
+    def _groups(self, sums: BinTotals) -> dict[str, GroupFigures]:
         has_mean = self._table.task.name in ("binary", "regression")
         groups = {}
         for name in in_natural_order(sums["groups"]):

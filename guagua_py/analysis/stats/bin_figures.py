@@ -3,13 +3,15 @@
 import numpy as np
 
 from guagua_py.analysis.stats import measures
-from guagua_py.analysis.stats.counting import BinSums
+from guagua_py.analysis.stats.counting import BinTotals
 from guagua_py.analysis.stats.figures import BinBounds, BinFigures, ColumnFigures
 from guagua_py.arrays import Array
 from guagua_py.scoring.groups import in_natural_order
 
 
-def add_bins(column: ColumnFigures, bounds: list[BinBounds], sums: BinSums, first: int, mean: float) -> None:
+def add_bins(
+    column: ColumnFigures, bounds: list[BinBounds], sums: BinTotals, first: int, mean: float
+) -> None:
     """The column's bins start at `first` in the sums, whose labels are less this `mean`."""
     order = _listed_order(bounds, sums, first)
     rows, by_class, labels = (
@@ -38,7 +40,7 @@ def add_bins(column: ColumnFigures, bounds: list[BinBounds], sums: BinSums, firs
             each["mean_label"] = ratio(centred + mean * each["weight"], exposure)
 
 
-def add_stability(column: ColumnFigures, sums: BinSums, span: slice) -> None:
+def add_stability(column: ColumnFigures, sums: BinTotals, span: slice) -> None:
     overall = sums["weights"][:, span].sum(axis=0)
     by_group = {
         name: measures.stability_index(overall, sums["groups"][name]["weights"][span])
@@ -52,7 +54,7 @@ def ratio(part: float, whole: float) -> float | None:
     return float(part / whole) if whole else None
 
 
-def _listed_order(bounds: list[BinBounds], sums: BinSums, first: int) -> Array:
+def _listed_order(bounds: list[BinBounds], sums: BinTotals, first: int) -> Array:
     """Leave out the bins without rows. Categories have no order, so they go by their mean label."""
     span = slice(first, first + len(bounds))
     by_class = sums["weights"][:, span]

@@ -36,7 +36,7 @@ class GroupSums(TypedDict):
     weights: Array
 
 
-class BinSums(TypedDict):
+class BinTotals(TypedDict):
     """The last axis of each array runs over the bins of all columns, one column after another."""
 
     rows: Array
@@ -49,7 +49,7 @@ class BinSums(TypedDict):
 
 
 class ShardCounts(TypedDict):
-    sums: BinSums
+    sums: BinTotals
     hashes: list[Array]
     sampled_numbers: list[Array]
     sampled_categories: list[Array]
@@ -90,7 +90,7 @@ class BinCounter:
         bins = [binning.bin_numbers(*each) for each in numbers]
         return np.stack(bins + [binning.bin_categories(*each) for each in categories])
 
-    def _sums(self, block: RawBlock, targets: Array, bins: Array) -> BinSums:
+    def _sums(self, block: RawBlock, targets: Array, bins: Array) -> BinTotals:
         weights = block.weights.astype(np.float64)
         exposed = weights if block.features.exposures is None else weights * block.features.exposures
         has_classes = 0 < self._classes <= MAX_CLASSES
@@ -98,7 +98,7 @@ class BinCounter:
         class_count = self._classes if has_classes else 1
         rows = self._by_bin(bins, classes, class_count, None)
         is_weighted = self._layout.with_role("weight") is not None
-        sums = BinSums(
+        sums = BinTotals(
             rows=rows,
             weights=self._by_bin(bins, classes, class_count, weights) if is_weighted else rows.astype(float),
             labels=np.zeros((0, rows.shape[1])),
@@ -147,7 +147,7 @@ class BinCounter:
 
 
 def merge_counts(left: ShardCounts, right: ShardCounts, by: Column | None) -> ShardCounts:
-    sums: BinSums = add_up(left["sums"], right["sums"])
+    sums: BinTotals = add_up(left["sums"], right["sums"])
     if by:
         periods.refuse_too_many(sums["groups"], by)
     return ShardCounts(
