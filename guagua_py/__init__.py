@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from guagua_py.models.scorecard import ScorecardModel
     from guagua_py.models.trees import TreeModel
     from guagua_py.program import Interceptor, MasterContext, Program, RecordProgram, Shard, WorkerContext
+    from guagua_py.scoring.evaluation.calls import calibrate, evaluate
     from guagua_py.tabular.dataset import Dataset, Packing, TrainingRows
     from guagua_py.tabular.supervised_program import SupervisedProgram
     from guagua_py.tabular.table_program import TableProgram
@@ -53,6 +54,8 @@ __all__ = [
     "TrainingRows",
     "TreeModel",
     "WorkerContext",
+    "calibrate",
+    "evaluate",
     "load_model",
     "run",
     "stats",
@@ -76,6 +79,7 @@ _NAMES_BY_MODULE = {
     "models.scorecard": ["ScorecardModel"],
     "models.trees": ["TreeModel"],
     "program": ["Interceptor", "MasterContext", "Program", "RecordProgram", "Shard", "WorkerContext"],
+    "scoring.evaluation.calls": ["calibrate", "evaluate"],
     "tabular.dataset": ["Dataset", "Packing", "TrainingRows"],
     "tabular.supervised_program": ["SupervisedProgram"],
     "tabular.table_program": ["TableProgram"],

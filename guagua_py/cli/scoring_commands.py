@@ -82,7 +82,7 @@ def predict(
 
     _refuse_overwriting(model, output)
     passthrough = [int(name) if name.removeprefix("-").isdecimal() else name for name in ids]
-    predictor, job = _read_model_and_job(model, **options)
+    predictor, job = read_model_and_job(model, **options)
     rows = commands.predict(predictor, job, output, passthrough, may_lack, contributions, reasons or 0)
     told = [f"{kind} {counted(count, 'row')}" for kind, count in rows.items() if count or kind == "scored"]
     if predictor.reads_tables and predictor.schema.task == "binary":
@@ -92,14 +92,20 @@ def predict(
 
 @click.command()
 @scoring_options
+@click.option(
+    "--by", metavar="COLUMN", help="Add the metrics for each of its values, or each month of a date."
+)
+@click.option("--against", metavar="MODEL", help="Add the differences from this model on the same rows.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-def evaluate(model: str, as_json: bool, **options: Any) -> None:
+def evaluate(model: str, by: str | None, against: str | None, as_json: bool, **options: Any) -> None:
     """Measure MODEL on labelled rows."""
     from guagua_py.cli.text.evaluation import evaluation_text
     from guagua_py.scoring import commands
 
-    predictor, job = _read_model_and_job(model, selects_rows=True, **options)
-    evaluation = commands.evaluate(predictor, job)
+    predictor, job = read_model_and_job(model, selects_rows=True, **options)
+    rival = None if against is None else read_model_and_job(against, selects_rows=True, **options)
+    column = int(by) if by and by.removeprefix("-").isdecimal() else by
+    evaluation = commands.evaluate(predictor, job, column, rival)
     click.echo(json.dumps(evaluation, indent=2) if as_json else evaluation_text(evaluation))
 
 
@@ -149,7 +155,7 @@ def export(
         raise ConfigError(f"-o {output} is one of the input files; name another")
     if not paths and not all(each.lower().startswith("model.threshold=") for each in definitions):
         raise ConfigError("-D says how the rows of --verify are read; pass --verify PATH, or leave -D out")
-    predictor, job = _read_model_and_job(model, selects_rows=True, paths=paths, definitions=definitions)
+    predictor, job = read_model_and_job(model, selects_rows=True, paths=paths, definitions=definitions)
     content = predictor.export(form, **options)
     mappings = [predictor.export(COLUMN_MAPPINGS[form])] if form in COLUMN_MAPPINGS else []
     if paths:
@@ -185,7 +191,7 @@ def _verify(model: Predictor, form: str, files: list[bytes], job: Job) -> None:
     click.echo(f"{runtime.name} agrees with predict on {agreement}", err=True)
 
 
-def _read_model_and_job(
+def read_model_and_job(
     path: str, program: str | None = None, selects_rows: bool = False, **options: Any
 ) -> tuple[Predictor, Job]:
     """The model's way of reading cells is the default for the new files."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from guagua_py.arrays import Array
 from guagua_py.learn import histogram, score_histogram
+from guagua_py.learn.evaluation import delong, means
 
 METRIC_NAMES = {
     "auc": "AUC",
@@ -24,6 +25,18 @@ LOSS_METRIC_NAMES = {"deviance": "mean deviance", "pinball_loss": "pinball loss"
 
 ALL_METRIC_NAMES = LOSS_METRIC_NAMES | METRIC_NAMES
 
+EVALUATION_NAMES = {
+    "auc": "AUC",
+    "gini": "Gini",
+    **ALL_METRIC_NAMES,
+    "brier": "Brier",
+    "mean_score": "mean score",
+    "observed_rate": "observed rate",
+    "mean_prediction": "mean prediction",
+    "mean_label": "mean label",
+}
+"""`evaluate` shows these too, though no job stops or searches by them."""
+
 MAX_RANKED_CLASSES = 100
 """Beyond this many classes, there is no AUC and no confusion matrix."""
 
@@ -31,8 +44,8 @@ _LEAST_PROBABILITY = 1e-15
 
 
 class ScoreSummary(TypedDict):
-    sums: dict[str, float]
-    """Each of these is a weighted sum over the rows."""
+    sums: dict[str, Array]
+    """Each figure of the rows has the sums of `means.sums_of`."""
     confusion: Array | None
     rankings: list[histogram.Histogram]
     """Two classes have one histogram of scores, and more have one each."""
@@ -42,6 +55,7 @@ class Metrics(TypedDict, total=False):
     """The task decides which are there. None is a metric that the rows leave undefined."""
 
     auc: float | None
+    gini: float | None
     pr_auc: float | None
     ks: float | None
     accuracy: float
@@ -54,6 +68,15 @@ class Metrics(TypedDict, total=False):
     rmse: float
     mae: float
     r2: float | None
+    brier: float
+    mean_score: float
+    observed_rate: float
+    mean_prediction: float
+    mean_label: float
+    mean_gap: float
+    """It is the mean of what is predicted less what is observed."""
+    intervals: dict[str, list[float] | None]
+    """These are 95% intervals, by the metric's key."""
 
 
 def summarise(
@@ -61,31 +84,29 @@ def summarise(
 ) -> ScoreSummary:
     """Sum up one block. Logits and outputs are (outputs, rows), and a class's target is its number."""
     weights = weights.astype(np.float64)
-    if task == "regression":
-        return _summarise_values(outputs[0], targets.astype(np.float64), weights)
-    shares = probabilities(outputs)
-    classes = len(shares)
+    sums = means.sums_of(weights, row_figures(task, outputs, targets, threshold))
+    classes = max(2, len(outputs))
+    if task == "regression" or classes > MAX_RANKED_CLASSES:
+        return {"sums": sums, "confusion": None, "rankings": []}
     actual = targets.astype(np.intp)
     chosen = predicted_classes(outputs, threshold)
-    of_the_label = np.maximum(shares[actual, np.arange(len(actual))], _LEAST_PROBABILITY)
-    sums = _weighted_sums(weights, right=actual == chosen, log_loss=-np.log(of_the_label))
-    if classes > MAX_RANKED_CLASSES:
-        return {"sums": sums, "confusion": None, "rankings": []}
     confusion = np.bincount(actual * classes + chosen, weights, classes**2).reshape(classes, classes)
-    scores = {1: logits[0]} if task == "binary" else dict(enumerate(_log_odds(shares)))
+    scores = {1: logits[0]} if task == "binary" else dict(enumerate(_log_odds(probabilities(outputs))))
     rankings = [score_histogram.rank(own, actual == n, weights, len(scores)) for n, own in scores.items()]
     return {"sums": sums, "confusion": confusion, "rankings": rankings}
 
 
-def _summarise_values(predicted: Array, actual: Array, weights: Array) -> ScoreSummary:
-    misses = np.abs(predicted - actual)
-    sums = _weighted_sums(weights, squares=misses**2, misses=misses, targets=actual, target_squares=actual**2)
-    return {"sums": sums, "confusion": None, "rankings": []}
-
-
-def _weighted_sums(weights: Array, **values: Array) -> dict[str, float]:
-    sums = {name: float((each * weights).sum()) for name, each in values.items()}
-    return {"weight": float(weights.sum()), **sums}
+def row_figures(task: str, outputs: Array, targets: Array, threshold: float | None) -> dict[str, Array]:
+    """Return each row's part in the metrics that are means."""
+    observed = targets.astype(np.float64)
+    gaps = outputs[0] - observed
+    of_one_output = {"predicted": outputs[0], "observed": observed, "gap": gaps, "squares": gaps**2}
+    if task == "regression":
+        return of_one_output | {"misses": np.abs(gaps), "observed_squares": observed**2}
+    actual = targets.astype(np.intp)
+    of_the_label = np.maximum(probabilities(outputs)[actual, np.arange(len(actual))], _LEAST_PROBABILITY)
+    figures = {"accuracy": actual == predicted_classes(outputs, threshold), "log_loss": -np.log(of_the_label)}
+    return figures | of_one_output if task == "binary" else figures
 
 
 def merge(left: ScoreSummary | None, right: ScoreSummary | None) -> ScoreSummary | None:
@@ -97,6 +118,11 @@ def merge(left: ScoreSummary | None, right: ScoreSummary | None) -> ScoreSummary
         "confusion": None if left["confusion"] is None else left["confusion"] + right["confusion"],
         "rankings": [histogram.merge(*pair) for pair in pairs],
     }
+
+
+def weighted_rows(summary: ScoreSummary | None) -> int:
+    """Return how many rows have a weight above 0."""
+    return means.row_count(next(iter(summary["sums"].values()))) if summary else 0
 
 
 def probabilities(outputs: Array) -> Array:
@@ -113,14 +139,13 @@ def predicted_classes(outputs: Array, threshold: float | None) -> Array:
     return np.asarray(outputs[-1] >= threshold).astype(np.intp)
 
 
-def metrics(summary: ScoreSummary | None, target_scale: float = 1.0) -> Metrics:
-    """Work the metrics out. A regression's rows were summed up in units of `target_scale`."""
-    if not summary or not summary["sums"]["weight"]:
+def metrics(summary: ScoreSummary | None, target_scale: float = 1.0, target_mean: float = 0.0) -> Metrics:
+    """Work the metrics out. A regression's rows were summed up in `target_scale`s from `target_mean`."""
+    if not summary or not weighted_rows(summary):
         return {}
-    weight = summary["sums"]["weight"]
-    mean = {name: value / weight for name, value in summary["sums"].items()}
-    if "squares" in mean:
-        return _regression_metrics(mean, target_scale)
+    sums = summary["sums"]
+    if "misses" in sums:
+        return _regression_metrics(sums, target_scale, target_mean)
     found: Metrics = {}
     rankings = summary["rankings"]
     is_binary = len(rankings) == 1
@@ -128,10 +153,21 @@ def metrics(summary: ScoreSummary | None, target_scale: float = 1.0) -> Metrics:
         areas = [area for area in map(score_histogram.auc, rankings) if area is not None]
         found["auc"] = math.fsum(areas) / len(areas) if areas else None
     if is_binary:
+        found["gini"] = None if found["auc"] is None else 2 * found["auc"] - 1
         found["pr_auc"] = score_histogram.average_precision(rankings[0])
         found["ks"] = score_histogram.ks(rankings[0])
-    found["accuracy"] = mean["right"]
-    found["log_loss"] = mean["log_loss"]
+    estimates = {
+        "accuracy": _estimate(sums["accuracy"], 0.0, 1.0),
+        "log_loss": _estimate(sums["log_loss"], 0.0),
+    }
+    if is_binary:
+        estimates |= {
+            "brier": _estimate(sums["squares"], 0.0, 1.0),
+            "mean_score": _estimate(sums["predicted"], 0.0, 1.0),
+            "observed_rate": _estimate(sums["observed"], 0.0, 1.0),
+            "mean_gap": _estimate(sums["gap"], -1.0, 1.0),
+        }
+    found |= _with_intervals(estimates)
     if summary["confusion"] is not None:
         found["confusion"] = summary["confusion"].tolist()
     if is_binary:
@@ -139,15 +175,37 @@ def metrics(summary: ScoreSummary | None, target_scale: float = 1.0) -> Metrics:
     return found
 
 
-def _regression_metrics(mean: dict[str, float], target_scale: float) -> Metrics:
-    variance = mean["target_squares"] - mean["targets"] ** 2
-    is_constant = not variance > 1e-14 * mean["target_squares"]
-    of_the_loss = cast(Metrics, {name: mean[name] for name in LOSS_METRIC_NAMES if name in mean})
-    return of_the_loss | {
-        "rmse": math.sqrt(mean["squares"]) * target_scale,
-        "mae": mean["misses"] * target_scale,
-        "r2": None if is_constant else 1 - mean["squares"] / variance,
+def with_auc_interval(found: Metrics, placement_sums: Array) -> Metrics:
+    """Add DeLong's intervals, which take a second pass over the rows."""
+    of_auc = delong.interval(found["auc"], placement_sums)
+    of_gini = [2 * end - 1 for end in of_auc] if of_auc else None
+    return found | {"intervals": {"auc": of_auc, "gini": of_gini, **found["intervals"]}}
+
+
+def _regression_metrics(sums: dict[str, Array], scale: float, centre: float) -> Metrics:
+    observed_squares = means.mean(sums["observed_squares"])
+    variance = observed_squares - means.mean(sums["observed"]) ** 2
+    is_constant = not variance > 1e-14 * observed_squares
+    estimates = {name: _estimate(sums[name], 0.0) for name in LOSS_METRIC_NAMES if name in sums}
+    estimates |= {
+        "rmse": [math.sqrt(each) * scale for each in _estimate(sums["squares"], 0.0)],
+        "mae": [each * scale for each in _estimate(sums["misses"], 0.0)],
+        "mean_prediction": [each * scale + centre for each in _estimate(sums["predicted"])],
+        "mean_label": [each * scale + centre for each in _estimate(sums["observed"])],
+        "mean_gap": [each * scale for each in _estimate(sums["gap"])],
     }
+    r2 = None if is_constant else 1 - means.mean(sums["squares"]) / variance
+    return _with_intervals(estimates) | {"r2": r2}
+
+
+def _estimate(sums: Array, low: float = -math.inf, high: float = math.inf) -> list[float]:
+    """Return a mean, and the ends of its interval if it has one."""
+    return [means.mean(sums), *(means.interval_of(sums, low, high) or ())]
+
+
+def _with_intervals(estimates: dict[str, list[float]]) -> Metrics:
+    values = cast(Metrics, {name: own[0] for name, own in estimates.items()})
+    return values | {"intervals": {name: own[1:] or None for name, own in estimates.items()}}
 
 
 def _log_odds(shares: Array) -> Array:

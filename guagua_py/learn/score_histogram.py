@@ -52,6 +52,11 @@ def falls_within(scores: Array, bins: ScoreBins) -> Array:
     return np.isin(_sort_keys(scores) >> shift << shift, bins["keys"])
 
 
+def bins_of(histogram: Histogram, scores: Array) -> Array:
+    """Return the position of each score's bin. The scores are among those that made the histogram."""
+    return np.searchsorted(histogram["keys"], _sort_keys(scores), side="right") - 1
+
+
 def refined(histogram: Histogram, bins: ScoreBins, finer: Histogram) -> Histogram:
     """Replace `bins` by `finer`, the histogram of just their rows."""
     kept = ~np.isin(histogram["keys"], bins["keys"])

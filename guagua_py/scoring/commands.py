@@ -1,31 +1,81 @@
 """These functions score and evaluate files with a saved model."""
 
+import json
+import posixpath
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from guagua_py.config.job import ColumnName, Job, StopSettings
 from guagua_py.errors import ConfigError
+from guagua_py.filenames import CALIBRATION_FILE, JOB_FILE, MODEL_FILE
 from guagua_py.launch.start import Workers, run_job
 from guagua_py.models.exports.runtimes import Runtime
 from guagua_py.models.predictor import Predictor, SupervisedPredictor
 from guagua_py.program import Program
 from guagua_py.scoring.destination import part_files_for
 from guagua_py.scoring.evaluate_program import Evaluate, Evaluation
+from guagua_py.scoring.evaluation.calibrate_program import Calibrate, CalibrationFit, calibrated
+from guagua_py.scoring.evaluation.comparison import check_comparable
 from guagua_py.scoring.predict_program import PredictLines, PredictRows
 from guagua_py.scoring.verify_program import Verification, Verify
 from guagua_py.scoring.writers import writer_for
+from guagua_py.storage import store_for
+
+_CELL_SETTINGS = ("missing", "label_map", "gaps", "reading_version")
+"""Two models that are compared share the files and the choice of rows, but each reads cells its own way."""
 
 
-def evaluate(model: Predictor, job: Job) -> Evaluation:
+def evaluate(
+    model: Predictor, job: Job, by: ColumnName | None = None, against: tuple[Predictor, Job] | None = None
+) -> Evaluation:
+    """`against` is another model, with the job by which it would read the rows alone."""
+    model = _supervised(model, "evaluated")
+    rival = None
+    if against:
+        rival = Evaluate(_supervised(against[0], "evaluated"))
+        check_comparable(model, rival.model)
+        of_the_cells = {name: getattr(against[1].input, name) for name in _CELL_SETTINGS}
+        rival.job = replace(job, input=replace(job.input, **of_the_cells))
+    evaluation: Evaluation = _run(Evaluate(model, by, rival), job)["evaluation"]
+    return evaluation
+
+
+def calibrate(
+    model: Predictor, job: Job, output: str, shift_only: bool
+) -> tuple[SupervisedPredictor, CalibrationFit]:
+    """Return the calibrated model and its fit. If `output` names a folder, write both there."""
+    program = Calibrate(_supervised(model, "calibrated"), shift_only)
+    if output:
+        _refuse_used_folder(output)
+    fit: CalibrationFit = _run(program, job)["calibration"]
+    new_model = calibrated(program.model, fit["slope"], fit["shift"])
+    if output:
+        store = store_for(output)
+        store.write(posixpath.join(output, CALIBRATION_FILE), json.dumps(fit, indent=2).encode())
+        store.write(posixpath.join(output, MODEL_FILE), new_model.to_bytes())
+    return new_model, fit
+
+
+def _supervised(model: Predictor, treatment: str) -> SupervisedPredictor:
     if not isinstance(model, SupervisedPredictor):
         raise ConfigError(
-            f"{model.description} cannot be evaluated, as it gives no scores for a label; "
+            f"{model.description} cannot be {treatment}, as it gives no scores for a label; "
             "that takes nn, logistic, linear or a SupervisedProgram"
         )
     model.load_code()
-    evaluation: Evaluation = _run(Evaluate(model), job)["evaluation"]
-    return evaluation
+    return model
+
+
+def _refuse_used_folder(output: str) -> None:
+    store = store_for(output)
+    entry = store.info(output)
+    if entry and not entry.is_folder:
+        raise ConfigError(f"-o {output} is a file; name a new folder")
+    if entry and any(store.info(posixpath.join(output, name)) for name in (MODEL_FILE, JOB_FILE)):
+        raise ConfigError(
+            f"-o {output} holds a model or a job, which calibrate never replaces; name a new folder"
+        )
 
 
 def predict(

@@ -28,7 +28,7 @@ NO_DATE_GROUP = "(not a date)"
 
 
 @dataclass(frozen=True)
-class Grouping:
+class RowGrouping:
     """A grouping names the group of each row. Its column is the last that the layout passes through."""
 
     column: Column
@@ -72,7 +72,7 @@ class Grouping:
 
 def grouped_by(
     name: ColumnName, layout: Layout, files: Sequence[InputFile], settings: InputSettings
-) -> tuple[Layout, Grouping]:
+) -> tuple[Layout, RowGrouping]:
     """Return a layout that also passes the column through, and the grouping that reads it."""
     known_names = [column.name for column in layout.columns] if layout.named else []
     sample = take_sample(files, replace(settings, format=layout.file_format.name), known_names)
@@ -85,7 +85,7 @@ def grouped_by(
     notation = layout.notation.keeping(column.kept_words)
     if column.role == "ignored" and column.kind != "date":
         column = _as_date_if_it_is_one(column, sample, notation, settings)
-    return replace(layout, passthrough=(*layout.passthrough, found)), Grouping(column, notation)
+    return replace(layout, passthrough=(*layout.passthrough, found)), RowGrouping(column, notation)
 
 
 def rows_by_code(codes: Array) -> Iterator[tuple[int, Array]]:

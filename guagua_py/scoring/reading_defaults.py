@@ -35,7 +35,7 @@ _BYTES_TO_TELL_AN_ENCODING = 1 << 20
 
 
 def reading_defaults(
-    model_path: str, schema: Schema, given: InputSettings, selects_rows: bool
+    model_path: str | None, schema: Schema, given: InputSettings, selects_rows: bool
 ) -> dict[str, Any]:
     """Return `input.*` keys, which the user's own override.
 
@@ -47,7 +47,7 @@ def reading_defaults(
         "input.gaps": schema.gaps,
         "input.reading_version": schema.reading_version,
     }
-    training = _training_job(model_path)
+    training = None if model_path is None else _training_job(model_path)
     if training and _are_the_jobs_own(given.paths, training.input):
         keys = _KEYS_OF_THE_FORM + (_KEYS_THAT_SELECT_ROWS if selects_rows else ())
         return defaults | {key: training.value(key) for key in training.changed(*keys)}

@@ -23,7 +23,7 @@ from guagua_py.errors import ConfigError, DataError, quoted, suggestion
 from guagua_py.models.input_notices import InputCounts
 from guagua_py.models.predictor import Predictor
 from guagua_py.program import MasterContext, Program, add_up
-from guagua_py.scoring.groups import Grouping, grouped_by
+from guagua_py.scoring.groups import RowGrouping, grouped_by
 
 log = logging.getLogger(__name__)
 
@@ -83,7 +83,7 @@ class ScoringProgram(Program):
         self.may_lack = [_feature_named(name, model.schema) for name in may_lack]
         self.absent: list[str] = []
         self.by = by
-        self.grouping: Grouping | None = None
+        self.grouping: RowGrouping | None = None
 
     def configure(self, files: Sequence[InputFile]) -> None:
         try:
@@ -109,9 +109,12 @@ class ScoringProgram(Program):
         """Warn of what may be a broken export, and return the counts of rows."""
         read = counts["read"]
         report_skipped(read, self.job.input.max_bad_share)
-        for notice in self.model.input_checker.notices(counts["inputs"], read["kept"]):
-            log.warning(notice.text)
+        self.mention_inputs(counts)
         return {"scored": read["kept"], "skipped": read["skipped"], "filtered": read["filtered"]}
+
+    def mention_inputs(self, counts: ScoringCounts, prefix: str = "") -> None:
+        for notice in self.model.input_checker.notices(counts["inputs"], counts["read"]["kept"]):
+            log.warning(f"{prefix}{notice.text}")
 
     def start(self) -> None:
         return None

@@ -127,16 +127,20 @@ class SupervisedProgram(ReferenceRounds, MetricRounds):
         model = self.make_model(state)
         distributions = self._add_reference(model, state, context)
         context.save(MODEL_FILE, model.to_bytes())
-        on_test_rows = self._summarise({"state": self.scoring_state(state), "subset": "test"}, context)
+        request = {"state": self.scoring_state(state), "subset": "test"}
+        on_test_rows = self._summarise(request, context)
         details = details_of(self.schema)
+        test_metrics, details["score_tables"] = self._metrics_and_tables(on_test_rows, request, context)
         details["curves"] = {}
         entries: dict[str, Any] = {"task": columns.task}
         if columns.task == "binary":
             entries["positive"] = columns.classes[1]
+            if columns.threshold is not None:
+                entries["threshold"] = columns.threshold
             if on_test_rows:
                 details["curves"] = score_histogram.curves(on_test_rows["rankings"][0])
         save_details({**details, **distributions, **self.explain(state, context)}, context)
-        return entries | {"classes": columns.classes, **errors, "test": self._metrics_of(on_test_rows)}
+        return entries | {"classes": columns.classes, **errors, "test": test_metrics}
 
     def explain(self, state: Any, context: MasterContext) -> Explanation:
         """Return what the report says about the columns' parts in the model."""

@@ -1,25 +1,64 @@
-"""This module writes the text of `guagua evaluate`: rows, metrics, the confusion matrix and the gains."""
+"""This module writes the text of `guagua evaluate` and `guagua calibrate`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from guagua_py.cli.text import aligned
-from guagua_py.learn.metrics import ALL_METRIC_NAMES, LOSS_METRIC_NAMES
+from guagua_py.data.table.schema import Schema
+from guagua_py.errors import quoted
+from guagua_py.learn.metrics import ALL_METRIC_NAMES, EVALUATION_NAMES, LOSS_METRIC_NAMES
 
 _MOST_CLASSES = 30
-_METRICS_IN_THE_LABELS_UNIT = ("rmse", "mae", *LOSS_METRIC_NAMES)
+_METRICS_IN_THE_LABELS_UNIT = ("rmse", "mae", "mean_prediction", "mean_label", *LOSS_METRIC_NAMES)
+_METRICS_OF_GROUPS = {
+    "binary": ("auc", "ks", "log_loss", "mean_score", "observed_rate"),
+    "multiclass": ("accuracy", "log_loss"),
+    "regression": (*LOSS_METRIC_NAMES, "rmse", "mae", "r2", "mean_prediction", "mean_label"),
+}
+
+_Table = list[list[str]]
 
 
 def evaluation_text(evaluation: Mapping[str, Any]) -> str:
-    facts = [("rows", row_counts_text(evaluation["rows"]))]
-    if evaluation["task"] == "binary":
-        facts.append(("positive label", repr(evaluation["classes"][1])))
-    lines = list(aligned([*facts, *metric_rows(evaluation)]))
+    """What was asked for by a flag, and any notice, come last, where a terminal still shows them."""
+    parts: list[Iterable[str]] = [_fact_lines(evaluation)]
     if "confusion" in evaluation and len(evaluation["classes"]) <= _MOST_CLASSES:
-        lines += ["", *aligned(_confusion_table(evaluation["classes"], evaluation["confusion"]))]
+        parts.append(aligned(_confusion_table(evaluation["classes"], evaluation["confusion"])))
     if evaluation.get("gains"):
-        lines += ["", *aligned(_gains_table(evaluation["gains"]))]
-    return "\n".join(lines)
+        parts.append(aligned(_gains_table(evaluation["gains"])))
+    if evaluation.get("cutoffs"):
+        parts.append(aligned(_cutoffs_table(evaluation["cutoffs"], evaluation.get("threshold"))))
+    if evaluation.get("bands"):
+        parts.append(aligned(_bands_table(evaluation["bands"], evaluation["task"] == "binary")))
+    if "groups" in evaluation:
+        parts.append(aligned(_groups_table(evaluation)))
+    if "against" in evaluation:
+        parts.append(aligned(_differences_table(evaluation["against"])))
+    parts += [[f"notice: {notice}"] for notice in evaluation["notices"]]
+    return "\n\n".join("\n".join(lines) for lines in parts)
+
+
+def calibration_text(fit: Mapping[str, Any], schema: Schema, output: str) -> str:
+    predicted, observed = (
+        ("mean_score", "observed_rate") if schema.classes else ("mean_prediction", "mean_label")
+    )
+
+    def change(key: str, pair: Sequence[float]) -> tuple[str, str]:
+        return EVALUATION_NAMES[key], "{} before, {} after".format(
+            *(_metric_text(key, each) for each in pair)
+        )
+
+    facts = [
+        ("rows", row_counts_text(fit["rows"])),
+        ("slope", f"{fit['slope']:.6g}"),
+        ("shift", f"{fit['shift']:.6g}"),
+        (EVALUATION_NAMES[observed], _metric_text(observed, fit["observed"])),
+        change(predicted, fit["predicted"]),
+        change(fit["metric"], fit["error"]),
+    ]
+    if schema.threshold is not None:
+        facts.append(("threshold", f"{schema.threshold}, of the new scores"))
+    return "\n".join(aligned([*facts, ("output", output)]))
 
 
 def row_counts_text(rows: Mapping[str, int]) -> str:
@@ -35,15 +74,39 @@ def metric_rows(metrics: Mapping[str, Any]) -> list[tuple[str, str]]:
     ]
 
 
+def _fact_lines(evaluation: Mapping[str, Any]) -> Iterable[str]:
+    facts = [("rows", row_counts_text(evaluation["rows"]))]
+    if evaluation["task"] == "binary":
+        facts.append(("positive label", repr(evaluation["classes"][1])))
+    if "threshold" in evaluation:
+        facts.append(("threshold", str(evaluation["threshold"])))
+    keys = [key for key in EVALUATION_NAMES if key in evaluation]
+    figures = []
+    for key in keys:
+        interval = _interval_text(key, evaluation["intervals"].get(key))
+        figures.append([_metric_text(key, evaluation[key]), f"95%: {interval}" if interval else ""])
+    return aligned([*facts, *zip(map(EVALUATION_NAMES.__getitem__, keys), aligned(figures), strict=True)])
+
+
 def _metric_text(key: str, value: float | None) -> str:
+    return "undefined: the rows have one label" if value is None else _figure(key, value)
+
+
+def _figure(key: str, value: float | None, sign: str = "") -> str:
     if value is None:
-        return "undefined: the rows have one label"
-    if key in _METRICS_IN_THE_LABELS_UNIT:
-        return f"{value:.6g}"
-    return f"{value:.4f}"
+        return "-"
+    return format(value, f"{sign}.6g" if key in _METRICS_IN_THE_LABELS_UNIT else f"{sign}.4f")
 
 
-def _confusion_table(classes: Sequence[Any], confusion: Sequence[Sequence[float]]) -> list[list[str]]:
+def _interval_text(key: str, interval: Sequence[float] | None, sign: str = "") -> str:
+    return " to ".join(_figure(key, end, sign) for end in interval or ())
+
+
+def _percent(share: float | None) -> str:
+    return "-" if share is None else f"{share:.2%}"
+
+
+def _confusion_table(classes: Sequence[Any], confusion: Sequence[Sequence[float]]) -> _Table:
     names = [repr(name) for name in classes]
     table = [["label \\ prediction", *names]]
     for name, counts in zip(names, confusion, strict=True):
@@ -51,7 +114,7 @@ def _confusion_table(classes: Sequence[Any], confusion: Sequence[Sequence[float]
     return table
 
 
-def _gains_table(gains: Sequence[Mapping[str, float]]) -> list[list[str]]:
+def _gains_table(gains: Sequence[Mapping[str, float]]) -> _Table:
     table = [["top", "score from", "precision", "recall", "lift"]]
     for row in gains:
         table.append(
@@ -63,4 +126,51 @@ def _gains_table(gains: Sequence[Mapping[str, float]]) -> list[list[str]]:
                 f"{row['lift']:.2f}",
             ]
         )
+    return table
+
+
+def _cutoffs_table(cutoffs: Sequence[Mapping[str, float]], threshold: float | None) -> _Table:
+    table = [["approve below", "approved", "bad among approved", "bad among declined", "bads declined", ""]]
+    for row in cutoffs:
+        keys = ("approval_rate", "bad_rate_approved", "bad_rate_declined", "bad_declined")
+        mark = "threshold" if row["cutoff"] == threshold else ""
+        table.append([f"{row['cutoff']:.15g}", *(_percent(row[key]) for key in keys), mark])
+    return table
+
+
+def _bands_table(bands: Sequence[Mapping[str, Any]], is_binary: bool) -> _Table:
+    written: Callable[[float], str] = _percent if is_binary else "{:.6g}".format
+    table = [["score from" if is_binary else "prediction from", "rows", "predicted", "observed"]]
+    for row in bands:
+        start = "lowest" if row["from"] is None else f"{row['from']:.15g}"
+        table.append([start, f"{row['rows']:,}", written(row["predicted"]), written(row["observed"])])
+    return table
+
+
+def _groups_table(evaluation: Mapping[str, Any]) -> _Table:
+    """The first metric has its interval beside it."""
+    first, *others = [key for key in _METRICS_OF_GROUPS[evaluation["task"]] if key in evaluation]
+    names = [EVALUATION_NAMES[key] for key in others]
+    table = [[_as_text(evaluation["by"]), "rows", EVALUATION_NAMES[first], "95%", *names]]
+    for group in evaluation["groups"]:
+        interval = _interval_text(first, group.get("intervals", {}).get(first))
+        figure, *figures = (_figure(key, group.get(key)) for key in (first, *others))
+        table.append([_as_text(group["group"]), f"{group['rows']:,}", figure, interval, *figures])
+    return table
+
+
+def _as_text(name: str) -> str:
+    return name if name.isprintable() and len(name) <= 40 else quoted(name, 40)
+
+
+def _differences_table(differences: Sequence[Mapping[str, Any]]) -> _Table:
+    table = [["", "model", "against", "difference", "95%"]]
+    for row in differences:
+        key = row["metric"]
+        figures = [
+            _figure(key, row["model"]),
+            _figure(key, row["against"]),
+            _figure(key, row["difference"], "+"),
+        ]
+        table.append([EVALUATION_NAMES[key], *figures, _interval_text(key, row["interval"], "+")])
     return table

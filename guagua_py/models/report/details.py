@@ -5,6 +5,7 @@ from typing import Literal, NotRequired, TypedDict
 
 from guagua_py.data.table.descriptions import ColumnDescription
 from guagua_py.filenames import DETAILS_FILE
+from guagua_py.learn.evaluation.bands import ScoreTables
 from guagua_py.models.report.distributions import DistributionDetails
 from guagua_py.program import MasterContext
 
@@ -35,6 +36,7 @@ class Details(DistributionDetails, Explanation):
     version: int
     columns: list[ColumnDescription]
     curves: NotRequired[dict[str, list[list[float]]]]
+    score_tables: NotRequired[ScoreTables]
 
 
 def save_details(details: Details, context: MasterContext) -> None:

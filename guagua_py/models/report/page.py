@@ -1,7 +1,6 @@
 """report.html is one offline file, drawn from whatever an output folder holds so far."""
 
 import json
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ from guagua_py.models.report import charts, search_results
 from guagua_py.models.report.details import Dependence
 from guagua_py.models.report.leaderboard import Leaderboard, parse_leaderboard
 from guagua_py.models.report.network_settings import network_settings
+from guagua_py.models.report.score_charts import score_charts
 from guagua_py.models.report.tree_settings import tree_settings
 from guagua_py.models.report.trial_chart import trial_chart
 from guagua_py.serialization.metrics_file import parse_metrics
@@ -37,8 +37,9 @@ def write_report(folder: Path) -> Path:
         name: charts.line_chart({"model": points, "chance": [(0, 0), (1, 1)]})
         for name, points in details.get("curves", {}).items()
     }
-    environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    template = environment.from_string(files(__package__).joinpath("report.html.jinja").read_text("utf-8"))
+    loader = jinja2.PackageLoader(__package__, ".")
+    environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    template = environment.get_template("report.html.jinja")
     page = template.render(
         name=folder.resolve().name,
         iterations=len(iterations),
@@ -47,6 +48,7 @@ def write_report(folder: Path) -> Path:
         columns=list(without_long_runs(details.get("columns", []))),
         progress=_progress_chart(iterations),
         curves=curves,
+        score_charts=score_charts(details.get("score_tables", {})),
         dependence=[_drawn(each, details["columns"]) for each in details.get("dependence", [])],
         network_settings=network_settings(summary),
         tree_settings=tree_settings(summary),

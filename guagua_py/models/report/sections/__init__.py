@@ -1,0 +1,1 @@
+"""Each Jinja file here is a section of the report."""

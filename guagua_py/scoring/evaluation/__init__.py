@@ -1,0 +1,1 @@
+"""This package compares and calibrates saved models, and holds the Python calls for that."""
