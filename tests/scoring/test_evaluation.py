@@ -120,7 +120,9 @@ def test_the_tables_count_the_rows_between_their_own_edges(folder, program):
         approved = scores < row["cutoff"]
         assert row["approval_rate"] == pytest.approx(np.average(approved, weights=weights))
         assert row["bad_rate_approved"] == pytest.approx(np.average(BAD[approved], weights=weights[approved]))
-        assert row["bad_rate_declined"] == pytest.approx(np.average(BAD[~approved], weights=weights[~approved]))
+        assert row["bad_rate_declined"] == pytest.approx(
+            np.average(BAD[~approved], weights=weights[~approved])
+        )
         assert row["bad_declined"] == pytest.approx(np.average(~approved[BAD], weights=weights[BAD]))
     edges = [*found.distribution["from"].to_pylist(), 2]
     for name, own in (("positives", BAD), ("negatives", ~BAD)):
@@ -235,7 +237,9 @@ def test_a_job_reports_its_test_rows_as_evaluate_does(folder, tmp_path, label):
     result = run_here(folder / "old.csv", program="gbdt", iterations=5, input=inputs, output=tmp_path / "out")
     found = gg.evaluate(result.model, NEW)
     intervals = result.summary["test"]["intervals"]
-    assert intervals == {name: pytest.approx(each, abs=1e-5) for name, each in found.metrics["intervals"].items()}
+    assert intervals == {
+        name: pytest.approx(each, abs=1e-5) for name, each in found.metrics["intervals"].items()
+    }
     details = json.loads((tmp_path / "out/details.json").read_text())
     pd.testing.assert_frame_equal(pd.DataFrame(details["score_tables"]["bands"]), found.bands.to_pandas())
     page = write_report(tmp_path / "out").read_text()
