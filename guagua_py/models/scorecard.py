@@ -2,31 +2,28 @@
 
 import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any, Self, TypedDict
+from typing import Any, Self
 
 import numpy as np
 
 from guagua_py.arrays import Array
+from guagua_py.data.table.encoders.slots import Slots
 from guagua_py.data.table.feature_rows import FeatureRows
 from guagua_py.data.table.schema import Schema
-from guagua_py.errors import DataError
+from guagua_py.errors import ConfigError, DataError
 from guagua_py.learn.losses import BinaryLogLoss
+from guagua_py.learn.metrics import predicted_classes
 from guagua_py.learn.scorecard.evidence import Grouping
 from guagua_py.learn.scorecard.points import Scale
-from guagua_py.models.card.description import CardColumn, ScoredBins, describe
+from guagua_py.models.card.csv_file import card_csv
+from guagua_py.models.card.description import Base, CardColumn, ScoredBins, describe
+from guagua_py.models.card.fixed_bins import FixedBins
+from guagua_py.models.card.table import CardTable, LeftOut, column_rows
 from guagua_py.models.predictor import SupervisedPredictor, name_contributions
 from guagua_py.serialization.tensor_file import FileKind, TensorFile
 from guagua_py.serialization.values import plain
-
-
-class Base(TypedDict):
-    """Every row starts with these points, which come from the regression's intercept."""
-
-    points: int
-    coefficient: float
-    standard_error: float
 
 
 class ScorecardModel(SupervisedPredictor):
@@ -61,9 +58,37 @@ class ScorecardModel(SupervisedPredictor):
         return [describe(own, slots, self.dtype) for own, slots in zip(self.bins, self.slots, strict=True)]
 
     @cached_property
-    def slots(self) -> list[Any]:
+    def slots(self) -> list[Slots]:
         """Each column of the card has its `NumberSlots` or `CategorySlots`."""
         return self.schema.slots_of(self.bins)
+
+    @property
+    def cutoff_points(self) -> int:
+        """The prediction is the positive label up to these points. Exports compare them, and not scores."""
+        threshold = self.schema.threshold
+        margin = math.log(threshold / (1 - threshold)) if threshold else 0.0
+        nearby = round(self.scale.offset - self.scale.factor * margin) + np.arange(-2, 3)
+        scores = self.loss.outputs(self.scale.margins(nearby)[None])
+        return int(nearby[0] - 1 + predicted_classes(scores, threshold).sum())
+
+    def table(self, left_out: Sequence[LeftOut] = ()) -> CardTable:
+        """Return the card as plain values, as summary.json has it."""
+        return CardTable(
+            base=self.base,
+            offset=self.scale.offset,
+            factor=self.scale.factor,
+            pdo=self.scale.pdo,
+            columns=[column_rows(column) for column in self.card],
+            left_out=list(left_out),
+        )
+
+    def to_csv(self) -> bytes:
+        """Return the content of scorecard.csv."""
+        return card_csv(self.table())
+
+    def check_has_columns(self) -> None:
+        if not self.bins:
+            raise ConfigError("the scorecard has no column, so there is nothing to export; check its label")
 
     def points(self, table: Any) -> Array:
         """Return each row's points. More points mean less risk of the positive label."""
@@ -110,6 +135,11 @@ class ScorecardModel(SupervisedPredictor):
     def bin_rows(schema: Schema, bins: Sequence[Grouping]) -> "RowBinner":
         """Return a function that gives rows' bins in these columns, as bytes of the shape (columns, rows)."""
         return RowBinner(schema, bins)
+
+    @staticmethod
+    def read_bins(address: str, feature_kinds: Mapping[str, str]) -> FixedBins:
+        """Read an edited scorecard.csv, for a table with these features."""
+        return FixedBins(address, feature_kinds)
 
     def to_bytes(self) -> bytes:
         schema = self.schema.as_value()

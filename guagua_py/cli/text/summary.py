@@ -10,6 +10,7 @@ from typing import cast
 from guagua_py.cli.text import aligned, counted
 from guagua_py.cli.text.evaluation import metric_rows, row_counts_text
 from guagua_py.cli.text.leaderboard import failure_lines, leaderboard_lines
+from guagua_py.cli.text.scorecard import scorecard_lines
 from guagua_py.config.sizes import format_size
 from guagua_py.errors import listing, quoted
 from guagua_py.learn.metrics import ALL_METRIC_NAMES
@@ -38,7 +39,7 @@ def summary_text(summary: JobSummary, output: str) -> str:
         ("ran", _work_text(run, kernel)),
         ("output", output),
     ]
-    return "\n".join([*_trial_lines(summary), *aligned(rows)])
+    return "\n".join([*_trial_lines(summary), *scorecard_lines(summary), *aligned(rows)])
 
 
 def _trial_lines(summary: JobSummary) -> list[str]:

@@ -12,7 +12,8 @@ from dataclasses import dataclass, field
 from guagua_py.data.cells.dates import parse_date
 from guagua_py.data.cells.spreadsheets import without_formula
 from guagua_py.errors import ConfigError, quoted
-from guagua_py.models.card.description import MISSING, OTHER, SPECIAL, CardTable
+from guagua_py.models.card.description import MISSING, OTHER, SPECIAL
+from guagua_py.models.card.table import CardTable
 from guagua_py.storage import store_for
 
 BASE = "base points"
@@ -51,7 +52,9 @@ def card_csv(card: CardTable) -> bytes:
     writer = csv.writer(text)
     writer.writerow(_HEADER)
     base = card["base"]
-    writer.writerow(["", BASE, base["points"], *[""] * 5, *_short(base["coefficient"], base["standard_error"])])
+    writer.writerow(
+        ["", BASE, base["points"], *[""] * 5, *_short(base["coefficient"], base["standard_error"])]
+    )
     for column in card["columns"]:
         name = without_formula(column["name"])
         regression = _short(column["coefficient"], column["standard_error"])

@@ -4,6 +4,7 @@ import json
 import math
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import TypedDict
 
 import numpy as np
 
@@ -17,6 +18,14 @@ OTHER = "other"
 SPECIAL = "special"
 
 _MOST_BESIDE_OTHER = 10
+
+
+class Base(TypedDict):
+    """Every row starts with these points, which come from the regression's intercept."""
+
+    points: int
+    coefficient: float
+    standard_error: float
 
 
 class ScoredBins(ColumnBins):
@@ -35,6 +44,7 @@ class Bin:
     """A value belongs to an interval if low < value <= high. A date counts days since 1970."""
     special: list[float]
     categories: list[str]
+    """The bin that `has_other` lists only its commonest few."""
     has_missing: bool
     has_other: bool
     """If this is true, the bin holds every category that no bin lists."""

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Collection, Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
 from guagua_py.data.cells.spreadsheets import without_formula
@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 class FixedBins:
     """All that can be checked without the rows is checked at once."""
 
-    def __init__(self, address: str, feature_kinds: dict[str, str]) -> None:
+    def __init__(self, address: str, feature_kinds: Mapping[str, str]) -> None:
         self._bins: dict[str, list[EditedBin]] = {}
         for each in read_bins(address):
             self._bins.setdefault(_feature_named(each, feature_kinds), []).append(each)
@@ -99,7 +99,7 @@ def _number_grouping(name: str, bins: list[EditedBin], declared_codes: Sequence[
     special = sorted({*bin_of_code, *declared_codes})
     if len(intervals) > MAX_CUTS or len(special) > MAX_CODES or not all(map(math.isfinite, special)):
         raise ConfigError(
-            f"{place}: {quoted(name)} may have up to {MAX_CUTS} intervals and {MAX_CODES} finite special values"
+            f"{place}: {quoted(name)} may have {MAX_CUTS} intervals and {MAX_CODES} finite special values"
         )
     of_codes = [bin_of_code.get(code, len(bins) + n) for n, code in enumerate(special)]
     missing = _bins_of_words(bins).get(MISSING, len(bins) + len(special))
@@ -120,7 +120,7 @@ def _category_grouping(encoder: OneHotEncoder, bins: list[EditedBin]) -> Groupin
         unseen = [text for slot, text in slots if slot == other_slot]
         if unseen and number != other_bin:
             log.warning(
-                f"{each.place}: the training rows have next to no {listing(unseen)} in {quoted(encoder.name)}, "
+                f"{each.place}: training has next to no {listing(unseen)} in {quoted(encoder.name)}, "
                 f"so that counts as {OTHER}"
             )
         listed.append([(slot, text) for slot, text in slots if slot != other_slot])

@@ -65,6 +65,10 @@ class OnnxGraph:
             values = self.op("Add", scaled, constant(model.schema.target_mean))
         self._output(values, "prediction", kind)
 
+    def add_output(self, value: str, name: str, dtype: str) -> None:
+        """Add one output, for a kind of model that derives its own."""
+        self._output(value, name, helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
+
     def to_bytes(self) -> bytes:
         self._mention_doubles()
         graph = helper.make_graph(self._nodes, "guagua", self._inputs, self._outputs, self._constants)

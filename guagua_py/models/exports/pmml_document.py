@@ -56,7 +56,7 @@ class PmmlDocument:
         self._names = {column.name for column in model.schema.columns}
         self._model_tag = model_tag
         function = "classification" if model.schema.classes else "regression"
-        self._model_start = start_tag(model_tag, functionName=function, **attributes)
+        self._model_start = start_tag(model_tag, **{"functionName": function} | attributes)
         self._dictionary = Section()
         self._mining = Section()
         self._output = Section()
@@ -103,6 +103,12 @@ class PmmlDocument:
         )
         choice = element("Apply", reaches.xml, positive, negative, function="if")
         self._output.add(element("OutputField", choice, name=name, feature="transformedValue", **TEXT))
+
+    def add_output(self, wanted: str, *expression: str, **attributes: str) -> str:
+        """Declare one output, for a kind of model that derives its own, and return its name."""
+        name = self.unused_name(wanted)
+        self._output.add(element("OutputField", *expression, name=name, **attributes))
+        return name
 
     def add_log_exposure(self) -> str | None:
         """Declare any exposure, and return a field with its logarithm, which adds to the raw score.

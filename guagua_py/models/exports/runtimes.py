@@ -162,6 +162,9 @@ class _PmmlEngine(Runtime):
 
     text_limit = "PMML ignores spaces and letter case, and compares the rest exactly"
 
+    def __init__(self, content: bytes) -> None:
+        self._is_scorecard = b"<Scorecard " in content
+
     def score(self, columns: Mapping[str, Array]) -> RuntimeScores:
         fields: dict[str, list[Any]] = {}
         for name, column in columns.items():
@@ -171,7 +174,11 @@ class _PmmlEngine(Runtime):
                 fields[name] = np.where(np.isnan(column), np.array(None), column).tolist()
             else:
                 fields[name] = column.tolist()
-        predictions, *shares = self._outputs(fields)
+        outputs = self._outputs(fields)
+        if self._is_scorecard:
+            _points, scores, labels, *_reasons = outputs
+            outputs = [labels, scores]
+        predictions, *shares = outputs
         by_row = np.array(shares, float).reshape(len(shares), len(predictions)).T
         return RuntimeScores(np.array(predictions, object), by_row)
 
@@ -187,6 +194,7 @@ class _Jpmml(_PmmlEngine):
     name = "JPMML"
 
     def __init__(self, content: bytes) -> None:
+        super().__init__(content)
         library = importlib.import_module("jpmml_evaluator")
         # Without lax, it refuses more than 1,000 fields.
         self._evaluator = library.make_evaluator(content, backend="jpype", lax=True)
@@ -204,6 +212,7 @@ class _Pypmml(_PmmlEngine):
     name = "pypmml"
 
     def __init__(self, content: bytes) -> None:
+        super().__init__(content)
         library = import_extra("pypmml", "pmml", "--verify of PMML")
         library.PMMLContext.getOrCreate(gateway="jpype")
         self._model = library.Model.fromString(content.decode())

@@ -6,6 +6,7 @@ from typing import Literal, NotRequired, TypedDict
 from guagua_py.data.table.descriptions import ColumnDescription
 from guagua_py.filenames import DETAILS_FILE
 from guagua_py.learn.evaluation.bands import ScoreTables
+from guagua_py.models.card.table import CardTable
 from guagua_py.models.report.distributions import DistributionDetails
 from guagua_py.program import MasterContext
 
@@ -28,6 +29,7 @@ class Explanation(TypedDict, total=False):
     importance_measure: Literal["gain"]
     """Without it, the importances are those of permutation."""
     dependence: list[Dependence]
+    scorecard: CardTable
 
 
 class Details(DistributionDetails, Explanation):

@@ -9,16 +9,21 @@ import numpy as np
 import guagua_py as gg
 from guagua_py.arrays import Array
 from guagua_py.errors import quoted
+from guagua_py.filenames import SCORECARD_FILE
+from guagua_py.learn import importance
 from guagua_py.learn.scorecard import regression, selection
 from guagua_py.learn.scorecard.evidence import NEGATIVES, POSITIVES
 from guagua_py.learn.scorecard.points import Scale
 from guagua_py.learn.trees import kernels
 from guagua_py.program import add_up
-from guagua_py.programs.scorecard.survey import LeftOut, ScorecardSurvey, left_out
+from guagua_py.programs.scorecard.survey import ScorecardSurvey, left_out
 
 if TYPE_CHECKING:
+    from guagua_py.models.card.table import CardTable, LeftOut
     from guagua_py.models.report.details import Explanation
 
+_LOOKUP_COST = 40
+"""Looking up a bin's points takes as long as this many multiplications in a matrix product."""
 _TOLERANCE = 1e-12
 """The fit ends where a further step would lower the mean loss by less."""
 
@@ -41,7 +46,7 @@ class State(Point):
     hessian: Array
     trial: Array
     """The next iteration tries these coefficients."""
-    left_out: list[LeftOut]
+    left_out: list["LeftOut"]
 
 
 class Scorecard(ScorecardSurvey):
@@ -125,8 +130,41 @@ class Scorecard(ScorecardSurvey):
             column |= {**self.bins[number], "points": points.tolist()}
         return gg.ScorecardModel(self.columns, columns, base, self.scale, self.job.model.dtype)
 
+    def summarize(self, state: State, context: gg.MasterContext) -> dict[str, Any]:
+        model = self.make_model(state)
+        if not model.bins:
+            log.warning("no column is left in the scorecard, so it is a constant; check the label")
+        context.save(SCORECARD_FILE, model.to_csv())
+        return super().summarize(state, context) | {"scorecard": self._table(state)}
+
     def explain(self, state: State, context: gg.MasterContext) -> "Explanation":
-        return {}
+        return super().explain(state, context) | {"scorecard": self._table(state)}
+
+    def column_importance(self, state: State, context: gg.MasterContext) -> dict[str, float]:
+        slopes = zip(state["chosen"], state["coefficients"][1:], strict=True)
+        spans = {self.bins[n]["name"]: slice(n, n + 1) for n, slope in slopes if slope}
+        count = importance.affordable_rows(len(spans), _LOOKUP_COST * len(spans)) if spans else 0
+        rows = self.sample_test_rows(count, context)
+        if not rows:
+            return {}
+
+        def mean_error(binned: Array) -> float:
+            errors = self.loss.row_errors(self.raw_scores(state, binned)[None], rows.targets)
+            return float(np.average(errors, weights=rows.weights))
+
+        shuffled = rows.inputs[importance.shuffled_order(len(rows.weights), self.job.seed)]
+        return importance.loss_rises(np.asfortranarray(rows.inputs), shuffled, spans, mean_error)
+
+    def _table(self, state: State) -> "CardTable":
+        reasons = list(state["left_out"])
+        for number, slope in zip(state["chosen"], state["coefficients"][1:], strict=True):
+            if not slope:
+                reasons.append(left_out(self.bins[number], "its coefficient would have the wrong sign"))
+        reasons += self.schema["candidates"]["left_out"]
+        for column in self.columns.columns:
+            if column.note:
+                reasons.append({"column": column.name, "iv": None, "reason": column.note})
+        return self.make_model(state).table(reasons)
 
     def _inputs(self, binned: Array, chosen: list[int]) -> Array:
         """Return a row of ones and then each column's WoE, in the shape (coefficients, rows)."""
@@ -136,7 +174,7 @@ class Scorecard(ScorecardSurvey):
             self.woe[number].take(binned[:, number], out=own, mode="clip")  # "raise" would buffer
         return inputs
 
-    def _select(self, covariance: Array, pull: Array) -> tuple[list[int], list[LeftOut]]:
+    def _select(self, covariance: Array, pull: Array) -> tuple[list[int], list["LeftOut"]]:
         """Return the candidates that enter the regression, and why the others do not."""
         bins = self.bins
         reasons = {}

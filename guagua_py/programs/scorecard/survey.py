@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, TypedDict
+from typing import TYPE_CHECKING, Any, TypedDict
 
 import numpy as np
 
@@ -13,27 +13,25 @@ from guagua_py.learn.scorecard.evidence import ColumnBins
 from guagua_py.learn.scorecard.selection import MAX_COLUMNS, MIN_IV
 from guagua_py.programs.trees.settings import check_monotone
 
+if TYPE_CHECKING:
+    from guagua_py.models.card.table import LeftOut
+
+_ROUNDING = 1e-9
 _BLOCK_CELLS = 1 << 19
 _BLOCK_ROWS = (1 << 10, 1 << 15)
-
-
-class LeftOut(TypedDict):
-    column: str
-    iv: float | None
-    reason: str
 
 
 class Candidates(TypedDict):
     """The regression chooses among these columns. It is the shared value `candidates`."""
 
     bins: list[ColumnBins]
-    left_out: list[LeftOut]
+    left_out: list["LeftOut"]
     totals: Array
     """These are the counts of all training rows."""
 
 
 class ScorecardSurvey(gg.SupervisedProgram):
-    declared_keys = ("scorecard", "model.monotone", "model.threshold")
+    declared_keys = ("scorecard", "model.monotone")
     takes_raw_values = True
     needs_classes = True
 
@@ -47,6 +45,8 @@ class ScorecardSurvey(gg.SupervisedProgram):
                 "save the input as CSV or Parquet, or use program=logistic"
             )
         check_monotone(self.job, self.feature_kinds)
+        address = self.job.scorecard.bins
+        self._fixed_bins = gg.ScorecardModel.read_bins(address, self.feature_kinds) if address else None
 
     def survey(self, context: gg.MasterContext) -> Any:
         self.schema = schema = super().survey(context)
@@ -56,7 +56,11 @@ class ScorecardSurvey(gg.SupervisedProgram):
                 "make two with input.label_map, or use program=gbdt"
             )
         names = [column.name for column in self.columns.features("number", "date", "category")]
-        candidates = _informative(self.optimal_bins(schema, names, context))
+        if self._fixed_bins:
+            groupings = self._fixed_bins.groupings(self.columns)
+            candidates = _as_given(self.count_bins(schema, groupings, context), names)
+        else:
+            candidates = _informative(self.optimal_bins(schema, names, context))
         return schema | {"candidates": context.share("candidates", candidates)}
 
     @property
@@ -86,8 +90,8 @@ def information_value(bins: ColumnBins) -> float:
     return float(evidence.information_values(bins["counts"]).sum())
 
 
-def left_out(bins: ColumnBins, reason: str) -> LeftOut:
-    return LeftOut(column=bins["name"], iv=information_value(bins), reason=reason)
+def left_out(bins: ColumnBins, reason: str) -> "LeftOut":
+    return {"column": bins["name"], "iv": information_value(bins), "reason": reason}
 
 
 def _informative(bins: list[ColumnBins]) -> Candidates:
@@ -96,6 +100,22 @@ def _informative(bins: list[ColumnBins]) -> Candidates:
     reasons = [left_out(each, f"{MAX_COLUMNS} columns have a higher IV") for each in strong[MAX_COLUMNS:]]
     reasons += [left_out(each, f"its IV is below {MIN_IV}") for each in ranked[len(strong) :]]
     return Candidates(bins=strong[:MAX_COLUMNS], left_out=reasons, totals=bins[0]["counts"].sum(axis=1))
+
+
+def _as_given(bins: list[ColumnBins], names: list[str]) -> Candidates:
+    given = {each["name"] for each in bins}
+    reasons = [left_out(each, "its bins all have the same WoE") for each in bins if not _varies(each)]
+    for name in names:
+        if name not in given:
+            reasons.append({"column": name, "iv": None, "reason": "it is not in scorecard.bins"})
+    return Candidates(
+        bins=list(filter(_varies, bins)), left_out=reasons, totals=bins[0]["counts"].sum(axis=1)
+    )
+
+
+def _varies(bins: ColumnBins) -> bool:
+    has_rows = bins["counts"][evidence.ROWS] > 0
+    return bool(np.ptp(evidence.weights_of_evidence(bins["counts"])[has_rows]) > _ROUNDING)
 
 
 def _unpack(block: tuple[Array, ...]) -> tuple[Array, Array, Array]:

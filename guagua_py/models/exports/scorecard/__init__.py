@@ -1,0 +1,1 @@
+"""A scorecard is exported with its whole points, from which each runtime derives the score."""
