@@ -58,6 +58,8 @@ class Search(SearchResults):
             )
         if job.cluster.min_ratio < 1:
             raise ConfigError("a search needs every shard in each round; leave cluster.min_ratio out")
+        if job.ensemble.size > 1 and job.program == "scorecard":
+            raise ConfigError("ensemble.size is set, but several scorecards make no card; leave it out")
         if job.ensemble.size > 1 and ":" in job.program:
             raise ConfigError(
                 "an ensemble holds only the models of built-in programs; leave ensemble.size out"

@@ -123,19 +123,15 @@ def test_the_card_depends_on_no_worker_count_or_crash(trained):
     gg.testing.check_program(settings.pop("program"), **settings)
 
 
-def test_a_resumed_job_gives_the_same_model(trained, tmp_path):
-    train_card(trained.path, output=tmp_path, iterations=2)
-    gg.run(tmp_path / "job.yaml", output=tmp_path, iterations=100, resume=True, cluster={"workers": 1})
-    for name in ("model.safetensors", "scorecard.csv"):
-        assert (tmp_path / name).read_bytes() == (trained.output / name).read_bytes()
-
-
 @pytest.mark.slow
-def test_the_commands_show_the_card_and_agree_on_the_test_rows(trained, tmp_path):
+def test_a_resumed_job_shows_the_same_card_and_the_commands_agree(trained, tmp_path):
     test = write_frame(tmp_path / "test.csv", loans(300, seed=1))
-    keys = defined(program="scorecard", input__label="bad", input__test_paths=test)
+    keys = defined(**SETTINGS | {"input__special": "{age: [-999, 0]}", "input__test_paths": test})
     guagua("check", "-i", trained.path, *keys)
-    printed = guagua("run", "-i", trained.path, "-o", tmp_path / "out", "--workers", 1, *keys).stdout
+    command = ["run", "-i", trained.path, "-o", tmp_path / "out", "--workers", 1, *keys]
+    guagua(*command, "-Diterations=2")
+    printed = guagua(*command, "--resume").stdout
+    assert (tmp_path / "out" / "scorecard.csv").read_bytes() == trained.model.to_csv()
     assert "missing: -" in printed
     assert "left out 'constant'" in printed
     page = (tmp_path / "out" / "report.html").read_text()

@@ -36,8 +36,6 @@ class ScorecardSurvey(gg.SupervisedProgram):
     needs_classes = True
 
     def configure(self, files: Sequence[Any]) -> None:
-        if self.job.ensemble.size > 1:
-            raise gg.ConfigError("ensemble.size is set, but several scorecards make no card; leave it out")
         super().configure(files)
         if self.input_is_sparse:
             raise gg.ConfigError(
