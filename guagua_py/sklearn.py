@@ -21,6 +21,7 @@ from guagua_py.errors import ConfigError, DataError
 from guagua_py.launch.base import private_folder
 from guagua_py.launch.start import Workers, run_job
 from guagua_py.learn.metrics import predicted_classes
+from guagua_py.models.explanation.layered_predictor import LayeredPredictor
 from guagua_py.models.loading import load_model
 from guagua_py.models.predictor import SupervisedPredictor
 from guagua_py.models.trees import TreeModel
@@ -76,6 +77,35 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         shares = self.model_.gain_shares()
         names = {column.position: column.name for column in self.model_.schema.columns}
         return np.array([shares.get(names[position], 0.0) for position in range(self.n_features_in_)])
+
+    @property
+    def coef_(self) -> Array:
+        """A regression has a coefficient for each of `coef_names_`. A column that it leaves out has 0."""
+        model = self._regression()
+        positions = {name: position for position, name in enumerate(self.coef_names_)}
+        if self.coef_names_ == model.coef_names_:
+            return model.coef_
+        coefficients = np.zeros((*model.coef_.shape[:-1], len(positions)))
+        coefficients[..., [positions[name] for name in model.coef_names_]] = model.coef_
+        return coefficients
+
+    @property
+    def coef_names_(self) -> list[str]:
+        """These are the columns of `X` if each has one coefficient at most, and else the model's terms."""
+        model = self._regression()
+        if model.coef_names_ != model.features:
+            return model.coef_names_
+        return [column.name for column in model.schema.columns[: self.n_features_in_]]
+
+    @property
+    def intercept_(self) -> Array | float:
+        return self._regression().intercept_
+
+    def _regression(self) -> LayeredPredictor:
+        check_is_fitted(self, "model_")
+        if not isinstance(self.model_, LayeredPredictor):
+            raise AttributeError(f"{self.model_.description} has no coefficients; logistic and linear have")
+        return self.model_
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -37,6 +37,8 @@ def check_settings(program: Program, job: Job) -> None:
             f"{type(program).__name__} reads plain lines, so {listing(table_keys)} has no effect "
             "unless its own code sees to that"
         )
+    if job.select.top and not (program.reads_tables and getattr(program, "labelled", False)):
+        raise ConfigError(f"select.top chooses columns by a label, and {name} learns none; leave it out")
     unused = _unused_keys(program, job)
     if program.declared_keys is None and program.declared_params is None:
         if unused:

@@ -88,7 +88,8 @@ class EnsembleModel(SupervisedPredictor):
         positions = {name: position for position, name in enumerate(self.players)}
         total = np.zeros((self._outputs, len(positions) + 1, len(rows)))
         keeps_shares = all(map(_has_shares, self.members))
-        for member, share, own_rows in zip(self.members, self.shares, self._members_rows(rows), strict=True):
+        members = self._members_with_reference
+        for member, share, own_rows in zip(members, self.shares, self._members_rows(rows), strict=True):
             own_positions = [*(positions[name] for name in member.players), len(positions)]
             values = member.contribution_values(own_rows).reshape(
                 self._outputs, len(own_positions), len(rows)
@@ -131,6 +132,16 @@ class EnsembleModel(SupervisedPredictor):
     @property
     def _numbers_per_row(self) -> int:
         return max(len(self.features), *(member._numbers_per_row for member in self.members))
+
+    @cached_property
+    def _members_with_reference(self) -> list[Member]:
+        """A search counts the training rows for the ensemble alone, and a member's baseline needs them."""
+        return [
+            member.with_schema(
+                replace(member.schema, reference=member.schema.reference or self.schema.reference)
+            )
+            for member in self.members
+        ]
 
     def _members_rows(self, rows: FeatureRows) -> Iterator[FeatureRows]:
         """Yield the rows as each member takes them. Trees with equal categories look those up once."""

@@ -10,14 +10,14 @@ from guagua_py.data.table.feature_rows import FeatureRows
 from guagua_py.data.table.schema import Schema
 from guagua_py.errors import DataError
 from guagua_py.learn.losses import LossSetting, NewtonLoss, loss_for, starting_scores
+from guagua_py.models.explanation.layered_predictor import LayeredPredictor
 from guagua_py.models.explanation.layers import LayerContributions
-from guagua_py.models.predictor import SupervisedPredictor
 from guagua_py.serialization.schema_versions import kind_for
 from guagua_py.serialization.tensor_file import FileKind, TensorFile
 from guagua_py.serialization.values import plain
 
 
-class GlmModel(SupervisedPredictor):
+class GlmModel(LayeredPredictor):
     """The program `linear` saves this kind of model under the losses `poisson`, `gamma` and `tweedie`."""
 
     kind = FileKind("glm", 3)
@@ -52,16 +52,14 @@ class GlmModel(SupervisedPredictor):
         weights[-1] += shift
         return type(self)(self.schema, weights, self.loss_setting, self.dtype)
 
-    @property
-    def players(self) -> list[str]:
-        return self._contributions.players
-
     def contribution_values(self, rows: FeatureRows) -> Array:
         return self._contributions.values(rows).reshape(-1, len(rows))
 
-    @cached_property
-    def _contributions(self) -> LayerContributions:
+    def _new_contributions(self) -> LayerContributions:
         return LayerContributions(self.schema, self.dtype, [self.weights[None]])
+
+    def only_layer(self) -> Array:
+        return self.weights[None]
 
     def to_bytes(self) -> bytes:
         schema = self.schema.as_value()

@@ -1,6 +1,5 @@
 """`Model` is a trained network with its preprocessing."""
 
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -11,15 +10,15 @@ from guagua_py.data.table.schema import Schema
 from guagua_py.learn.losses import Loss
 from guagua_py.learn.network.architecture import Activation, Head, Network
 from guagua_py.learn.network.engines import DenseEngine, SparseEngine
+from guagua_py.models.explanation.layered_predictor import LayeredPredictor
 from guagua_py.models.explanation.layers import LayerContributions
-from guagua_py.models.predictor import SupervisedPredictor
 from guagua_py.serialization.schema_versions import kind_for
 from guagua_py.serialization.tensor_file import FileKind, TensorFile
 
 _STATISTIC_ARRAYS = ("cells", "table")
 
 
-class Model(SupervisedPredictor):
+class Model(LayeredPredictor):
     """The programs `nn`, `logistic` and `linear` save this kind of model."""
 
     kind = FileKind("network", 4)
@@ -57,19 +56,22 @@ class Model(SupervisedPredictor):
         last[:, -1] += (shift + (slope - 1) * self.schema.target_mean) / self.schema.target_scale
         return type(self)(self.schema, self.network, weights.astype(self.dtype))
 
-    @property
-    def players(self) -> list[str]:
-        return self._contributions.players
-
     def contribution_values(self, rows: FeatureRows) -> Array:
         values = self._contributions.values(rows) * self.schema.target_scale
         values[:, -1] += self.schema.target_mean
         return values.reshape(-1, len(rows))
 
-    @cached_property
-    def _contributions(self) -> LayerContributions:
+    def _new_contributions(self) -> LayerContributions:
         layers = self.network.layers(self.weights)
         return LayerContributions(self.schema, self.dtype, layers, self.network.activation)
+
+    def only_layer(self) -> Array:
+        layer, *upper = self.network.layers(self.weights.astype(np.float64))
+        if upper:
+            raise AttributeError("a network with hidden layers has no coefficients; see its contributions")
+        layer *= self.schema.target_scale
+        layer[:, -1] += self.schema.target_mean
+        return layer
 
     def plain_layers(self) -> list[Array]:
         """Return the layers in float64, with the standardising of the inputs and the label folded in."""

@@ -101,6 +101,10 @@ class Glm(Linear):
         """Score the inputs that `unpack` gives, whose last column is the offset."""
         return np.asarray(inputs[:, :-1] @ state[:-1] + state[-1] + inputs[:, -1])
 
+    def scored_columns(self, block: Block, weights: Array) -> tuple[Array, Array, Array, Array]:
+        inputs, targets, row_weights = self.unpack(block)
+        return inputs.T, self.raw_scores(weights, inputs)[None], targets, row_weights
+
     def column_importance(self, state: Any, context: gg.MasterContext) -> dict[str, float]:
         return gg.SupervisedProgram.column_importance(self, state, context)
 

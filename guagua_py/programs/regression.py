@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import guagua_py as gg
+from guagua_py.programs.coefficients import CoefficientRounds
 from guagua_py.programs.nn.optimizer import SGD_FAMILY
 from guagua_py.programs.nn.program import NeuralNetwork
 
 
-class _Regression(NeuralNetwork):
+class _Regression(CoefficientRounds):
     declared_keys = tuple(key for key in NeuralNetwork.declared_keys if key != "model.preset")
     default_optimizer = "lbfgs"
     default_initializer = "zeros"

@@ -146,7 +146,8 @@ class Auto(Search):
         job = self.job
         own_defaults = resolve(from_mapping({"program": "auto"}, "auto"))
         keys = [f"input.{key.name}" for key in fields(InputSettings)]
-        given = {key: job.value(key) for key in (*keys, *_LOSS_KEYS, *_STOP_KEYS, "model.threshold", "seed")}
+        keys += [*_LOSS_KEYS, *_STOP_KEYS, "model.threshold", "select.top", "seed"]
+        given = {key: job.value(key) for key in keys}
         given = {key: value for key, value in given.items() if value != own_defaults.value(key)}
         member = space.with_settings(resolve(from_mapping(settings, "auto")), given)
         iterations = min(member.iterations, job.iterations)

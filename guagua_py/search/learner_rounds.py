@@ -49,6 +49,7 @@ class LearnerRounds(SupervisedProgram):
         self.takes_exposure = first.takes_exposure
         self.takes_raw_values = first.takes_raw_values
         self.needs_classes = first.needs_classes
+        self.selects_own_columns = first.selects_own_columns
         super().configure(files)
         self.candidates = self.propose(self.input_is_sparse)
         count = len(self.candidates) * len(self._folds.of_all_models)
@@ -86,7 +87,8 @@ class LearnerRounds(SupervisedProgram):
         candidates = self.choose(table)
         numbers = [number for candidate in candidates for number in self.learners_of(candidate)]
         side_by_side = partial(self.side_by_side, context=context)
-        survey = LearnerSurvey(self._new_learner, side_by_side, table, counts, context)
+        dropped = None if self.job.search.folds else self._columns_to_drop(result, context)
+        survey = LearnerSurvey(self._new_learner, side_by_side, table, counts, dropped, context)
         return {
             **result,
             "candidates": candidates,

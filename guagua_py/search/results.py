@@ -27,6 +27,7 @@ from guagua_py.search.learner_rounds import LearnerRounds
 from guagua_py.search.rows import RawRows, SearchRows
 from guagua_py.tabular.dataset_builder import used_features
 from guagua_py.tabular.metric_rounds import ScoredBlock
+from guagua_py.tabular.selection.dropping import dropped_from, without_columns
 
 PREDICTIONS_FILE = "out_of_fold.csv"
 
@@ -115,6 +116,10 @@ class SearchResults(LearnerRounds):
             model: SupervisedPredictor = models[0]
             return model
         schema = self.columns if self.takes_raw_values else models[0].schema
+        if any(each.features != models[0].features for each in models):  # each fold has chosen its own
+            schema = self.columns
+        if dropped := set.intersection(*(set(dropped_from(each.schema)) for each in models)):
+            schema = without_columns(schema, dropped)
         return EnsembleModel(schema, models, [member["weight"] for member in members])
 
     def scoring_state(self, state: SavedModel) -> SavedModel:
@@ -134,6 +139,9 @@ class SearchResults(LearnerRounds):
     def explain(self, state: SavedModel, context: MasterContext) -> Explanation:
         if state["explanation"].get("importance"):
             return state["explanation"]
+        return state["explanation"] | self._permutation_importance(state, context)
+
+    def _permutation_importance(self, state: SavedModel, context: MasterContext) -> Explanation:
         count = importance.affordable_rows(len(self.columns.spans))
         if self.columns.is_sparse or not (count and self.row_counts["test"]):
             return {"importance": {}}

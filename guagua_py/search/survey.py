@@ -9,6 +9,7 @@ from guagua_py.arrays import Array
 from guagua_py.search.folds import LeftOut
 from guagua_py.search.learner import Learner
 from guagua_py.serialization import values
+from guagua_py.tabular.selection.rounds import after_dropping
 from guagua_py.tabular.survey import MeasuredTable
 
 _SURVEYS_AT_ONCE = 8
@@ -38,8 +39,11 @@ class LearnerSurvey:
         side_by_side: Callable[[Sequence[Callable[[], Any]]], list[Any]],
         table: MeasuredTable,
         counts: FoldCounts,
+        dropped: list[str] | None,
         context: Any,
     ) -> None:
+        """`select.top` has dropped these columns for all. With None, each learner chooses on its own rows."""
+        self._dropped = dropped
         self._new_learner = new_learner
         self._side_by_side = side_by_side
         self._table = table
@@ -73,7 +77,9 @@ class LearnerSurvey:
         if settings not in self._without_labels:
             self._without_labels[settings], _ = program._fit_to(self._table)
         result = self._without_labels[settings]
-        return program._with_target_statistics(result, learner.context(self._context))
+        context = learner.context(self._context)
+        dropped = program._columns_to_drop(result, context) if self._dropped is None else self._dropped
+        return program._with_target_statistics(after_dropping(result, dropped), context)
 
     def _survey(self, learner: Learner) -> dict[str, Any]:
         """Run the program's own survey. It counts all the training rows, so that its samples are alike."""

@@ -25,6 +25,7 @@ from guagua_py.tabular.dataset_builder import DatasetBuilder, DatasetWriter
 from guagua_py.tabular.metric_rounds import MetricRounds, ScoredBlock, ScoreMeaning
 from guagua_py.tabular.reference.rounds import ReferenceRounds
 from guagua_py.tabular.reference.sample import RawSample
+from guagua_py.tabular.selection.dropping import described_as_dropped, selection_of
 from guagua_py.tabular.still_falling import still_falling
 from guagua_py.tabular.table_program import details_of
 
@@ -133,6 +134,9 @@ class SupervisedProgram(ReferenceRounds, MetricRounds):
         test_metrics, details["score_tables"] = self._metrics_and_tables(on_test_rows, request, context)
         details["curves"] = {}
         entries: dict[str, Any] = {"task": columns.task}
+        if self.job.select.top and not self.selects_own_columns:
+            entries["selection"] = selection = selection_of(model.schema, self.job.select.top)
+            details["columns"] = described_as_dropped(details["columns"], set(selection["dropped"]))
         if columns.task == "binary":
             entries["positive"] = columns.classes[1]
             if columns.threshold is not None:

@@ -38,6 +38,7 @@ from guagua_py.program import MasterContext, Program, WorkerContext
 from guagua_py.tabular import notices, warm_start
 from guagua_py.tabular.encoding_keys import check_encoding_keys
 from guagua_py.tabular.row_plan import PlannedBlock, RowPlan, planned_blocks
+from guagua_py.tabular.selection.choice import check_selection
 
 log = logging.getLogger(__name__)
 
@@ -179,6 +180,7 @@ class TableSurvey(Program):
     def _check_encoding_keys(self) -> None:
         check_encoding_keys(self.job, self.layout.is_sparse, self.takes_raw_values, self.labelled)
         special_values(self.job.input.special, self.layout.columns)
+        check_selection(self.job, self.layout.is_sparse, self._inherited)
 
     def load(self, shard: Any) -> RawTable:
         return RawTable(shard, self._layouts[shard.subset], self.job, self._cache)

@@ -17,13 +17,14 @@ from guagua_py.program import MasterContext, WorkerContext
 from guagua_py.tabular import bin_survey, target_survey
 from guagua_py.tabular.dataset import Dataset, Pack, Packing, TrainingRows, Unpack
 from guagua_py.tabular.dataset_builder import DatasetBuilder
-from guagua_py.tabular.survey import SurveyResult, TableSurvey
+from guagua_py.tabular.selection.rounds import SelectionRounds, after_dropping
+from guagua_py.tabular.survey import SurveyResult
 from guagua_py.tabular.warm_start import check_inherited_keys
 
 log = logging.getLogger(__name__)
 
 
-class TableProgram(TableSurvey):
+class TableProgram(SelectionRounds):
     """`data` is a `Dataset`, read as the `input.*` keys say. `predict` gets inputs like its blocks'."""
 
     # A released program may have members with the names of our newer ones. So the hooks here never call
@@ -83,6 +84,7 @@ class TableProgram(TableSurvey):
         if self._surveyed_by_search:
             return self._surveyed_by_search
         result: SurveyResult = super().survey(context)
+        result = after_dropping(result, self._columns_to_drop(result, context))
         save_details(details_of(result), context)  # the report of a running job shows the columns
         return self._with_target_statistics(result, context)
 

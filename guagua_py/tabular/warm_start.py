@@ -12,6 +12,7 @@ from guagua_py.data.table.label_counts import (
 from guagua_py.data.table.schema import Schema
 from guagua_py.data.table.task import Task, class_named, refuse_unseen
 from guagua_py.errors import ConfigError, DataError, listing, quoted
+from guagua_py.tabular.selection.dropping import DROPPED
 
 
 def check_inherited_keys(earlier: Schema, job: Job) -> None:
@@ -41,7 +42,9 @@ def inherited_layout(earlier: Schema, layout: Layout) -> Layout:
     codes = set(layout.declared_categories)
     for column in layout.columns:
         before = by_name.get(column.name.lower())
-        if before and before.role == column.role:
+        if before and before.note == DROPPED and column.role == "feature":
+            column = replace(column, role="ignored", note=DROPPED)
+        elif before and before.role == column.role:
             if before.true_word and column.true_word:
                 column = replace(column, kind=before.kind, true_word=before.true_word)
             if before.kind == "category" and column.kind == "number" and column.role == "feature":

@@ -3,6 +3,7 @@
 import io
 import itertools
 import math
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -58,6 +59,7 @@ def shapley_values(model, table, baseline):
 
 
 def assert_exact(model, frame):
+    model = model.with_schema(replace(model.schema, reference={}))  # so its baseline is one row
     baseline = {name: frame[name].mode()[0] for name in FEATURES} | {"spend": frame.spend.mean(), "years": 1}
     expected = shapley_values(model, frame[:60], {name: baseline[name] for name in model.players})
     found = model.contributions(frame[:60])
@@ -76,6 +78,18 @@ def assert_exact(model, frame):
 )
 def test_regressions_have_the_exact_shapley_values(frame, path, label, settings):
     assert_exact(fit(path, label, **settings), frame)
+
+
+@pytest.mark.parametrize("settings", [{}, {"ensemble__size": 2}])
+def test_a_regression_is_explained_against_the_mean_training_row(frame, path, settings):
+    model = fit(path, "churn", program="logistic", **settings)
+    found = pd.DataFrame(model.contributions(frame))
+    np.testing.assert_allclose(found.contribution_bias, margins_of(model, frame).mean(), atol=1e-4)
+    for name in FEATURES:  # in a sum of columns, every coalition gains the same from a column
+        expected = (
+            margins_of(model, frame.assign(**{name: frame[name][0]})).mean() - found.contribution_bias[0]
+        )
+        assert found[f"contribution_{name}"][0] == pytest.approx(expected, abs=1e-4)
 
 
 def test_a_pair_is_shared_between_its_columns_by_their_shapley_values(frame, path):
@@ -124,7 +138,7 @@ def test_models_of_the_first_release_have_contributions(name, rows):
 
 def test_libsvm_input_is_explained_by_the_indices_with_a_weight_or_refused(tmp_path):
     rows = sparse_rows(tmp_path, 200)
-    model = run_here(rows, program="logistic", iterations=3).model
+    model = run_here(rows, program="logistic", iterations=3, input__test_fraction=0).model
     matrix = sparse.csr_array(([2.0, 1.0], [3, 13], [0, 2]), (1, 14))
     found = {name: value for name, (value,) in model.contributions(matrix).items() if value}
     assert list(found) == ["contribution_3", "contribution_13", "contribution_bias"]

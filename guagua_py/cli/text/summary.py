@@ -9,6 +9,7 @@ from typing import cast
 
 from guagua_py.cli.text import aligned, counted
 from guagua_py.cli.text.evaluation import metric_rows, row_counts_text
+from guagua_py.cli.text.explanation import coefficient_rows, selection_rows
 from guagua_py.cli.text.leaderboard import failure_lines, leaderboard_lines
 from guagua_py.cli.text.scorecard import scorecard_lines
 from guagua_py.config.sizes import format_size
@@ -91,6 +92,9 @@ def _program_rows(summary: JobSummary, is_supervised: bool) -> Iterator[Row]:
         yield from settings.items()
         if shares := summary.get("most_gain"):
             yield "most gain", ", ".join(f"{quoted(name, 24)} {share:.0%}" for name, share in shares.items())
+    if is_supervised:
+        yield from selection_rows(summary)
+        yield from coefficient_rows(summary)
     for name, value in summary.items():
         if isinstance(value, int | float) and name not in unprinted and not is_run_entry(name):
             text = f"{value:.9g}" if isinstance(value, float) else str(value)

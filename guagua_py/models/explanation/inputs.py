@@ -10,7 +10,7 @@ from guagua_py.data.table.encoders.target import Side, TargetEncoder
 from guagua_py.data.table.feature_rows import FeatureRows
 from guagua_py.data.table.schema import Schema
 from guagua_py.errors import ConfigError
-from guagua_py.models.explanation.baseline import baseline_row
+from guagua_py.models.explanation.baseline import baseline_inputs, baseline_row
 
 _MOST_INDICES = 10_000
 
@@ -43,7 +43,7 @@ class DenseInputs:
         self._row = FeatureRows(schema, baseline_row(schema, dtype))
         self.columns = [column.name for column in schema.features("number", "date", "category")]
         self._positions = {name: position for position, name in enumerate(self.columns)}
-        self.baseline = self._row.inputs_by_column[:, 0].astype(np.float64)
+        self.baseline = baseline_inputs(schema, dtype)
 
     def changes(self, rows: FeatureRows) -> InputChanges:
         inputs = rows.inputs_by_column.astype(np.float64)

@@ -7,6 +7,7 @@ from guagua_py.data.table.descriptions import ColumnDescription
 from guagua_py.filenames import DETAILS_FILE
 from guagua_py.learn.evaluation.bands import ScoreTables
 from guagua_py.models.card.table import CardTable
+from guagua_py.models.explanation.coefficients import ReportedCoefficients
 from guagua_py.models.report.distributions import DistributionDetails
 from guagua_py.program import MasterContext
 
@@ -30,6 +31,7 @@ class Explanation(TypedDict, total=False):
     """Without it, the importances are those of permutation."""
     dependence: list[Dependence]
     scorecard: CardTable
+    coefficients: ReportedCoefficients
 
 
 class Details(DistributionDetails, Explanation):

@@ -34,6 +34,7 @@ class ScorecardSurvey(gg.SupervisedProgram):
     declared_keys = ("scorecard", "model.monotone")
     takes_raw_values = True
     needs_classes = True
+    selects_own_columns = True
 
     def configure(self, files: Sequence[Any]) -> None:
         super().configure(files)

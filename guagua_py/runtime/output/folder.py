@@ -214,7 +214,7 @@ class OutputFolder:
             stale.append(names.MODEL_FILE)
         stale += [names.IDENTITY_FILE, f"{names.LOGS_FOLDER}/master.log"]
         if is_output_folder:
-            stale += [names.REPORT_FILE, names.DETAILS_FILE, names.LEADERBOARD_FILE]
+            stale += [names.REPORT_FILE, names.DETAILS_FILE, names.LEADERBOARD_FILE, names.COEFFICIENTS_FILE]
         stale += [*self._earlier_parts(), names.PARTS_FILE]
         checkpoints = [path for _, path in names.checkpoint_files(self.path)]
         return [*checkpoints, *(self.path / name for name in stale), *self.path.glob(_WORKER_LOGS)]
