@@ -24,7 +24,9 @@ def bin_count(rows: int) -> int:
 class ForwardSelection:
     """It fits an additive model of the chosen columns by Newton steps. Every sum has a fixed order."""
 
-    def __init__(self, loss: NewtonLoss, outputs: int, targets: Array, weights: Array, exposures: Array) -> None:
+    def __init__(
+        self, loss: NewtonLoss, outputs: int, targets: Array, weights: Array, exposures: Array
+    ) -> None:
         self._loss = loss
         self._targets = targets
         self._weights = weights

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 import pytest
-from guagua_py.tabular.selection import choice
 
 import guagua_py as gg
+from guagua_py.tabular.selection import choice
 from tests.support import defined, guagua, held_out, run_here, sparse_rows, write_frame
 
 ROWS = 1500

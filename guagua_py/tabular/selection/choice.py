@@ -43,7 +43,9 @@ def check_selection(job: Job, is_sparse: bool, inherited: Schema | None) -> None
             "leave it out, or save the input as CSV or Parquet"
         )
     if top and inherited and (count := len(inherited.features("number", "date", "category"))) > top:
-        raise ConfigError(f"select.top is {top}, but the job keeps the {count} columns of model.init; leave it out")
+        raise ConfigError(
+            f"select.top is {top}, but the job keeps the {count} columns of model.init; leave it out"
+        )
 
 
 def sample_share(columns: Schema, training_rows: int) -> float:
@@ -66,7 +68,7 @@ def sample_of(block: TrainingRows) -> SelectionSample:
 
 def dropped_columns(columns: Schema, blocks: list[SelectionSample], job: Job) -> list[str]:
     """Return the features that are not among the `select.top` most useful."""
-    if not any(len(block["weights"]) for block in blocks):
+    if not blocks:
         raise DataError("next to no training row has a weight; leave the others out with input.where")
     targets = np.concatenate([block["targets"] for block in blocks], dtype=np.float64)
     weights = np.concatenate([block["weights"] for block in blocks], dtype=np.float64)
@@ -80,7 +82,9 @@ def dropped_columns(columns: Schema, blocks: list[SelectionSample], job: Job) ->
     elif job.model.loss in LOG_LINK_LOSSES:
         loss = loss_for(LossSetting(name=job.model.loss, parameter=job.model.power), columns.task)
     elif job.model.loss in _ROBUST_LOSSES:
-        bounds = [weighted_quantile(targets, weights, share) for share in (_CLIPPED_SHARE, 1 - _CLIPPED_SHARE)]
+        bounds = [
+            weighted_quantile(targets, weights, share) for share in (_CLIPPED_SHARE, 1 - _CLIPPED_SHARE)
+        ]
         targets = targets.clip(*bounds) if bounds[0] < bounds[1] else targets
     binned = _binned(columns, blocks)
     names = [column.name for column in columns.columns if column.role == "feature"]

@@ -46,7 +46,10 @@ def selection_of(schema: Schema, top: int) -> Selection:
     return Selection(top=top, kept=kept, dropped=dropped_from(schema))
 
 
-def described_as_dropped(descriptions: Sequence[ColumnDescription], names: Collection[str]) -> list[ColumnDescription]:
+def described_as_dropped(
+    descriptions: Sequence[ColumnDescription], names: Collection[str]
+) -> list[ColumnDescription]:
     return [
-        each | {"role": "ignored", "values": DROPPED} if each["name"] in names else each for each in descriptions
+        each | {"role": "ignored", "values": DROPPED} if each["name"] in names else each
+        for each in descriptions
     ]
