@@ -89,7 +89,15 @@ def _column_drift(distribution: Distribution, rows: Array) -> ColumnDrift:
     expected = np.array(distribution["rows"])
     figures = [each.tolist() for each in (expected, shares(expected), rows, shares(rows))]
     bins: list[BinDrift] = [
-        {**description, "reference_rows": before, "reference_share": share_before, "rows": now, "share": share}
-        for description, before, share_before, now, share in zip(describe_bins(distribution), *figures, strict=True)
+        {
+            **description,
+            "reference_rows": before,
+            "reference_share": share_before,
+            "rows": now,
+            "share": share,
+        }
+        for description, before, share_before, now, share in zip(
+            describe_bins(distribution), *figures, strict=True
+        )
     ]
     return {"kind": distribution["kind"], "psi": psi(expected, rows), "bins": bins}

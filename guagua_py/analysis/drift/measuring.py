@@ -92,4 +92,6 @@ def _warn_of_few_rows(drift: Drift) -> None:
         log.warning(f"the input has fewer than {FEWEST_GROUP_ROWS} rows, so its PSI is mostly chance")
     elif small:
         consequence = "" if drift["max_psi"] is None else ", and --max-psi does not apply"
-        log.warning(f"with fewer than {FEWEST_GROUP_ROWS} rows a PSI is mostly chance{consequence}: {listing(small)}")
+        log.warning(
+            f"with fewer than {FEWEST_GROUP_ROWS} rows a PSI is mostly chance{consequence}: {listing(small)}"
+        )

@@ -101,7 +101,11 @@ def _as_tables(found: Drift) -> DriftResult:
     for group, comparison in comparisons:
         for name, column in all_columns(comparison):
             place = {"group": group, "column": "score" if name is None else name, "is_score": name is None}
-            figures = {"rows": row_count(column), "psi": column["psi"], "above_limit": (group, name) in above_limit}
+            figures = {
+                "rows": row_count(column),
+                "psi": column["psi"],
+                "above_limit": (group, name) in above_limit,
+            }
             psi_rows.append(place | figures)
             bin_rows += [{**place, **each} for each in column["bins"]]
     return DriftResult(pa.Table.from_pylist(psi_rows, _PSI), pa.Table.from_pylist(bin_rows, _BINS), found)

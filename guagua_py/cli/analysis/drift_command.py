@@ -65,12 +65,15 @@ def _is_filter(definition: str) -> bool:
 
 def _drift_text(found: Drift) -> str:
     from guagua_py.cli.text.evaluation import row_counts_text
+    from guagua_py.models.reference.psi import shift_word
 
     source = "training rows" if found["reference"] == "training" else "rows of --reference"
     facts = [("rows", row_counts_text(found["rows"])), ("against", f"{found['reference_rows']:,} {source}")]
     table = [["column", "PSI", "shift", "the bin that adds most"]]
     for name, column in [(_SCORE, found["score"]), *_by_psi(found)]:
-        table.append([_plain(name), f"{column['psi']:.4f}", _shift_word(column["psi"]), _largest_change(column)])
+        table.append(
+            [_plain(name), f"{column['psi']:.4f}", shift_word(column["psi"]), _largest_change(column)]
+        )
     sections = [aligned(facts), aligned(table)]
     if found["groups"]:
         sections.append(aligned(list(_group_table(found))))
@@ -89,12 +92,6 @@ def _by_psi(comparison: Comparison) -> list[tuple[str, ColumnDrift]]:
     return sorted(comparison["columns"].items(), key=lambda item: -item[1]["psi"])
 
 
-def _shift_word(psi: float) -> str:
-    from guagua_py.models.reference.psi import shift_word
-
-    return shift_word(psi)
-
-
 def _largest_change(column: ColumnDrift) -> str:
     import numpy as np
 
@@ -103,7 +100,11 @@ def _largest_change(column: ColumnDrift) -> str:
     bins = column["bins"]
     before, now = np.array([[each["reference_rows"], each["rows"]] for each in bins]).T
     most = bins[psi_by_bin(before, now).argmax()]
-    return f"{_plain(most['bin'])}: from {most['reference_share']:.1%} to {most['share']:.1%}" if column["psi"] else ""
+    return (
+        f"{_plain(most['bin'])}: from {most['reference_share']:.1%} to {most['share']:.1%}"
+        if column["psi"]
+        else ""
+    )
 
 
 def _excess_text(found: Drift) -> str:

@@ -23,10 +23,20 @@ class BinDescription(TypedDict, total=False):
 
 
 def psi(reference_rows: Array, rows: Array) -> float:
-    """Between the positive and the negative rows, this is also the information value."""
+    return float(psi_by_bin(reference_rows, rows).sum())
+
+
+def psi_by_bin(reference_rows: Array, rows: Array) -> Array:
     expected = np.maximum(shares(reference_rows), SHARE_FLOOR)
     found = np.maximum(shares(rows), SHARE_FLOOR)
-    return float(((found - expected) * np.log(found / expected)).sum())
+    return np.asarray((found - expected) * np.log(found / expected))
+
+
+def shift_word(index: float) -> str:
+    """These are the usual bounds in credit scoring."""
+    if index >= 0.25:
+        return "large"
+    return "moderate" if index >= 0.1 else ""
 
 
 def shares(rows: Array) -> Array:

@@ -2,10 +2,12 @@
 
 from typing import TypedDict
 
+import numpy as np
+
 from guagua_py.arrays import Array
 from guagua_py.data.table.schema import Schema
 from guagua_py.models.reference.bins import Bins, Distribution
-from guagua_py.models.reference.psi import describe_bins, psi
+from guagua_py.models.reference.psi import describe_bins, psi, shift_word
 
 
 class BinSums(TypedDict):
@@ -31,6 +33,8 @@ class ColumnDetails(TypedDict):
     iv: float | None
     psi: float | None
     """It compares the test rows with the training rows."""
+    shift: str
+    """It is `large`, `moderate` or empty."""
     bins: list[BinDetails]
     """Bins without a row are left out."""
 
@@ -79,11 +83,23 @@ def _column_details(distribution: Distribution, sums: BinSums, task: str) -> Col
             bins.append(
                 BinDetails(bin=description["bin"], rows=rows, test_rows=test_rows, mean_label=mean_label)
             )
-    negatives = sums["weights"] - sums["labels"]
-    has_both_labels = task == "binary" and sums["labels"].any() and negatives.any()
+    index = psi(sums["train"], sums["test"]) if sums["test"].any() else None
     return {
         "name": distribution["name"],
-        "iv": psi(negatives, sums["labels"]) if has_both_labels else None,
-        "psi": psi(sums["train"], sums["test"]) if sums["test"].any() else None,
+        "iv": _information_value(sums) if task == "binary" else None,
+        "psi": index,
+        "shift": shift_word(index or 0),
         "bins": bins,
     }
+
+
+def _information_value(sums: BinSums) -> float | None:
+    """As in `guagua stats`, a class that a bin lacks counts there as half a row."""
+    has_weight = sums["weights"] > 0
+    by_class = np.array([sums["weights"] - sums["labels"], sums["labels"]])[:, has_weight]
+    totals = by_class.sum(axis=1, keepdims=True)
+    if not totals.all():
+        return None
+    half_a_row = totals.sum() / sums["train"].sum() / 2
+    negative, positive = np.where(by_class > 0, by_class, half_a_row) / totals
+    return float(((negative - positive) * np.log(negative / positive)).sum())
