@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from guagua_py import testing
+    from guagua_py.analysis.drift.tables import DriftResult, drift
     from guagua_py.analysis.stats.tables import StatsResult, stats
     from guagua_py.api import Result, run
     from guagua_py.data.stats.column_stats import ColumnStats
@@ -30,6 +31,7 @@ __all__ = [
     "ConfigError",
     "DataError",
     "Dataset",
+    "DriftResult",
     "EnsembleModel",
     "FeatureRows",
     "GlmModel",
@@ -55,6 +57,7 @@ __all__ = [
     "TreeModel",
     "WorkerContext",
     "calibrate",
+    "drift",
     "evaluate",
     "load_model",
     "run",
@@ -64,6 +67,7 @@ __all__ = [
 
 # Each name is imported on first use, because every process of every job pays for what this module loads.
 _NAMES_BY_MODULE = {
+    "analysis.drift.tables": ["DriftResult", "drift"],
     "analysis.stats.tables": ["StatsResult", "stats"],
     "api": ["Result", "run"],
     "data.stats.column_stats": ["ColumnStats"],

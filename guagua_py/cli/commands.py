@@ -3,6 +3,7 @@
 import click
 
 from guagua_py.cli.analysis.calibrate_command import calibrate
+from guagua_py.cli.analysis.drift_command import drift
 from guagua_py.cli.analysis.stats_command import stats
 from guagua_py.cli.check_command import check
 from guagua_py.cli.output_commands import report, status
@@ -11,7 +12,21 @@ from guagua_py.cli.training_commands import jar, master, run, worker
 
 
 @click.group(
-    commands=[run, master, worker, jar, check, stats, status, report, predict, evaluate, calibrate, export],
+    commands=[
+        run,
+        master,
+        worker,
+        jar,
+        check,
+        stats,
+        status,
+        report,
+        predict,
+        evaluate,
+        calibrate,
+        drift,
+        export,
+    ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="guagua-py", prog_name="guagua")

@@ -85,8 +85,10 @@ def test_a_limit_fails_the_command_after_the_result_and_names_the_columns(folder
     failed = drift(folder, "--by", "seen", "--max-psi", 0.25, "--exempt", "PLAN", status=1)
     assert "2026-03" in failed.stdout
     error = failed.stderr.splitlines()[-1]
-    assert "'spend' (" in error and "in '2026-03'" in error
-    assert "plan" not in error and "region" not in error
+    assert "'spend' (" in error
+    assert "in '2026-03'" in error
+    assert "plan" not in error
+    assert "region" not in error
     drift(folder, "--max-psi", 0.25, "-Dinput.where=plan != 'new'", "--exempt", "plan")
 
 
