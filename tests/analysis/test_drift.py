@@ -77,7 +77,7 @@ def test_all_rows_and_each_month_match_pandas(folder):
 
 
 def test_the_figures_are_the_same_on_1_and_3_workers(folder):
-    options = ["--by", "seen", "--json", "--reference", folder / "before.csv", "-Dinput.shard_size=8KiB"]
+    options = ["--by", "seen", "--json", "--reference", folder / "before.csv", "-Dinput.shard_bytes=8KiB"]
     assert drift(folder, *options, "--workers", 1).stdout == drift(folder, *options, "--workers", 3).stdout
 
 
@@ -103,7 +103,7 @@ def test_a_limit_spares_small_groups_and_the_column_that_makes_the_groups(folder
 
 def test_a_given_reference_overrides_the_stored_one_and_is_not_filtered(folder, monkeypatch):
     monkeypatch.setattr("guagua_py.models.reference.bins._MOST_ROWS_FOR_EDGES", 600)
-    options = ["--reference", folder / "after.csv", "-Dinput.where=spend > 40", "-Dinput.shard_size=8KiB"]
+    options = ["--reference", folder / "after.csv", "-Dinput.where=spend > 40", "-Dinput.shard_bytes=8KiB"]
     found = json.loads(drift(folder, *options, "--json").stdout)
     assert_as_by_pandas(found, gg.load_model(folder / "model"), AFTER, AFTER[AFTER.spend > 40])
     assert [each["reference_share"] for each in found["score"]["bins"][:10]] == pytest.approx(

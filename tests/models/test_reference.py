@@ -102,7 +102,7 @@ def test_a_large_table_is_sampled_by_row_number(path, monkeypatch):
     monkeypatch.setattr(sample, "_SAMPLED_ROWS", {"train": 400, "test": 100})
     settings = {"input__label": "churn", "program": "gbdt"}
     whole = train(path, **settings)[1].schema.reference
-    in_shards = train(path, input__shard_size="8KiB", memory__limit="1KiB", **settings)[1].schema.reference
+    in_shards = train(path, input__shard_bytes="8KiB", memory__limit="1KiB", **settings)[1].schema.reference
     assert whole == in_shards
     assert sum(whole["score"]["rows"]) == pytest.approx(400, abs=50)
 
