@@ -203,7 +203,13 @@ def test_every_public_name_is_documented():
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "page", ["tutorial.md", "how-to/profile-columns.md", "how-to/write-a-supervised-program.md"]
+    "page",
+    [
+        "tutorial.md",
+        "how-to/profile-columns.md",
+        "how-to/monitor-drift.md",
+        "how-to/write-a-supervised-program.md",
+    ],
 )
 def test_a_page_shows_what_its_commands_print(clone, page):
     outputs = list(follow(page))

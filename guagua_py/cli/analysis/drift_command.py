@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from guagua_py.cli.scoring_commands import _read_model_and_job, scoring_options
+from guagua_py.cli.scoring_commands import read_model_and_job, scoring_options
 from guagua_py.cli.text import aligned
 from guagua_py.errors import DataError, listing, quoted
 
@@ -46,12 +46,12 @@ def drift(
     """Measure how far the score and each column have moved from MODEL's training rows (PSI)."""
     from guagua_py.analysis.drift.measuring import measure_drift
 
-    predictor, job = _read_model_and_job(model, selects_rows=True, **options)
+    predictor, job = read_model_and_job(model, selects_rows=True, **options)
     reference_job = None
     if reference_paths:
         unfiltered = [each for each in options["definitions"] if not _is_filter(each)]
         own_options = options | {"paths": reference_paths, "definitions": unfiltered}
-        _, reference_job = _read_model_and_job(model, selects_rows=True, **own_options)
+        _, reference_job = read_model_and_job(model, selects_rows=True, **own_options)
     column = int(by) if by and by.removeprefix("-").isdecimal() else by
     found = measure_drift(predictor, job, reference_job, column, max_psi, exempt)
     click.echo(json.dumps(found, indent=2) if as_json else _drift_text(found))
