@@ -10,7 +10,7 @@ from guagua_py.models.reference.bins import Bins, Distribution
 from guagua_py.models.reference.psi import describe_bins, psi, shift_word
 
 
-class BinSums(TypedDict):
+class SumsByBin(TypedDict):
     """Each array has an entry for every bin of `Bins`."""
 
     train: Array
@@ -52,11 +52,11 @@ class DistributionDetails(TypedDict, total=False):
     distributions: Distributions
 
 
-def distribution_details(bins: Bins, sums: BinSums, schema: Schema, is_sample: bool) -> DistributionDetails:
+def distribution_details(bins: Bins, sums: SumsByBin, schema: Schema, is_sample: bool) -> DistributionDetails:
     parts = [bins.split(own) for own in (sums["train"], sums["test"], sums["weights"], sums["labels"])]
     score, *columns = [
         _column_details(
-            distribution, BinSums(train=train, test=test, weights=weights, labels=labels), schema.task
+            distribution, SumsByBin(train=train, test=test, weights=weights, labels=labels), schema.task
         )
         for distribution, train, test, weights, labels in zip(bins.distributions, *parts, strict=True)
     ]
@@ -72,7 +72,7 @@ def distribution_details(bins: Bins, sums: BinSums, schema: Schema, is_sample: b
     return {"distributions": distributions}
 
 
-def _column_details(distribution: Distribution, sums: BinSums, task: str) -> ColumnDetails:
+def _column_details(distribution: Distribution, sums: SumsByBin, task: str) -> ColumnDetails:
     figures = [own.tolist() for own in (sums["train"], sums["test"], sums["weights"], sums["labels"])]
     bins = []
     for description, rows, test_rows, weight, labels in zip(
@@ -93,7 +93,7 @@ def _column_details(distribution: Distribution, sums: BinSums, task: str) -> Col
     }
 
 
-def _information_value(sums: BinSums) -> float | None:
+def _information_value(sums: SumsByBin) -> float | None:
     """As in `guagua stats`, a class that a bin lacks counts there as half a row."""
     has_weight = sums["weights"] > 0
     by_class = np.array([sums["weights"] - sums["labels"], sums["labels"]])[:, has_weight]

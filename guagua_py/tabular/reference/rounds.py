@@ -12,7 +12,7 @@ from guagua_py.models.predictor import Predictor, SupervisedPredictor
 from guagua_py.models.program_model import ProgramModel
 from guagua_py.models.reference.bins import Bins, choose_bins, rows_for_edges
 from guagua_py.models.reference.values import RowValues
-from guagua_py.models.report.distributions import BinSums, DistributionDetails, distribution_details
+from guagua_py.models.report.distributions import DistributionDetails, SumsByBin, distribution_details
 from guagua_py.program import MasterContext, WorkerContext
 from guagua_py.tabular.dataset_builder import used_features
 from guagua_py.tabular.reference.sample import RawSample, sampled_shares, subset_rows
@@ -39,7 +39,7 @@ class ReferenceRounds(TableProgram):
         if not picked:  # a program's own `prepare` has kept no sample
             return {}
         chosen = choose_bins(RowValues.joined(picked), model.schema)
-        sums: BinSums = context.round(self._sum_by_bin, message | {"bins": chosen})
+        sums: SumsByBin = context.round(self._sum_by_bin, message | {"bins": chosen})
         bins = Bins(chosen, model.schema)
         model.schema = replace(model.schema, reference=dict(bins.with_rows(sums["train"])))
         is_sample = min(sampled_shares(self.row_counts).values()) < 1
