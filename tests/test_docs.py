@@ -219,6 +219,14 @@ def test_a_page_shows_what_its_commands_print(clone, page):
 
 
 @pytest.mark.slow
+def test_the_page_on_judging_shows_what_its_commands_print(clone):
+    page = "how-to/judge-a-model.md"
+    for shown, printed in follow(page):
+        assert_shown_lines_were_printed(shown, printed)
+    exec(python_blocks(page)[0], {})
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("page", "last_output"),
     [

@@ -103,7 +103,7 @@ def evaluate(model: str, by: str | None, against: str | None, as_json: bool, **o
     from guagua_py.scoring import commands
 
     predictor, job = read_model_and_job(model, selects_rows=True, **options)
-    rival = None if against is None else read_model_and_job(against, selects_rows=True, **options)
+    rival = None if against is None else _model_and_job(against, selects_rows=True, **options)
     column = int(by) if by and by.removeprefix("-").isdecimal() else by
     evaluation = commands.evaluate(predictor, job, column, rival)
     click.echo(json.dumps(evaluation, indent=2) if as_json else evaluation_text(evaluation))
@@ -194,11 +194,17 @@ def _verify(model: Predictor, form: str, files: list[bytes], job: Job) -> None:
 def read_model_and_job(
     path: str, program: str | None = None, selects_rows: bool = False, **options: Any
 ) -> tuple[Predictor, Job]:
+    show_logs()
+    return _model_and_job(path, program, selects_rows, **options)
+
+
+def _model_and_job(
+    path: str, program: str | None = None, selects_rows: bool = False, **options: Any
+) -> tuple[Predictor, Job]:
     """The model's way of reading cells is the default for the new files."""
     from guagua_py.models.loading import load_model
     from guagua_py.scoring.reading_defaults import reading_defaults
 
-    show_logs()
     job = read_job(**options)
     if not program and job.changed("program"):
         program = job.program

@@ -221,7 +221,7 @@ def test_the_command_gives_the_same_figures_with_workers_and_names_calibrate(fol
     for name, each in (("a", model), ("b", trees)):
         (tmp_path / name).write_bytes(each.to_bytes())
     command = ["evaluate", tmp_path / "a", "--against", tmp_path / "b", "--by", "region"]
-    assert "notice" not in guagua(*command, "-i", folder / "new.csv").stdout
+    assert "calibrate" not in guagua(*command, "-i", folder / "new.csv").stdout
     command += ["-i", folder / "new.csv", "-Dinput.shard_bytes=16KB", "-Dinput.where=joined > '2025-06-01'"]
     text = guagua(*command).stdout
     assert "but the observed rate is" in text.splitlines()[-1]

@@ -34,7 +34,7 @@ def evaluation_text(evaluation: Mapping[str, Any]) -> str:
         parts.append(aligned(_groups_table(evaluation)))
     if "against" in evaluation:
         parts.append(aligned(_differences_table(evaluation["against"])))
-    parts += [[f"notice: {notice}"] for notice in evaluation["notices"]]
+    parts += [[f"note: {notice}"] for notice in evaluation["notices"]]
     return "\n\n".join("\n".join(lines) for lines in parts)
 
 
