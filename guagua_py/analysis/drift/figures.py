@@ -6,7 +6,7 @@ from typing import TypedDict
 import numpy as np
 
 from guagua_py.arrays import Array
-from guagua_py.models.reference.bins import Bins, Distribution
+from guagua_py.models.reference.bins import Distribution, ReferenceBins
 from guagua_py.models.reference.psi import BinDescription, describe_bins, psi, shares
 
 FEWEST_GROUP_ROWS = 100
@@ -54,7 +54,7 @@ class Drift(Comparison):
     above_limit: list[Excess]
 
 
-def compare(bins: Bins, rows: Array, column_order: list[str]) -> Comparison:
+def compare(bins: ReferenceBins, rows: Array, column_order: list[str]) -> Comparison:
     """Compare the rows in each bin with those of the bins' own reference."""
     score, *columns = map(_column_drift, bins.distributions, bins.split(rows))
     by_name = {own["name"]: drift for own, drift in zip(bins.distributions[1:], columns, strict=True)}

@@ -11,7 +11,7 @@ from guagua_py.analysis.drift.programs import ChooseBins, CountBins
 from guagua_py.config.job import ColumnName, Job
 from guagua_py.errors import ConfigError, listing, quoted, suggestion
 from guagua_py.models.predictor import Predictor, SupervisedPredictor
-from guagua_py.models.reference.bins import Bins, Reference
+from guagua_py.models.reference.bins import Reference, ReferenceBins
 from guagua_py.scoring.commands import _run
 from guagua_py.scoring.groups import in_natural_order
 
@@ -73,7 +73,7 @@ def _reference_of(model: SupervisedPredictor, job: Job | None) -> Reference:
         return reference
     chosen: Reference = _run(ChooseBins(model), job)["bins"]
     by_bin = _run(CountBins(model, chosen, None), job)["by_bin"]
-    return Bins(chosen, model.schema).with_rows(np.array(by_bin))
+    return ReferenceBins(chosen, model.schema).with_rows(np.array(by_bin))
 
 
 def _feature_named(name: str, model: SupervisedPredictor) -> str:

@@ -11,7 +11,7 @@ from guagua_py.data.columns.column import SCORING_ROLES
 from guagua_py.data.table.train_test_split import hashes
 from guagua_py.errors import DataError
 from guagua_py.models.predictor import SupervisedPredictor
-from guagua_py.models.reference.bins import Bins, Reference, choose_bins, rows_for_edges
+from guagua_py.models.reference.bins import Reference, ReferenceBins, choose_bins, rows_for_edges
 from guagua_py.models.reference.values import RowValues
 from guagua_py.program import MasterContext, WorkerContext, add_up
 from guagua_py.scoring.scoring_program import ScoringCounts, ScoringProgram, merge_scoring_counts
@@ -32,7 +32,7 @@ class CountBins(ScoringProgram):
 
     def __init__(self, model: SupervisedPredictor, reference: Reference, by: ColumnName | None) -> None:
         super().__init__(model, by=by)
-        self.bins = Bins(reference, model.schema)
+        self.bins = ReferenceBins(reference, model.schema)
 
     def load(self, shard: Any) -> _BinCounts:
         reader = self.reader(shard)

@@ -83,7 +83,7 @@ def bin_count(distribution: Distribution) -> int:
     return len(distribution["edges"]) + len(distribution["special"]) + 2
 
 
-class Bins:
+class ReferenceBins:
     """All the bins of a reference are numbered in one row: the score's, and then each column's."""
 
     def __init__(self, reference: Reference, schema: Schema) -> None:

@@ -6,12 +6,12 @@ import numpy as np
 
 from guagua_py.arrays import Array
 from guagua_py.data.table.schema import Schema
-from guagua_py.models.reference.bins import Bins, Distribution
+from guagua_py.models.reference.bins import Distribution, ReferenceBins
 from guagua_py.models.reference.psi import describe_bins, psi, shift_word
 
 
 class SumsByBin(TypedDict):
-    """Each array has an entry for every bin of `Bins`."""
+    """Each array has an entry for every bin of `ReferenceBins`."""
 
     train: Array
     test: Array
@@ -39,7 +39,7 @@ class ColumnDetails(TypedDict):
     """Bins without a row are left out."""
 
 
-class Distributions(TypedDict):
+class BinnedRows(TypedDict):
     task: str
     rows: int
     test_rows: int
@@ -49,10 +49,12 @@ class Distributions(TypedDict):
 
 
 class DistributionDetails(TypedDict, total=False):
-    distributions: Distributions
+    distributions: BinnedRows
 
 
-def distribution_details(bins: Bins, sums: SumsByBin, schema: Schema, is_sample: bool) -> DistributionDetails:
+def distribution_details(
+    bins: ReferenceBins, sums: SumsByBin, schema: Schema, is_sample: bool
+) -> DistributionDetails:
     parts = [bins.split(own) for own in (sums["train"], sums["test"], sums["weights"], sums["labels"])]
     score, *columns = [
         _column_details(
@@ -61,7 +63,7 @@ def distribution_details(bins: Bins, sums: SumsByBin, schema: Schema, is_sample:
         for distribution, train, test, weights, labels in zip(bins.distributions, *parts, strict=True)
     ]
     positions = {column.name: position for position, column in enumerate(schema.columns)}
-    distributions = Distributions(
+    distributions = BinnedRows(
         task=schema.task,
         rows=sum(each["rows"] for each in score["bins"]),
         test_rows=sum(each["test_rows"] for each in score["bins"]),

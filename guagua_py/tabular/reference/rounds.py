@@ -10,7 +10,7 @@ from guagua_py.arrays import Array
 from guagua_py.models.loading import MODEL_CLASSES, model_from_bytes
 from guagua_py.models.predictor import Predictor, SupervisedPredictor
 from guagua_py.models.program_model import ProgramModel
-from guagua_py.models.reference.bins import Bins, choose_bins, rows_for_edges
+from guagua_py.models.reference.bins import ReferenceBins, choose_bins, rows_for_edges
 from guagua_py.models.reference.values import RowValues
 from guagua_py.models.report.distributions import DistributionDetails, SumsByBin, distribution_details
 from guagua_py.program import MasterContext, WorkerContext
@@ -40,7 +40,7 @@ class ReferenceRounds(TableProgram):
             return {}
         chosen = choose_bins(RowValues.joined(picked), model.schema)
         sums: SumsByBin = context.round(self._sum_by_bin, message | {"bins": chosen})
-        bins = Bins(chosen, model.schema)
+        bins = ReferenceBins(chosen, model.schema)
         model.schema = replace(model.schema, reference=dict(bins.with_rows(sums["train"])))
         is_sample = min(sampled_shares(self.row_counts).values()) < 1
         return distribution_details(bins, sums, model.schema, is_sample)
@@ -60,7 +60,7 @@ class ReferenceRounds(TableProgram):
 
     def _sum_by_bin(self, data: Any, message: dict[str, Any], context: WorkerContext) -> dict[str, Array]:
         model = self._model_in(message)
-        bins = Bins(message["bins"], model.schema)
+        bins = ReferenceBins(message["bins"], model.schema)
         sums = {subset: np.zeros(bins.count, np.int64) for subset in ("train", "test")}
         sums |= {name: np.zeros(bins.count) for name in ("weights", "labels")}
         has_weights = self.layout.with_role("weight") is not None
