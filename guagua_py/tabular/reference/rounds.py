@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,8 +19,16 @@ from guagua_py.tabular.reference.sample import RawSample, sampled_shares, subset
 from guagua_py.tabular.table_program import TableProgram
 
 
+class _Opened(NamedTuple):
+    message: dict[str, Any]
+    model: SupervisedPredictor
+    bins: ReferenceBins | None
+
+
 class ReferenceRounds(TableProgram):
     """The saved model itself scores the sample, so a search's winner gets what it would get alone."""
+
+    _last_opened: _Opened | None = None
 
     @abstractmethod
     def make_model(self, state: Any) -> Predictor: ...
@@ -49,7 +57,7 @@ class ReferenceRounds(TableProgram):
         sample: RawSample | None = getattr(data, "raw_sample", None)
         if not sample:
             return []
-        model = self._model_in(message)
+        model = self._opened(message).model
         picked = []
         for rows in sample.rows_of("train"):
             chosen = np.flatnonzero(rows.draws < message["share"])
@@ -59,8 +67,8 @@ class ReferenceRounds(TableProgram):
         return picked
 
     def _sum_by_bin(self, data: Any, message: dict[str, Any], context: WorkerContext) -> dict[str, Array]:
-        model = self._model_in(message)
-        bins = ReferenceBins(message["bins"], model.schema)
+        _, model, bins = self._opened(message)
+        assert bins
         sums = {subset: np.zeros(bins.count, np.int64) for subset in ("train", "test")}
         sums |= {name: np.zeros(bins.count) for name in ("weights", "labels")}
         has_weights = self.layout.with_role("weight") is not None
@@ -76,7 +84,13 @@ class ReferenceRounds(TableProgram):
                     sums["labels"] += bins.sums(of_rows, weights * targets)
         return sums
 
-    def _model_in(self, message: dict[str, Any]) -> SupervisedPredictor:
+    def _opened(self, message: dict[str, Any]) -> _Opened:
+        """Opening the model takes longer than scoring a shard's sample, so a worker does it once a round."""
+        opened = self._last_opened
+        if opened and opened.message is message:
+            return opened
         model = model_from_bytes(message["file"]) if "file" in message else self.make_model(message["state"])
         assert isinstance(model, SupervisedPredictor)
-        return model
+        bins = ReferenceBins(message["bins"], model.schema) if "bins" in message else None
+        opened = self._last_opened = _Opened(message, model, bins)
+        return opened
