@@ -52,6 +52,7 @@ def test_a_checkpoint_goes_on_as_a_whole_job_would(tmp_path):
     whole = gg.testing.run(folder / "job.yaml", iterations=8, output=tmp_path / "whole")
     assert resumed.summary["resumed_from"] == 5
     np.testing.assert_allclose(resumed.model.weights, whole.model.weights, atol=1e-5)
+    assert resumed.model.schema.reference["columns"] == whole.model.schema.reference["columns"]
 
 
 @pytest.mark.parametrize(
