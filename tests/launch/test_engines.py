@@ -15,7 +15,7 @@ import guagua_py as gg
 from guagua_py.launch.spark import session_settings
 from guagua_py.runtime.output.status import recorded_status
 from guagua_py.storage.remote import REMOTE_STORE
-from tests.models.sql_cases import check_sql_in_spark
+from tests.models.sql_cases import check_models_in_spark, check_names_in_spark
 from tests.support import PROGRAMS, guagua_process, is_gone, make_job, needs_services, run_here, wait_until
 
 JOB = {"input.shard_bytes": "100KB", "iterations": 8}
@@ -149,7 +149,8 @@ class TestSpark:
         with (
             SparkSession.builder.master("local[1]").config("spark.driver.memory", "1g").getOrCreate() as spark
         ):
-            check_sql_in_spark(spark)
+            check_models_in_spark(spark)
+            check_names_in_spark(spark)
 
     @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
     def test_a_killed_client_leaves_nothing(self, spark_environment, spawn, table, tmp_path, how):

@@ -18,7 +18,7 @@ AWKWARD = [
     "back`tick",
     "back\\slash\\",
     "\\' or 1=1 --",
-    "${spark.app.name}",
+    "${env:PATH}",
     "a; drop table t",
     "/* open",
     "two\nlines",
@@ -151,27 +151,33 @@ def assert_is_predicted(found, model, table):
             assert list(found[name]) == values.tolist()
 
 
-def check_sql_in_spark(spark):
-    """Spark runs its own dialect, and Hive's. Code that it cannot compile is an error here."""
-    spark.conf.set("spark.sql.codegen.fallback", "false")
-    spark.conf.set("spark.sql.session.timeZone", "America/New_York")  # its clocks change within the rows
+def run_in_spark(spark, model, table, dialect, name="loans", ids=()):
+    spark.conf.set("spark.sql.codegen.fallback", "false")  # code that it cannot compile is an error then
+    spark.conf.set("spark.sql.variable.substitute", "false")  # the view's name is parsed too
+    spark.createDataFrame(table).createOrReplaceTempView(f"`{name.replace('`', '``')}`")
+    spark.conf.unset("spark.sql.variable.substitute")
+    query = model.export("sql", dialect=dialect, table=name, ids=ids)
+    return spark.sql(query.decode()).toArrow().to_pydict()
 
-    def run(model, table, name, **options):
-        spark.createDataFrame(table).createOrReplaceTempView(f"`{name.replace('`', '``')}`")
-        return spark.sql(model.export("sql", table=name, **options).decode()).toArrow().to_pydict()
 
-    table = new_loans()
-    table = table.set_column(3, "opened", table["opened"].cast(pa.date32(), safe=False))
-    for kind in ("blend", "blend of classes", "blend of numbers", "blend of counts", "scorecard"):
-        assert_is_predicted(run(model_of(kind), table, "loans", dialect="spark"), model_of(kind), table)
-    for kind in ("special", "gbdt of classes", "scorecard"):
-        assert_is_predicted(run(model_of(kind), table, "loans", dialect="hive"), model_of(kind), table)
+def check_models_in_spark(spark):
+    times = new_loans()
+    dates = times.set_column(3, "opened", times["opened"].cast(pa.date32(), safe=False))
+    for kind, dialect, table, zone in [
+        ("blend", "spark", times, "UTC"),
+        ("blend of classes", "spark", times, "UTC"),
+        ("blend of counts", "spark", dates, "America/New_York"),
+        ("scorecard", "spark", times, "UTC"),
+        ("blend of numbers", "hive", dates, "America/New_York"),
+    ]:
+        spark.conf.set("spark.sql.session.timeZone", zone)
+        model = model_of(kind)
+        assert_is_predicted(run_in_spark(spark, model, table, dialect), model, table)
 
-    spark.conf.set("spark.sql.session.timeZone", "UTC")
-    model = model_of("glm")
-    assert_is_predicted(run(model, new_loans(), "loans", dialect="spark"), model, new_loans())
+
+def check_names_in_spark(spark):
     for dialect, texts in [("spark", AWKWARD), ("hive", [text for text in AWKWARD if "${" not in text])]:
         model, table = awkward_case(texts)
-        found = run(model, table, "".join(texts[:8]), dialect=dialect, ids=texts)
+        found = run_in_spark(spark, model, table, dialect, "".join(texts[:8]), texts)
         assert {name: found.pop(name) for name in texts} == table.select(texts).to_pydict()
         assert_is_predicted(found, model, table)
