@@ -3,6 +3,7 @@
 import csv
 import io
 import math
+from collections.abc import Iterator
 from typing import NamedTuple, TypedDict
 
 import numpy as np
@@ -13,7 +14,7 @@ from guagua_py.data.table.schema import Schema
 from guagua_py.errors import quoted
 from guagua_py.learn.information import InformationSums, has_dispersion, variances_of
 from guagua_py.learn.losses import Loss, SoftmaxLogLoss, SquaredLoss
-from guagua_py.models.explanation.terms import NO_REFERENCE, Terms, number_encoding
+from guagua_py.models.explanation.terms import NO_REFERENCE, Terms, named_inputs, number_encoding
 from guagua_py.models.predictor import SupervisedPredictor
 
 INTERCEPT = "(intercept)"
@@ -49,6 +50,8 @@ class ReportedCoefficients(TypedDict):
 class CoefficientTable(NamedTuple):
     lines: list[Coefficient]
     notes: list[str]
+    strengths: list[float]
+    """Each line has the size of its z, or without standard errors, of its coefficient per encoded input."""
 
     def as_csv(self) -> str:
         names = [name for name in Coefficient.__annotations__ if name != "label" or self.lines[0]["label"]]
@@ -71,8 +74,7 @@ class CoefficientTable(NamedTuple):
         return ReportedCoefficients(lines=lines, count=len(self.lines), notes=self.notes)
 
     def _strongest_first(self) -> list[int]:
-        strengths = [(abs(line["z"] or 0), abs(line["coefficient"])) for line in self.lines]
-        return sorted(range(len(strengths)), key=strengths.__getitem__, reverse=True)
+        return sorted(range(len(self.lines)), key=self.strengths.__getitem__, reverse=True)
 
 
 class _Errors(NamedTuple):
@@ -114,7 +116,7 @@ def tabulate(
     listed = _listed_terms(layer, terms, schema)
     if len(listed) < len(terms.inputs):
         notes.append(f"only the {len(listed):,} largest weights are listed; the model's coef_ has all")
-    names = [(0, INTERCEPT, ""), *((1 + n, *_names_of(n, terms, schema)) for n in listed.tolist())]
+    names = list(_named(listed, terms, schema))
     lines = []
     for margin, label in enumerate(labels):
         for position, name, reference in names:
@@ -131,7 +133,8 @@ def tabulate(
                 note=(_COLLINEAR if errors.has_rows[at] else _NO_ROWS) if lacks_error else "",
             )
             lines.append(line)
-    return CoefficientTable(lines, notes)
+    sizes = np.abs(np.nan_to_num(z_values) if has_errors else values * np.append(1, terms.scales))
+    return CoefficientTable(lines, notes, sizes[:, np.append(0, 1 + listed)].ravel().tolist())
 
 
 def _standard_errors(sums: InformationSums, dtype: str, terms: Terms, schema: Schema, loss: Loss) -> _Errors:
@@ -167,12 +170,14 @@ def _listed_terms(layer: Array, terms: Terms, schema: Schema) -> Array:
     return np.asarray(listed[np.sort(largest)])
 
 
-def _names_of(term: int, terms: Terms, schema: Schema) -> tuple[str, str]:
-    if schema.is_sparse:
-        return str(term), ""
-    names = schema.input_names
-    reference = terms.references[term]
-    return names[terms.inputs[term]], "" if reference == NO_REFERENCE else names[reference]
+def _named(listed: Array, terms: Terms, schema: Schema) -> Iterator[tuple[int, str, str]]:
+    """Yield the position, name and reference level of the intercept, and then of each listed term."""
+    yield 0, INTERCEPT, ""
+    names = [] if schema.is_sparse else named_inputs(schema)
+    for term in listed.tolist():
+        name = str(term) if schema.is_sparse else names[terms.inputs[term]]
+        reference = terms.references[term]
+        yield 1 + term, name, "" if reference == NO_REFERENCE else names[reference]
 
 
 def _notes_on_units(schema: Schema) -> list[str]:

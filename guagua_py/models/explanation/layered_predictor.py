@@ -9,7 +9,7 @@ from guagua_py.data.table.schema import Schema
 from guagua_py.learn.information import InformationSums
 from guagua_py.models.explanation.coefficients import CoefficientTable, tabulate
 from guagua_py.models.explanation.layers import LayerContributions
-from guagua_py.models.explanation.terms import Terms, terms_of
+from guagua_py.models.explanation.terms import Terms, named_inputs, terms_of
 from guagua_py.models.predictor import SupervisedPredictor
 
 
@@ -53,7 +53,8 @@ class LayeredPredictor(SupervisedPredictor):
     @property
     def coef_names_(self) -> list[str]:
         self.only_layer()
-        return [self.schema.input_names[position] for position in self.terms.inputs]
+        names = named_inputs(self.schema)
+        return [names[position] for position in self.terms.inputs]
 
     def coefficient_table(
         self, sums: InformationSums | None, dtype: str, notes: list[str]

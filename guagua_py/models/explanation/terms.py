@@ -53,5 +53,11 @@ def terms_of(schema: Schema) -> Terms:
     return Terms(inputs, references[inputs], scales[inputs], means[inputs], levels)
 
 
+def named_inputs(schema: Schema) -> list[str]:
+    """Return the inputs' names, in which the category of missing values is no longer blank."""
+    blank = {f"{column.name}=" for column in schema.features("category")}
+    return [f"{name}(missing)" if name in blank else name for name in schema.input_names]
+
+
 def number_encoding(schema: Schema) -> str:
     return schema.numbers[0]["kind"] if schema.numbers else "zscore"
