@@ -208,6 +208,7 @@ def test_every_public_name_is_documented():
         "tutorial.md",
         "how-to/profile-columns.md",
         "how-to/monitor-drift.md",
+        "how-to/explain-a-model.md",
         "how-to/write-a-supervised-program.md",
     ],
 )
