@@ -35,10 +35,8 @@ def build(keys: Array, weights: Array, max_bins: int, shift: int = 0) -> Histogr
     """Bin the keys, with at least this shift. `weights` has a column for each key."""
     order = np.argsort(keys, kind="stable")
     keys = keys[order]
+    shift = max(shift, _least_shift(keys, max_bins))
     starts = _bin_starts(keys, shift)
-    while len(starts) > max_bins:
-        shift += 1
-        starts = _bin_starts(keys, shift)
     return {
         "keys": keys[starts] >> shift << shift,
         "weights": np.add.reduceat(weights[:, order], starts, axis=1),
@@ -53,6 +51,14 @@ def merge(left: Histogram | None, right: Histogram) -> Histogram:
     keys = np.concatenate([left["keys"], right["keys"]])
     weights = np.concatenate([left["weights"], right["weights"]], axis=1)
     return build(keys, weights, left["max_bins"], max(left["shift"], right["shift"]))
+
+
+def _least_shift(sorted_keys: Array, max_bins: int) -> int:
+    """Neighbours are in different bins while the shift leaves a bit in which they differ."""
+    if len(sorted_keys) <= max_bins:
+        return 0
+    differences = (sorted_keys[1:] ^ sorted_keys[:-1]).view(f"u{sorted_keys.itemsize}")
+    return int(np.sort(differences)[-max_bins]).bit_length()
 
 
 def _bin_starts(sorted_keys: Array, shift: int) -> Array:
