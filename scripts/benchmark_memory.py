@@ -27,6 +27,7 @@ def main() -> int:
         "--rows", type=int, default=2_900_000, help="of 100 features; the default makes 2 GiB"
     )
     parser.add_argument("--limit", default="128MiB")
+    parser.add_argument("--stats", action="store_true", help="run guagua stats in place of training")
     arguments, passed_on = parser.parse_known_args()
     with tempfile.TemporaryDirectory() as scratch:
         data, output = Path(scratch) / "rows.csv", Path(scratch) / "output"
@@ -36,7 +37,7 @@ def main() -> int:
             "-P",
             "-m",
             "guagua_py",
-            "run",
+            *(["stats", "-Dinput.label=0"] if arguments.stats else ["run"]),
             "-i",
             data,
             "-o",
@@ -58,8 +59,10 @@ def main() -> int:
             time.sleep(0.05)
         if job.returncode:
             return job.returncode
-        summary = json.loads((output / "summary.json").read_text())
-        print(f"input {data.stat().st_size / 1e9:.2f} GB, {summary['spilled_bytes'] / 1e6:.0f} MB spilled")
+        print(f"input {data.stat().st_size / 1e9:.2f} GB")
+        if not arguments.stats:
+            summary = json.loads((output / "summary.json").read_text())
+            print(f"{summary['spilled_bytes'] / 1e6:.0f} MB spilled")
     for role, peak in peaks.values():
         print(f"{role:7} {peak / 1e6:.0f} MB at most")
     return 0 if max(peak for _, peak in peaks.values()) <= TARGET_BYTES else 1

@@ -125,7 +125,8 @@ def suspect_columns(
             f"{LOUD}{subject} alone all but gives the label away; is it known before the outcome? "
             f"If not, {_how_to_ignore(leaks)}"
         )
-    open_to_doubt = used & layout.unquestioned_numbers
+    # The layout has a notice for those that the first rows gave away.
+    open_to_doubt = used & {name for name, mentioned in layout.id_candidates.items() if not mentioned}
     if ids := [name for name in find_row_ids(sample, layout, rows) if name in open_to_doubt]:
         yield (
             f"whole numbers that differ from row to row may be an id, but are taken as a feature: "

@@ -123,6 +123,11 @@ def test_leaks_and_ids_are_the_only_warnings_and_the_tables_hold_every_column(ta
     assert set(found.stability.to_pandas().groupby("column").rows.sum()) == {ROWS}
 
 
+def test_a_small_table_shows_an_id_by_its_name():
+    table = pd.DataFrame({"account_no": np.arange(60) * 7 % 60, "amount": np.arange(60) * 11 % 60})
+    assert [bool(texts) for texts in gg.stats(table).columns["warnings"].to_pylist()] == [True, False]
+
+
 def test_many_values_give_close_estimates(tmp_path):
     random = np.random.default_rng(0)
     table = pd.DataFrame({"amount": random.normal(size=20_000), "shop": random.integers(0, 9000, 20_000)})

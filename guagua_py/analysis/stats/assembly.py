@@ -119,13 +119,13 @@ class ProfileBuilder:
         return found
 
     def _warnings(self, figures: Mapping[str, ColumnFigures]) -> Iterator[tuple[str, str]]:
+        ids = {name for name, may_be in self._layout.id_candidates.items() if may_be}
         if pieces := self._table.measured["sample"]:
             sample = joined(pieces)
             for name in find_leaks(sample, self._layout, bool(self._table.task.classes)):
                 question = "is it known before the outcome? If not, add it to input.ignore"
                 yield name, f"leak: it alone all but gives the label away; {question}"
-            for name in find_row_ids(sample, self._layout, rows_read(self._table.counts["read"])):
-                yield name, _LOOKS_LIKE_AN_ID
+            ids.update(find_row_ids(sample, self._layout, rows_read(self._table.counts["read"])))
         for name, stats in self._stats.items():
             present = stats.rows - stats.missing
             values = figures[name]["distinct"] or 0
@@ -136,7 +136,7 @@ class ProfileBuilder:
                 yield name, "empty: it has no value"
             elif values == 1 and not stats.missing:
                 yield name, "constant: it has one value"
-            elif stats.kind == "category" and is_mostly_distinct:
+            elif name in ids or (stats.kind == "category" and is_mostly_distinct):
                 yield name, _LOOKS_LIKE_AN_ID
 
     def _mean_label(self, sums: BinTotals) -> float | None:

@@ -17,7 +17,7 @@ from guagua_py.data.columns.column import Column, Kind, without_partitions
 from guagua_py.data.columns.further_rows import look_further
 from guagua_py.data.columns.lookup import ColumnLookup
 from guagua_py.data.columns.parts import with_later_columns
-from guagua_py.data.columns.role_notices import role_notices, torn_group_notices, unquestioned_numbers
+from guagua_py.data.columns.role_notices import id_candidates, role_notices, torn_group_notices
 from guagua_py.data.columns.roles import RoleAssigner
 from guagua_py.data.files.input_files import InputFile
 from guagua_py.data.formats.base import Format
@@ -48,8 +48,8 @@ class Layout:
     notices: list[str] = field(default_factory=list)
     declared_categories: frozenset[str] = frozenset()
     """`input.categorical` names these columns, or they hold codes."""
-    unquestioned_numbers: frozenset[str] = frozenset()
-    """No setting names these numeric features and no notice calls them ids, so the survey may yet."""
+    id_candidates: dict[str, bool] = field(default_factory=dict)
+    """No setting names these numeric features. For each, it says whether the first rows look like an id's."""
     first_part_width: int | None = None
     """In training, parts may lack features, and the columns beyond this many are those of later parts."""
     reading_version: int = READING_VERSION
@@ -140,7 +140,7 @@ def training_layout(files: Sequence[InputFile], job: Job, labelled: bool = True)
     layout.notices.extend(role_notices(layout.columns, sample, settings))
     layout.notices.extend(torn_group_notices(layout.with_role("key"), settings))
     layout.notices.extend(digit_notices(layout.columns, sample, job))
-    layout = replace(layout, unquestioned_numbers=unquestioned_numbers(layout.columns, sample, settings))
+    layout = replace(layout, id_candidates=id_candidates(layout.columns, sample, settings))
     declared_categories = frozenset([*assigner.categorical, *assigner.codes])
     return replace(layout, declared_categories=declared_categories, dtype=job.model.dtype)
 

@@ -31,8 +31,7 @@ def role_notices(columns: Sequence[Column], sample: Sample, settings: InputSetti
         if column.name in chosen or may_be_meant:
             key = _KEYS_BY_ROLE[column.role]
             yield f"{column} is {key}, so it is not a feature; to have it as both, add a copy of the column"
-    undeclared = _undeclared_numbers(columns, lookup, settings)
-    ids = [column.name for column in undeclared if _may_be_an_id(column, sample.cells[column.name])]
+    ids = [name for name, may_be in id_candidates(columns, sample, settings).items() if may_be]
     if ids:
         yield (
             f"a whole number that differs in each of the first rows may be an id, but is taken as a feature: "
@@ -40,22 +39,14 @@ def role_notices(columns: Sequence[Column], sample: Sample, settings: InputSetti
         )
 
 
-def unquestioned_numbers(
-    columns: Sequence[Column], sample: Sample, settings: InputSettings
-) -> frozenset[str]:
-    """Return the numeric features that the user has not named, and that no notice here calls ids."""
-    undeclared = _undeclared_numbers(columns, ColumnLookup(sample, sample.columns), settings)
-    return frozenset(each.name for each in undeclared if not _may_be_an_id(each, sample.cells[each.name]))
-
-
-def _undeclared_numbers(
-    columns: Sequence[Column], lookup: ColumnLookup, settings: InputSettings
-) -> list[Column]:
+def id_candidates(columns: Sequence[Column], sample: Sample, settings: InputSettings) -> dict[str, bool]:
+    """Return, for each numeric feature that no setting names, whether the first rows look like an id's."""
     if settings.features:
-        return []
+        return {}
     numbers = [column for column in columns if column.role == "feature" and column.kind == "number"]
-    declared = lookup.many(settings.continuous, "input.continuous")
-    return [column for column in numbers if column.name not in declared]
+    declared = ColumnLookup(sample, sample.columns).many(settings.continuous, "input.continuous")
+    undeclared = [column for column in numbers if column.name not in declared]
+    return {column.name: _may_be_an_id(column, sample.cells[column.name]) for column in undeclared}
 
 
 def torn_group_notices(group: Column | None, settings: InputSettings) -> Iterator[str]:
