@@ -39,7 +39,7 @@ class ColumnDetails(TypedDict):
     """Bins without a row are left out."""
 
 
-class BinnedRows(TypedDict):
+class DistributionTables(TypedDict):
     task: str
     rows: int
     test_rows: int
@@ -49,7 +49,7 @@ class BinnedRows(TypedDict):
 
 
 class DistributionDetails(TypedDict, total=False):
-    distributions: BinnedRows
+    distributions: DistributionTables
 
 
 def distribution_details(
@@ -63,7 +63,7 @@ def distribution_details(
         for distribution, train, test, weights, labels in zip(bins.distributions, *parts, strict=True)
     ]
     positions = {column.name: position for position, column in enumerate(schema.columns)}
-    distributions = BinnedRows(
+    distributions = DistributionTables(
         task=schema.task,
         rows=sum(each["rows"] for each in score["bins"]),
         test_rows=sum(each["test_rows"] for each in score["bins"]),
