@@ -37,7 +37,7 @@ def evaluate(
         check_comparable(model, rival.model)
         of_the_cells = {name: getattr(against[1].input, name) for name in _CELL_SETTINGS}
         rival.job = replace(job, input=replace(job.input, **of_the_cells))
-    evaluation: Evaluation = _run(Evaluate(model, by, rival), job)["evaluation"]
+    evaluation: Evaluation = run_scoring(Evaluate(model, by, rival), job)["evaluation"]
     return evaluation
 
 
@@ -48,7 +48,7 @@ def calibrate(
     program = Calibrate(_supervised(model, "calibrated"), shift_only)
     if output:
         _refuse_used_folder(output)
-    fit: CalibrationFit = _run(program, job)["calibration"]
+    fit: CalibrationFit = run_scoring(program, job)["calibration"]
     new_model = calibrated(program.model, fit["slope"], fit["shift"])
     if output:
         store = store_for(output)
@@ -100,7 +100,7 @@ def predict(
             program: Program = PredictRows(model, parts, passthrough, may_lack, with_contributions, reasons)
         else:
             program = PredictLines(model, parts)
-        rows: dict[str, int] = _run(program, job)["rows"]
+        rows: dict[str, int] = run_scoring(program, job)["rows"]
     return rows
 
 
@@ -108,14 +108,14 @@ def verify(model: Predictor, runtime: Runtime, job: Job) -> Verification:
     """Fail unless an export's runtime scores the job's input as `predict` does."""
     if not isinstance(model, SupervisedPredictor):
         raise ConfigError(f"--verify compares the scores for a label, and {model.description} has none")
-    verification: Verification = _run(Verify(model, runtime), job, Workers.IN_PROCESS)["verification"]
+    verification: Verification = run_scoring(Verify(model, runtime), job, Workers.IN_PROCESS)["verification"]
     return verification
 
 
-def _run(program: Program, job: Job, workers: Workers = Workers.BY_INPUT_SIZE) -> Any:
+def run_scoring(program: Program, job: Job, workers: Workers = Workers.BY_INPUT_SIZE) -> Any:
     """Return the summary of one iteration that waits for every shard."""
     if job.cluster.launcher != "local":
-        raise ConfigError("predict and evaluate run on this host; leave cluster.launcher out")
+        raise ConfigError("a saved model scores rows only on this host; leave cluster.launcher out")
     cluster = replace(job.cluster, min_ratio=1.0)
     job = replace(job, iterations=1, output=None, stop=StopSettings(), cluster=cluster)
     return run_job(job, workers, program=program).summary

@@ -40,7 +40,7 @@ def model(tmp_path_factory):
 
 
 def groups_of(model, path, by):
-    return commands._run(CountGroups(model, by=by), make_job(input__paths=path))["groups"]
+    return commands.run_scoring(CountGroups(model, by=by), make_job(input__paths=path))["groups"]
 
 
 @pytest.mark.parametrize("ending", ["csv", "parquet"])

@@ -1,7 +1,7 @@
 """The counts of two sets of rows become the figures that `guagua drift --json` prints."""
 
 from collections.abc import Collection, Iterator
-from typing import TypedDict
+from typing import Any, TypedDict
 
 import numpy as np
 
@@ -88,7 +88,7 @@ def above_limit(drift: Drift, max_psi: float, exempt: Collection[str]) -> list[E
 def _column_drift(distribution: Distribution, rows: Array) -> ColumnDrift:
     expected = np.array(distribution["rows"])
     figures = [each.tolist() for each in (expected, shares(expected), rows, shares(rows))]
-    bins: list[BinDrift] = [
+    bins: list[Any] = [
         {
             **description,
             "reference_rows": before,

@@ -12,7 +12,7 @@ from guagua_py.config.job import ColumnName, Job
 from guagua_py.errors import ConfigError, listing, quoted, suggestion
 from guagua_py.models.predictor import Predictor, SupervisedPredictor
 from guagua_py.models.reference.bins import Reference, ReferenceBins
-from guagua_py.scoring.commands import _run
+from guagua_py.scoring.commands import run_scoring
 from guagua_py.scoring.groups import in_natural_order
 
 log = logging.getLogger(__name__)
@@ -39,7 +39,7 @@ def measure_drift(
     exempt = [_feature_named(name, model) for name in exempt]
     reference = _reference_of(model, reference_job)
     program = CountBins(model, reference, by)
-    counted = _run(program, job)
+    counted = run_scoring(program, job)
     overall = compare(program.bins, np.array(counted["by_bin"]), model.features)
     drift: Drift = {
         "rows": counted["rows"],
@@ -71,8 +71,8 @@ def _reference_of(model: SupervisedPredictor, job: Job | None) -> Reference:
     if not job:
         reference: Reference = stored
         return reference
-    chosen: Reference = _run(ChooseBins(model), job)["bins"]
-    by_bin = _run(CountBins(model, chosen, None), job)["by_bin"]
+    chosen: Reference = run_scoring(ChooseBins(model), job)["bins"]
+    by_bin = run_scoring(CountBins(model, chosen, None), job)["by_bin"]
     return ReferenceBins(chosen, model.schema).with_rows(np.array(by_bin))
 
 

@@ -50,7 +50,7 @@ def drift(
     reference_job = None
     if reference_paths:
         unfiltered = [each for each in options["definitions"] if not _is_filter(each)]
-        own_options = options | {"paths": reference_paths, "definitions": unfiltered}
+        own_options: dict[str, Any] = options | {"paths": reference_paths, "definitions": unfiltered}
         _, reference_job = read_model_and_job(model, selects_rows=True, **own_options)
     column = int(by) if by and by.removeprefix("-").isdecimal() else by
     found = measure_drift(predictor, job, reference_job, column, max_psi, exempt)

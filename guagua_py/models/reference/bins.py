@@ -168,4 +168,4 @@ def _padded(by_column: Sequence[list[float]], offsets: Sequence[float]) -> Array
     padded = np.full((max(map(len, by_column), default=0), len(by_column), 1), np.nan)
     for position, values in enumerate(by_column):
         padded[: len(values), position, 0] = values
-    return padded - np.array(offsets)[:, None]
+    return np.asarray(padded - np.array(offsets)[:, None])

@@ -58,9 +58,9 @@ def evaluate(
 
     Other keyword arguments are keys of a job, as in `evaluate(m, "new.csv", model={"threshold": 0.2})`.
     """
-    with system_errors_as_ours(), _as_paths(rows) as paths:
-        predictor, job = _model_and_job(model, paths, settings)
-        rival = None if against is None else _model_and_job(against, paths, settings)
+    with system_errors_as_ours(), as_paths(rows) as paths:
+        predictor, job = model_and_job(model, paths, settings)
+        rival = None if against is None else model_and_job(against, paths, settings)
         found: dict[str, Any] = dict(commands.evaluate(predictor, job, by, rival))
     for notice in found["notices"]:
         log.warning(notice)
@@ -78,14 +78,14 @@ def calibrate(
     **settings: Any,
 ) -> CalibrationResult:
     """Fit a model's scores to labelled rows. `output` is a new folder; the rest is as for `evaluate`."""
-    with system_errors_as_ours(), _as_paths(rows) as paths:
-        predictor, job = _model_and_job(model, paths, settings)
+    with system_errors_as_ours(), as_paths(rows) as paths:
+        predictor, job = model_and_job(model, paths, settings)
         calibrated, fit = commands.calibrate(predictor, job, os.fspath(output or ""), shift_only)
     return CalibrationResult(calibrated, fit["slope"], fit["shift"], dict(fit))
 
 
 @contextmanager
-def _as_paths(rows: Any) -> Iterator[list[str]]:
+def as_paths(rows: Any) -> Iterator[list[str]]:
     """A table in memory is kept as a file while the context lasts."""
     listed = rows if isinstance(rows, list | tuple) and rows else [rows]
     if all(isinstance(each, str | os.PathLike) for each in listed):
@@ -95,7 +95,7 @@ def _as_paths(rows: Any) -> Iterator[list[str]]:
         yield [str(write_parquet(to_arrow(rows)[0], folder))]
 
 
-def _model_and_job(model: Any, paths: list[str], settings: Mapping[str, Any]) -> tuple[Predictor, Job]:
+def model_and_job(model: Any, paths: list[str], settings: Mapping[str, Any]) -> tuple[Predictor, Job]:
     given = [*from_mapping(settings, "the call"), *from_mapping({"input.paths": paths}, "the call")]
     job = resolve(given)
     address = os.fspath(model) if isinstance(model, str | os.PathLike) else None

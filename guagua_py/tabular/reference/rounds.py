@@ -69,7 +69,7 @@ class ReferenceRounds(TableProgram):
     def _sum_by_bin(self, data: Any, message: dict[str, Any], context: WorkerContext) -> dict[str, Array]:
         _, model, bins = self._opened(message)
         assert bins
-        sums = {subset: np.zeros(bins.count, np.int64) for subset in ("train", "test")}
+        sums: dict[str, Array] = {subset: np.zeros(bins.count, np.int64) for subset in ("train", "test")}
         sums |= {name: np.zeros(bins.count) for name in ("weights", "labels")}
         has_weights = self.layout.with_role("weight") is not None
         for subset in ("train", "test"):
