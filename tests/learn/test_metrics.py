@@ -94,6 +94,6 @@ def test_multiclass_and_regression_metrics_agree_with_scikit_learn():
         "mae": oracle.mean_absolute_error,
         "r2": oracle.r2_score,
     }
-    assert found == pytest.approx(
+    assert {name: found[name] for name in scorers} == pytest.approx(
         {name: score(3 * actual, 3 * predicted[0], **by) for name, score in scorers.items()}
     )

@@ -84,6 +84,7 @@ def test_a_log_link_leaves_the_exposure_as_it_is(path, program):
     assert shifted.model.schema.reference["score"]["edges"] == pytest.approx(edges * factor)
 
 
+@pytest.mark.slow
 def test_the_command_writes_a_folder_that_the_other_commands_take(path, tmp_path):
     source, output = tmp_path / "old", tmp_path / "new"
     source.mkdir()
@@ -94,12 +95,22 @@ def test_the_command_writes_a_folder_that_the_other_commands_take(path, tmp_path
     evaluation = json.loads(guagua("evaluate", output, "-i", rows, "--json").stdout)
     assert (evaluation["mean_score"], evaluation["threshold"]) == pytest.approx((BAD.mean(), 0.6))
     guagua("export", output, "--format", "onnx", "-o", tmp_path / "m.onnx", "--verify", rows)
+    drifts = [json.loads(guagua("drift", each, "-i", rows, "--json").stdout) for each in (source, output)]
+    assert drifts[1]["score"]["psi"] == pytest.approx(drifts[0]["score"]["psi"])
     model = gg.load_model(output)
     assert expit(sum(model.contributions(NEW).values())) == pytest.approx(model.predict_proba(NEW)[:, 1])
     guagua(*command, tmp_path / "again", "--workers", 2)
     assert (tmp_path / "again/model.safetensors").read_bytes() == (output / "model.safetensors").read_bytes()
     for used in (source, output):
         assert "never replaces" in guagua(*command, used, status=2).stderr
+
+
+@pytest.mark.parametrize("shift_only", [False, True])
+def test_scores_that_are_all_but_1_are_calibrated_too(path, shift_only):
+    model = fit(path, "logistic")
+    expected = gg.calibrate(model, NEW, shift_only=shift_only)
+    found = gg.calibrate(model.rescaled(1, 60), NEW, shift_only=shift_only)
+    assert found.model.predict_proba(NEW) == pytest.approx(expected.model.predict_proba(NEW), abs=1e-4)
 
 
 def test_libsvm_rows_calibrate_a_model(tmp_path):

@@ -153,6 +153,13 @@ def test_a_regression_has_bands_groups_and_differences_in_the_labels_units(folde
     assert [mae["low"], mae["high"]] == around_mean(misses.abs() - abs(other.predict(NEW) - NEW["bill"]))
 
 
+def test_a_quantity_that_has_risen_is_pointed_out_unless_a_quantile_is_predicted(folder):
+    risen = NEW.assign(bill=NEW["bill"] + 50)
+    (notice,) = gg.evaluate(fit(folder, "linear", "bill"), risen).metrics["notices"]
+    assert f"below the mean label, {risen['bill'].mean():.6g}; guagua calibrate" in notice
+    assert not gg.evaluate(fit(folder, "gbdt", "bill", model__loss="quantile"), risen).metrics["notices"]
+
+
 def test_each_month_has_its_own_metrics(folder, model):
     groups = gg.evaluate(model, folder / "new.csv", by="joined", **SHARDED).groups.to_pylist()
     months = NEW["joined"].dt.strftime("%Y-%m").to_numpy()
@@ -217,6 +224,7 @@ def test_libsvm_rows_are_compared_but_have_no_column_to_group_by(tmp_path):
         gg.evaluate(model, path, by=0)
 
 
+@pytest.mark.slow
 def test_the_command_gives_the_same_figures_with_workers_and_names_calibrate(folder, model, trees, tmp_path):
     for name, each in (("a", model), ("b", trees)):
         (tmp_path / name).write_bytes(each.to_bytes())

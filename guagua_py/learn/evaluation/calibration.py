@@ -46,19 +46,18 @@ def newton_sums(
 
 def fit(
     sums_at: Callable[[Rescaling], Array], start: Rescaling, shift_only: bool, spread: float, unit: float
-) -> tuple[Rescaling, float, float]:
-    """Return the best rescaling, and the summed errors before and after. Each `sums_at` takes a round.
+) -> tuple[Rescaling, float]:
+    """Return the best rescaling, and its summed error. Each `sums_at` takes a round.
 
     `spread` is the margins' standard deviation, and `unit` the size of a large change in one.
     """
     best = start
     sums = sums_at(best)
-    first_error = float(sums[0])
     damping = 1.0
     for _ in range(_MOST_ROUNDS):
         slope_step, shift_step = damping * _newton_step(sums, shift_only)
         if abs(slope_step) * spread + abs(shift_step) < _TOLERANCE * unit:
-            return best, first_error, float(sums[0])
+            return best, float(sums[0])
         trial = best._replace(slope=float(best.slope + slope_step), shift=float(best.shift + shift_step))
         trial_sums = sums_at(trial)
         # Near the optimum, the errors differ only by rounding.

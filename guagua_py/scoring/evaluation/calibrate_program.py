@@ -92,8 +92,8 @@ class Calibrate(LabelledScoring):
         is_linear = isinstance(self.loss, SquaredLoss)
         if not is_linear and (observed == 0 or (observed == 1 and self.model.task == "binary")):
             raise DataError("all the rows have the same label; calibrate on more rows")
-        start = Rescaling(1.0, 0.0, centre)
-        spread = math.sqrt(means.mean(context.round(self._sum_means, list(start))["squares"]))
+        unchanged = Rescaling(1.0, 0.0, centre)
+        spread = math.sqrt(means.mean(context.round(self._sum_means, list(unchanged))["squares"]))
         if not self.shift_only and spread <= 1e-12 * abs(centre):
             raise DataError(
                 "all the rows have the same score, so there is no slope to fit; pass --shift-only"
@@ -104,19 +104,22 @@ class Calibrate(LabelledScoring):
         def sums_at(rescaling: Rescaling) -> Array:
             return np.asarray(context.round(self._sum_for_newton, list(rescaling)))
 
+        # Where the old scores are all near 0 or 1, the hessian vanishes. At the mean label it does not.
+        level = float(_margins_of(np.array([observed]), self.model)[0])
+        start = Rescaling(1.0 if self.shift_only else 0.0, level - centre, centre)
         try:
-            fitted = calibration.fit(sums_at, start, self.shift_only, spread, unit)
+            best, error = calibration.fit(sums_at, start, self.shift_only, spread, unit)
         except NoBestFit:
             raise DataError(
                 "no finite slope fits these rows, as happens when the scores separate the labels; "
                 "calibrate on more rows, or pass --shift-only"
             ) from None
-        if fitted[0].slope <= 0:
+        if best.slope <= 0:
             raise DataError(
-                f"the best slope is {fitted[0].slope:.3g}, so the model does not rank these rows; "
+                f"the best slope is {best.slope:.3g}, so the model does not rank these rows; "
                 "check the label, train again, or pass --shift-only"
             )
-        return fitted
+        return best, float(sums_at(unchanged)[0]), error
 
     def _sum_means(self, data: _Margins, message: list[float], context: WorkerContext) -> dict[str, Array]:
         rescaling = Rescaling(*message)
@@ -168,19 +171,16 @@ def calibrated(model: SupervisedPredictor, slope: float, shift: float) -> Superv
             "model; --shift-only avoids that"
         )
         return rescaled.with_schema(replace(model.schema, reference={}))
-    edges = _moved(np.array(reference["score"]["edges"], np.float64), model, slope, shift)
+    margins = _margins_of(np.array(reference["score"]["edges"], np.float64), model)
+    edges = model.loss.outputs(slope * margins + shift)
     reference = reference | {"score": reference["score"] | {"edges": edges.tolist()}}
     return rescaled.with_schema(replace(model.schema, reference=reference))
 
 
-def _moved(outputs: Array, model: SupervisedPredictor, slope: float, shift: float) -> Array:
-    margins = outputs
-    with np.errstate(divide="ignore"):
-        if model.task == "binary":
-            margins = np.log(outputs) - np.log1p(-outputs)
-        elif model.log_link:
-            margins = np.log(outputs)
-    return model.loss.outputs(slope * margins + shift)
+def _margins_of(outputs: Array, model: SupervisedPredictor) -> Array:
+    if model.task == "binary":
+        return np.asarray(logarithm(outputs) - logarithm(1 - outputs))
+    return logarithm(outputs) if model.log_link else outputs
 
 
 def miscalibration(model: SupervisedPredictor, found: Metrics) -> Iterator[str]:
@@ -194,10 +194,9 @@ def miscalibration(model: SupervisedPredictor, found: Metrics) -> Iterator[str]:
         finding = f"the mean score is {found['mean_score']:.3g}, but the observed rate is {rate:.3g}"
     elif isinstance(model.loss, SquaredLoss | TweedieLoss):
         size = found["mean_label"] if model.log_link else 2 * found["rmse"]
-        finding = (
-            f"the mean prediction is {found['mean_prediction']:.6g}, "
-            f"but the mean label is {found['mean_label']:.6g}"
-        )
+        side = "above" if found["mean_gap"] > 0 else "below"
+        gap = abs(found["mean_gap"])
+        finding = f"the mean prediction is {gap:.3g} {side} the mean label, {found['mean_label']:.6g}"
     else:  # a median or another quantile is not meant to meet the mean
         return
     if abs(found["mean_gap"]) <= _NOTABLE_SHARE * size:
