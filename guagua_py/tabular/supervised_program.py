@@ -17,6 +17,7 @@ from guagua_py.learn.metrics import METRIC_NAMES
 from guagua_py.models.predictor import Predictor, output_columns
 from guagua_py.models.program_model import SupervisedProgramModel
 from guagua_py.models.raw_scores import by_output, checked
+from guagua_py.models.report.data_and_split import data_and_split
 from guagua_py.models.report.details import Explanation, save_details
 from guagua_py.program import MasterContext, Shard, WorkerContext
 from guagua_py.serialization.program_state import program_state, without_private_keys
@@ -132,6 +133,7 @@ class SupervisedProgram(ReferenceRounds, MetricRounds):
         on_test_rows = self._summarise(request, context)
         details = details_of(self.schema)
         test_metrics, details["score_tables"] = self._metrics_and_tables(on_test_rows, request, context)
+        details["data"] = data_and_split(self.job)
         details["curves"] = {}
         entries: dict[str, Any] = {"task": columns.task}
         if self.job.select.top and not self.selects_own_columns:

@@ -40,6 +40,7 @@ class Details(DistributionDetails, Explanation):
     version: int
     columns: list[ColumnDescription]
     curves: NotRequired[dict[str, list[list[float]]]]
+    data: NotRequired[dict[str, str]]
     score_tables: NotRequired[ScoreTables]
 
 
