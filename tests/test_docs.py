@@ -209,6 +209,7 @@ def test_every_public_name_is_documented():
         "how-to/profile-columns.md",
         "how-to/monitor-drift.md",
         "how-to/explain-a-model.md",
+        "how-to/build-a-scorecard.md",
         "how-to/write-a-supervised-program.md",
     ],
 )

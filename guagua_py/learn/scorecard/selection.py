@@ -1,14 +1,26 @@
-"""A scorecard's columns are chosen by their correlations, and by what each adds to the others."""
+"""A scorecard's columns are chosen by their IV, by their correlations, and by what each adds to the others."""
 
 import numpy as np
 
 from guagua_py.arrays import Array
+from guagua_py.learn.scorecard.evidence import ColumnBins, chance_information
 
-MIN_IV = 0.02
 MAX_CORRELATION = 0.8
 MAX_COLUMNS = 500
 
+_USUAL_MIN_IV = 0.02
+_LOWEST_MIN_IV = 0.002
+_TIMES_CHANCE = 50
+_FEW_SLOTS = 25
 _LEAST_NEW_VARIANCE = 1e-8
+
+
+def min_iv(bins: ColumnBins) -> float:
+    """Return the IV that a column needs. Weak columns add up, and many rows tell them from chance."""
+    if len(bins["bin_of_slot"]) > _FEW_SLOTS and not bins["cuts"]:  # each category adds what chance does
+        return _USUAL_MIN_IV
+    beyond_chance = _TIMES_CHANCE * chance_information(bins["counts"].sum(axis=1))
+    return round(min(_USUAL_MIN_IV, max(_LOWEST_MIN_IV, beyond_chance)), 3)
 
 
 def correlated_columns(covariance: Array) -> dict[int, tuple[int, float]]:

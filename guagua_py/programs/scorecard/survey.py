@@ -10,7 +10,7 @@ import guagua_py as gg
 from guagua_py.arrays import Array
 from guagua_py.learn.scorecard import evidence
 from guagua_py.learn.scorecard.evidence import ColumnBins
-from guagua_py.learn.scorecard.selection import MAX_COLUMNS, MIN_IV
+from guagua_py.learn.scorecard.selection import MAX_COLUMNS, min_iv
 from guagua_py.programs.trees.settings import check_monotone
 
 if TYPE_CHECKING:
@@ -95,9 +95,10 @@ def left_out(bins: ColumnBins, reason: str) -> "LeftOut":
 
 def _informative(bins: list[ColumnBins]) -> Candidates:
     ranked = sorted(bins, key=information_value, reverse=True)
-    strong = [each for each in ranked if information_value(each) >= MIN_IV]
+    strong = [each for each in ranked if information_value(each) >= min_iv(each)]
+    weak = [each for each in ranked if information_value(each) < min_iv(each)]
     reasons = [left_out(each, f"{MAX_COLUMNS} columns have a higher IV") for each in strong[MAX_COLUMNS:]]
-    reasons += [left_out(each, f"its IV is below {MIN_IV}") for each in ranked[len(strong) :]]
+    reasons += [left_out(each, f"its IV is below {min_iv(each)}") for each in weak]
     return Candidates(bins=strong[:MAX_COLUMNS], left_out=reasons, totals=bins[0]["counts"].sum(axis=1))
 
 
