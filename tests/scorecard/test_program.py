@@ -76,6 +76,8 @@ def test_a_constraint_and_a_count_of_columns_are_kept(trained):
     result = train_card(trained.path, select__top=2)
     assert len(result.model.card) == 2
     assert "select.top=2" in reasons_of(result.summary)["stamp"]
+    needed = trained.frame[[column.name for column in result.model.card]]
+    assert result.model.points(needed).tolist() == result.model.points(trained.frame).tolist()
 
 
 def test_a_column_that_would_get_the_wrong_sign_is_left_out(tmp_path):
@@ -150,7 +152,7 @@ def test_a_resumed_job_shows_the_same_card_and_the_commands_agree(trained, tmp_p
 def test_the_estimator_makes_a_scorecard(trained):
     from guagua_py.sklearn import GuaguaClassifier
 
-    rows = trained.frame[["income", "age"]].to_numpy()
+    rows = trained.frame[["income", "constant", "age"]].to_numpy()
     estimator = GuaguaClassifier(program="scorecard").fit(rows, trained.frame.bad, trained.frame.weight)
     assert len(estimator.model_.card) == 2
     assert estimator.score(rows, trained.frame.bad) > 0.6

@@ -1,8 +1,9 @@
 """A schema holds what training learned about the columns. It travels in the model."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -31,6 +32,10 @@ _NUMBER_ENCODERS: dict[str, type[ColumnEncoder]] = {
     "quantile": QuantileEncoder,
     "piecewise": PiecewiseEncoder,
     "woe": WoeEncoder,
+}
+_FIELDS_BY_KINDS = {
+    ("number", "date"): ("mean", "scale", "minimum", "maximum", "numbers"),
+    ("category",): ("categories", "rare_spellings", "padded_spellings", "one_hot_counts"),
 }
 
 
@@ -97,6 +102,18 @@ class Schema:
                 f"model.threshold is a cut-off between two classes, but the task is {self.task}; leave it out"
             )
         return replace(self, threshold=threshold)
+
+    def without_features(self, names: Collection[str], note: str) -> Self:
+        """Ignore these features from now on, for this reason. The schema must have no target statistics."""
+        changes: dict[str, Any] = {}
+        for kinds, entries in _FIELDS_BY_KINDS.items():
+            is_kept = [column.name not in names for column in self.features(*kinds)]
+            changes |= {entry: list(compress(getattr(self, entry), is_kept)) for entry in entries}
+        columns = [
+            replace(column, role="ignored", note=note) if column.name in names else column
+            for column in self.columns
+        ]
+        return replace(self, columns=columns, **changes)
 
     def features(self, *kinds: str) -> list[Column]:
         return [column for column in self.columns if column.role == "feature" and column.kind in kinds]

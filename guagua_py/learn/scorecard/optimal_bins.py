@@ -22,7 +22,7 @@ _TURN_SHARE_COST = 0.05
 """A peak or a valley must beat the best monotone bins in the same two ways."""
 
 
-class Partition(NamedTuple):
+class Intervals(NamedTuple):
     value: float
     """It is the IV, less the cost of the bins."""
     starts: list[int]
@@ -71,7 +71,7 @@ def group_categories(name: str, counts: Array, missing_slot: int | None) -> Colu
     )
 
 
-def best_partitions(values: Array, levels: Array) -> tuple[Partition, Partition]:
+def best_partitions(values: Array, levels: Array) -> tuple[Intervals, Intervals]:
     """Return the best bins whose levels rise, and the best whose levels rise and then may fall.
 
     Both arrays describe, at [start, end], the bin of the pre-bins from `start` up to but without `end`.
@@ -91,13 +91,13 @@ def best_partitions(values: Array, levels: Array) -> tuple[Partition, Partition]
             previous[phase, start, ends] = options.argmax(axis=0)
             best[phase, start, ends] = options.max(axis=0) + values[start, ends]
 
-    def trace(last_bins: Array) -> Partition:
+    def trace(last_bins: Array) -> Intervals:
         phase, start = divmod(int(last_bins.argmax()), count + 1)
         starts, end = [start], count
         while start:
             (phase, start), end = divmod(int(previous[phase, start, end]), start), start
             starts.append(start)
-        return Partition(float(last_bins.max()), starts[::-1])
+        return Intervals(float(last_bins.max()), starts[::-1])
 
     return trace(best[:1, :, count]), trace(best[:, :, count])
 

@@ -14,19 +14,19 @@ _DAMPING = 1e-10
 """This share of the Hessian's diagonal is added to it, so that equal columns can be solved for."""
 
 
-class Derivatives(TypedDict):
+class NewtonSums(TypedDict):
     """These are summed over rows."""
 
     gradient: Array
     hessian: Array
 
 
-def derivatives(inputs: Array, margins: Array, targets: Array, weights: Array) -> Derivatives:
+def derivatives(inputs: Array, margins: Array, targets: Array, weights: Array) -> NewtonSums:
     """The inputs have the shape (coefficients, rows), and are overwritten."""
     expansion = BinaryLogLoss().expand(margins[None], targets.astype(np.float64))
     gradient = inputs @ (expansion.gradients[0] * weights)
     inputs *= np.sqrt(expansion.hessians[0] * weights)
-    return Derivatives(gradient=gradient, hessian=inputs @ inputs.T)
+    return NewtonSums(gradient=gradient, hessian=inputs @ inputs.T)
 
 
 def newton_point(coefficients: Array, gradient: Array, hessian: Array) -> Array:

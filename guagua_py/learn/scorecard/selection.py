@@ -1,4 +1,4 @@
-"""A scorecard's columns are chosen by their IV, by their correlations, and by what each adds to the others."""
+"""A scorecard's columns are chosen by their IV, their correlations, and what each adds to the others."""
 
 import numpy as np
 

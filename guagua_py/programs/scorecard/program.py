@@ -128,7 +128,10 @@ class Scorecard(ScorecardSurvey):
             number = state["chosen"][position - 1]
             points = self.scale.bin_points(coefficients[position], self.woe[number])
             column |= {**self.bins[number], "points": points.tolist()}
-        return gg.ScorecardModel(self.columns, columns, base, self.scale, self.job.model.dtype)
+        unused = self.columns.spans.keys() - {column["name"] for column in columns}
+        # A model needs a feature to count rows by, so a constant card keeps them all.
+        schema = self.columns.without_features(unused, "it is not in the card") if columns else self.columns
+        return gg.ScorecardModel(schema, columns, base, self.scale, self.job.model.dtype)
 
     def summarize(self, state: State, context: gg.MasterContext) -> dict[str, Any]:
         model = self.make_model(state)

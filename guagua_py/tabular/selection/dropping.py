@@ -1,19 +1,12 @@
 """A column that `select.top` drops is ignored from then on, with a note that says so."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import replace
-from itertools import compress
-from typing import Any, TypedDict
+from typing import TypedDict
 
 from guagua_py.data.table.descriptions import ColumnDescription
 from guagua_py.data.table.schema import Schema
 
 DROPPED = "select.top found others more useful"
-
-_FIELDS_BY_KINDS = {
-    ("number", "date"): ("mean", "scale", "minimum", "maximum", "numbers"),
-    ("category",): ("categories", "rare_spellings", "padded_spellings", "one_hot_counts"),
-}
 
 
 class Selection(TypedDict):
@@ -26,15 +19,7 @@ class Selection(TypedDict):
 
 def without_columns(schema: Schema, names: Collection[str]) -> Schema:
     """Drop features from a schema that has no target statistics yet."""
-    changes: dict[str, Any] = {}
-    for kinds, fields in _FIELDS_BY_KINDS.items():
-        is_kept = [column.name not in names for column in schema.features(*kinds)]
-        changes |= {field: list(compress(getattr(schema, field), is_kept)) for field in fields}
-    columns = [
-        replace(column, role="ignored", note=DROPPED) if column.name in names else column
-        for column in schema.columns
-    ]
-    return replace(schema, columns=columns, **changes)
+    return schema.without_features(names, DROPPED)
 
 
 def dropped_from(schema: Schema) -> list[str]:
