@@ -113,7 +113,8 @@ def _best_starts(counts: Array, totals: Array, direction: int) -> list[int]:
     values = np.where(is_large, evidence.information_values(spans, totals) - cost, -np.inf)
     risks = -evidence.weights_of_evidence(spans, totals)
     found = [best_partitions(values, sign * risks) for sign in ([direction] if direction else [1, -1])]
-    monotone, turning = (max(options, key=lambda each: each.value) for options in zip(*found, strict=True))
+    monotone = max(each for each, _ in found)
+    turning = max(each for _, each in found)
     margin = max(_TURN_CHANCE_COST * chance, _TURN_SHARE_COST * monotone.value)
     return turning.starts if not direction and turning.value > monotone.value + margin else monotone.starts
 

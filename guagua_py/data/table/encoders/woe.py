@@ -37,8 +37,9 @@ class WoeEncoder(ColumnEncoder):
             ends, slots = [0.0], slots * 2
         slots.append(self.slots.missing_slot(document.dtype))
         document.number_field(self.column.name, None)
-        levels = {(number,): self.encoding["levels"][slot] for number, slot in enumerate(slots)}
-        return [document.table([document.bin_field(self.column.name, ends)], levels, 0.0)]
+        field = document.bin_field(self.column.name, ends)
+        levels = self.encoding["levels"]
+        return [document.table([field], {(number,): levels[slot] for number, slot in enumerate(slots)}, 0.0)]
 
     def to_sql(self, query: SqlBuilder, weights: Array) -> list[str]:
         results = [query.literal(float(weights[0]) * level) for level in self.encoding["levels"]]
