@@ -1,5 +1,7 @@
 """The sums in a column's bins become its table of bins, and its IV, KS and PSI."""
 
+from typing import cast
+
 import numpy as np
 
 from guagua_py.analysis.stats import measures
@@ -18,15 +20,11 @@ def add_bins(
         each[:, first + order] for each in (sums["rows"], sums["weights"], sums["labels"])
     )
     weights = by_class.sum(axis=0)
-    bins: list[BinFigures] = [
-        {
-            **bounds[number],
-            "rows": int(count),
-            "weight": float(weight),
-            "share": float(weight / weights.sum()),
-        }  # type: ignore[typeddict-item]
-        for number, count, weight in zip(order, rows.sum(axis=0), weights, strict=True)
-    ]
+    bins = [cast(BinFigures, bounds[number]) for number in order]
+    for each, count, weight in zip(bins, rows.sum(axis=0).tolist(), weights.tolist(), strict=True):
+        each["rows"] = count
+        each["weight"] = weight
+        each["share"] = float(weight / weights.sum())
     column["bins"] = bins
     if len(by_class) == 2:
         _add_evidence(column, rows, by_class)
@@ -63,7 +61,8 @@ def _listed_order(bounds: list[BinBounds], sums: BinTotals, first: int) -> Array
         labels = by_class[1] if len(by_class) == 2 else sums["labels"][0, span]
         means = labels / np.maximum(by_class.sum(axis=0), 1e-300)
         order[:-1] = np.argsort(means[:-1], kind="stable")
-    return np.asarray(order[sums["rows"][:, span].any(axis=0)[order]])
+    rows = sums["rows"][:, span].sum(axis=0)
+    return np.asarray(order[rows[order] > 0])
 
 
 def _add_evidence(column: ColumnFigures, rows: Array, by_class: Array) -> None:

@@ -36,7 +36,7 @@ def edges(binned: Histogram, column: Column, bins: int) -> list[float]:
         # A value that fills a bin by itself, such as the zero of an amount, shares it with no other.
         common = np.flatnonzero(rows * bins >= rows.sum())
         cells = np.unique(np.concatenate([at_quantiles, common - 1, common]))
-    values = [_value_in(binned, cell, column) for cell in cells if 0 <= cell < len(rows) - 1]
+    values = [_value_in(binned, cell, column) for cell in cells.tolist() if 0 <= cell < len(rows) - 1]
     return sorted(set(np.floor(values).tolist() if column.kind == "date" else values))
 
 
