@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NotRequired
+from typing import Any, NotRequired, cast
 
 from guagua_py.arrays import Array
 from guagua_py.config.job import ColumnName
@@ -103,14 +103,9 @@ class Evaluate(LabelledScoring, MetricRounds):
         found, tables = self._metrics_and_tables(summary, _MODEL, context)
         if not (summary and found):
             raise DataError("there is no row to evaluate")
-        evaluation: Evaluation = {
-            "task": schema.task,
-            "classes": schema.classes,
-            "rows": rows,
-            **found,
-            **tables,
-            "notices": list(miscalibration(self.model, found)),
-        }
+        facts = {"task": schema.task, "classes": schema.classes, "rows": rows}
+        notices = list(miscalibration(self.model, found))
+        evaluation = cast(Evaluation, {**facts, **found, **tables, "notices": notices})
         if schema.threshold is not None:
             evaluation["threshold"] = schema.threshold
         if self.grouping:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -75,7 +76,8 @@ def grouped_by(
 ) -> tuple[Layout, RowGrouping]:
     """Return a layout that also passes the column through, and the grouping that reads it."""
     known_names = [column.name for column in layout.columns] if layout.named else []
-    sample = take_sample(files, replace(settings, format=layout.file_format.name), known_names)
+    known_format: Any = layout.file_format.name
+    sample = take_sample(files, replace(settings, format=known_format), known_names)
     found = ColumnLookup(sample, layout.columns).one(name, "--by")
     column = next(column for column in layout.columns if column.name == found)
     if layout.file_format.is_sparse and column.position is not None:

@@ -77,4 +77,4 @@ def _newton_step(sums: Array, shift_only: bool) -> Array:
         raise NoBestFit
     slope_step = slope_shift * by_shift - shift_shift * by_slope
     shift_step = slope_shift * by_slope - slope_slope * by_shift
-    return np.array([slope_step, shift_step]) / determinant
+    return np.array([slope_step / determinant, shift_step / determinant])
