@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from guagua_py.models.exports.runtimes import open_runtime
 from guagua_py.scoring import commands
 from tests.models.engines import by_jpmml, by_lightgbm, by_onnxruntime, by_pypmml  # noqa: F401 - two are fixtures
 from tests.support import make_job, train
@@ -149,6 +150,17 @@ def test_the_exports_of_trees_agree_on_the_training_rows(folder, seed):
     assert_agree(model, by_onnxruntime(model.export("onnx"), raw), expected)
     outputs = np.atleast_2d(by_lightgbm(model, raw).T)
     np.testing.assert_allclose(outputs, expected[-len(outputs) :], rtol=0, atol=1e-5)
+
+
+@pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 2])
+def test_the_sql_of_trees_agrees_on_the_training_rows(folder, seed):
+    model, raw, expected = make_case(seed, folder, "gbdt")
+    columns = {name: np.array(cells, object) for name, cells in raw.items()}
+    columns |= {column.name: np.array(raw[column.name], float) for column in model.schema.features("number")}
+    for column in model.schema.features("date"):
+        columns[column.name] = pd.to_datetime(raw[column.name], unit="D").round("s").to_numpy()
+    found = open_runtime("sql", model.export("sql", all_scores=True)).score(columns)
+    assert_agree(model, [found.predictions, *found.shares.T], expected)
 
 
 @pytest.mark.slow

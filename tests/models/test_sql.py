@@ -175,7 +175,7 @@ def test_what_has_no_sql_is_refused_by_name(tmp_path, monkeypatch):
     with pytest.raises(gg.ConfigError, match="only the format sql takes table"):
         model.export("pmml", table="t")
     monkeypatch.setattr(export, "MAX_BYTES", 100)
-    with pytest.raises(gg.ConfigError, match="engines cannot plan"):
+    with pytest.raises(gg.ConfigError, match="MiB, above the limit"):
         model.export("sql")
     monkeypatch.setitem(sys.modules, "duckdb", None)
     with pytest.raises(gg.ConfigError, match=r"guagua-py\[sql\]"):

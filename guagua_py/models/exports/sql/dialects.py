@@ -9,7 +9,7 @@ SPACES = r"[ \t\n\r\f]+"
 """Python and all the engines read this pattern alike."""
 
 _LONGEST_COMPILED = 2000
-"""Spark makes some 30 bytes of JVM code from each character, and a method holds 64 KB."""
+"""Spark compiles many expressions into one method, which holds only 64 KB of JVM code."""
 
 
 class SqlDialect(ABC):
@@ -118,10 +118,10 @@ class SparkSql(_HiveFamily):
         return self.name(name) if "${" in name else _delimited((name,), "`")
 
     def column_expression(self, expression: str) -> str:
-        """Spark generates no code for what stands in a higher-order function."""
+        """Spark interprets what stands in ZIP_WITH, where it would fail to compile a long expression."""
         if len(expression) <= _LONGEST_COMPILED:
             return expression
-        return f"TRANSFORM(ARRAY({expression}), same -> same)[0]"
+        return f"ZIP_WITH(ARRAY({expression}), ARRAY(0), (same, unused) -> same)[0]"
 
 
 _DIALECTS: dict[str, type[SqlDialect]] = {"standard": StandardSql, "spark": SparkSql, "hive": HiveSql}

@@ -39,8 +39,8 @@ def to_sql(model: SupervisedPredictor, **settings: Any) -> bytes:
     content = query.select(_with_distinct_names(columns)).encode()
     if len(content) > MAX_BYTES:
         raise ConfigError(
-            f"the SQL would take {len(content) / (1 << 20):.1f} MiB, and engines cannot plan much more than "
-            f"{MAX_BYTES >> 20}; export the model as onnx, or train it with fewer iterations or tree.leaves"
+            f"the SQL would take {len(content) / (1 << 20):.1f} MiB, above the limit of {MAX_BYTES >> 20}; "
+            "export the model as onnx, or train it with fewer iterations or tree.leaves"
         )
     return content
 
