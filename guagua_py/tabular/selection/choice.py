@@ -82,10 +82,9 @@ def dropped_columns(columns: Schema, blocks: list[SelectionSample], job: Job) ->
     elif job.model.loss in LOG_LINK_LOSSES:
         loss = loss_for(LossSetting(name=job.model.loss, parameter=job.model.power), columns.task)
     elif job.model.loss in _ROBUST_LOSSES:
-        bounds = [
-            weighted_quantile(targets, weights, share) for share in (_CLIPPED_SHARE, 1 - _CLIPPED_SHARE)
-        ]
-        targets = targets.clip(*bounds) if bounds[0] < bounds[1] else targets
+        lowest = weighted_quantile(targets, weights, _CLIPPED_SHARE)
+        highest = weighted_quantile(targets, weights, 1 - _CLIPPED_SHARE)
+        targets = targets.clip(lowest, highest) if lowest < highest else targets
     binned = _binned(columns, blocks)
     names = [column.name for column in columns.columns if column.role == "feature"]
     selection = ForwardSelection(loss, outputs, targets, weights, exposures)
