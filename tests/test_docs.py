@@ -206,6 +206,7 @@ def test_every_public_name_is_documented():
     "page",
     [
         "tutorial.md",
+        "risk-tutorial.md",
         "how-to/profile-columns.md",
         "how-to/monitor-drift.md",
         "how-to/explain-a-model.md",
