@@ -96,13 +96,20 @@ class Scorecard(ScorecardSurvey):
         tolerance = _TOLERANCE * total["weights"]["train"]
         reached = state["trial"]
         if not total["errors"]["train"] <= state["error"] + tolerance:  # the step was too long
-            return state | {"trial": (state["coefficients"] + reached) / 2}
+            state["trial"] = (state["coefficients"] + reached) / 2
+            return state
         trial = regression.newton_point(reached, total["gradient"], total["hessian"])
         if total["gradient"] @ (reached - trial) <= tolerance:
             context.halt("converged")
             reached = trial
-        error = total["errors"]["train"]
-        return state | {"coefficients": reached, "error": error, "hessian": total["hessian"], "trial": trial}
+        return State(
+            chosen=state["chosen"],
+            coefficients=reached,
+            error=total["errors"]["train"],
+            hessian=total["hessian"],
+            trial=trial,
+            left_out=state["left_out"],
+        )
 
     def scoring_state(self, state: State) -> Point:
         return Point(chosen=state["chosen"], coefficients=state["coefficients"])
