@@ -43,6 +43,7 @@ from guagua_py.registry import create_program
 from guagua_py.runtime.master.lifecycle import plan_job
 from guagua_py.runtime.worker.shard_store import budget_bytes
 from guagua_py.tabular import notices, target_survey
+from guagua_py.tabular.reference.sample import forecast_sample_rows
 from guagua_py.tabular.supervised_program import SupervisedProgram
 from guagua_py.tabular.table_program import TableProgram
 
@@ -201,6 +202,16 @@ def _row_bytes(program: TableProgram, encoding: FittedEncoding, labels: LabelCou
     ).itemsize  # target, weight
 
 
+def _raw_row_bytes(layout: Layout, encoding: FittedEncoding) -> int:
+    """A row of the reference's sample has its features as they were read, a target, a weight and a draw."""
+    if layout.is_sparse:
+        return round(layout.row_bytes)
+    categories = len(encoding.categories)
+    free_texts = len(layout.other_features) - categories
+    numbers = len(layout.numeric_features) + 1
+    return numbers * np.dtype(layout.dtype).itemsize + 4 * categories + 16 * free_texts + 16
+
+
 def _input_count(program: TableProgram, encoding: FittedEncoding, labels: LabelCounts) -> int:
     """Only a run finds the pairs with target statistics, so this counts as many as there can be."""
     if program._inherited:
@@ -257,6 +268,8 @@ def _table_forecast(program: TableProgram, splits: Sequence[Split], job: Job) ->
         notes.append(slow_kernel)
     kernel = "numpy" if layout.is_sparse or isinstance(program, Glm) else kernels.choose(job.model.dtype).name
     memory_bytes *= job.input.record_scale
+    if isinstance(program, SupervisedProgram):
+        memory_bytes += forecast_sample_rows(rows, *job.held_out_shares()) * _raw_row_bytes(layout, encoding)
     inputs = _input_count(program, encoding, sample.labels)
     return TableForecast(
         layout, columns, sample.kept, rows, memory_bytes, kernel, notes, inputs, sample.labels

@@ -41,6 +41,13 @@ def sampled_shares(row_counts: Mapping[str, int]) -> dict[str, float]:
     }
 
 
+def forecast_sample_rows(rows: int, test_share: float, validation_share: float) -> int:
+    """Return about how many of a table's rows the sample holds."""
+    train = round(rows * (1 - test_share - validation_share))
+    counts = {"train": train, "sampled_out": 0, "test": round(rows * test_share)}
+    return round(sum(min(1, share) * counts[subset] for subset, share in sampled_shares(counts).items()))
+
+
 class RawSample:
     """Whether a row is kept depends only on the seed and the row's number."""
 
