@@ -23,7 +23,7 @@ _MOST_LINES = 20_000
 _REPORTED_LINES = 600
 _SUMMARY_LINES = 5
 _NO_ROWS = "it is 0 in every training row"
-_COLLINEAR = "it is constant, or collinear with other terms"
+_COLLINEAR = "it is constant, collinear with other terms, or predicts some rows perfectly"
 
 
 class Coefficient(TypedDict):
