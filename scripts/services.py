@@ -28,6 +28,7 @@ ROOT = Path(__file__).resolve().parent.parent
 FETCHED = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "guagua-services"
 NAME_NODE, WEB, S3 = 8020, 9870, 8333
 DATA_NODES = 3
+SEAWEEDFS = "4.09"  # 4.12 to 4.20 can keep a core busy while idle, which doubles the tests' time
 HADOOP_JARS = re.compile(
     r"(hadoop-(annotations|auth|common|hdfs)|htrace-core|jetty(-\w+)?|javax.servlet-api|netty(-\w+)?|xercesImpl|xmlenc"
     r"|commons-(cli|codec|collections|configuration|io|lang|logging|math3|httpclient|compress|net|beanutils|digester)"
@@ -57,8 +58,10 @@ def install_clients() -> None:
 
 
 def fetch_servers() -> None:
-    if not (FETCHED / "bin/weed").exists():  # Hadoop 2's WebHDFS needs Java 8
-        run("micromamba", "create", "-qy", "-p", FETCHED, "-c", "conda-forge", "openjdk=8", "seaweedfs")
+    if not any(FETCHED.glob(f"conda-meta/seaweedfs-{SEAWEEDFS}-*.json")):
+        shutil.rmtree(FETCHED, ignore_errors=True)
+        packages = ("openjdk=8", f"seaweedfs={SEAWEEDFS}")  # Hadoop 2's WebHDFS needs Java 8
+        run("micromamba", "create", "-qy", "-p", FETCHED, "-c", "conda-forge", *packages)
     if (FETCHED / "jars").exists():
         return
     with tempfile.TemporaryDirectory() as folder:
