@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 
 import pytest
@@ -8,6 +9,7 @@ from tests import support
 from tests.fork_server import ForkedPopen
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+signal.signal(signal.SIGHUP, signal.SIG_DFL)  # under nohup, the jobs would ignore the tests' hang-ups
 
 
 @pytest.fixture(scope="session")

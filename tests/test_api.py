@@ -84,7 +84,9 @@ def test_a_program_that_lacks_hooks_is_refused_by_their_names():
 
 
 def test_a_worker_imports_no_library_that_only_the_master_needs():
-    modules = "guagua_py.cli.commands, guagua_py.runtime.worker.connection, guagua_py.programs.nn.program"
+    programs = [f"programs.{name}.program" for name in ("nn", "trees", "scorecard")]
+    names = ("cli.commands", "runtime.worker.connection", *programs)
+    modules = ", ".join(f"guagua_py.{name}" for name in names)
     code = f"import sys, {modules}; print(*sys.modules)"
     loaded = subprocess.run(
         [sys.executable, "-c", code], stdout=subprocess.PIPE, text=True, check=True

@@ -17,7 +17,6 @@ from guagua_py.learn.metrics import METRIC_NAMES
 from guagua_py.models.predictor import Predictor, output_columns
 from guagua_py.models.program_model import SupervisedProgramModel
 from guagua_py.models.raw_scores import by_output, checked
-from guagua_py.models.report.data_and_split import data_and_split
 from guagua_py.models.report.details import Explanation, save_details
 from guagua_py.program import MasterContext, Shard, WorkerContext
 from guagua_py.serialization.program_state import program_state, without_private_keys
@@ -124,6 +123,8 @@ class SupervisedProgram(ReferenceRounds, MetricRounds):
 
     def summarize(self, state: Any, context: MasterContext) -> dict[str, Any]:
         """Save the model, measure it, and return the entries for summary.json. `finish` comes after this."""
+        from guagua_py.models.report.data_and_split import data_and_split  # spares the workers pydantic
+
         columns = self.columns
         errors = self.measure_errors(state, context)
         model = self.make_model(state)

@@ -74,7 +74,7 @@ def test_numbers_below_the_range_of_float32_bring_a_notice(tmp_path, caplog):
     assert train(path, model__dtype="float64", iterations=10)[0]["test"]["auc"] == 1
     assert "too small" not in caplog.text
     train(path)
-    assert "too small for float32; set model.dtype=float64" in caplog.text
+    assert "too small for float32; change their unit, or for a network set model.dtype=float64" in caplog.text
 
 
 def test_the_first_reading_version_rounds_and_says_so(tmp_path, caplog):

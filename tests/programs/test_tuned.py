@@ -96,8 +96,11 @@ def test_the_preset_gives_way_to_other_keys(churn, settings, chosen):
 
 
 def test_a_warm_start_keeps_the_layers_and_the_encoding(churn, tmp_path):
-    earlier = run_here(churn, input__label="churn", model__hidden=[5], iterations=2, output=tmp_path / "a")
-    found = tuned(churn, model__init=tmp_path / "a", iterations=0)
+    same_rows = {"input__validation_fraction": 0.1}  # a model holds counts of its training rows
+    earlier = run_here(
+        churn, input__label="churn", model__hidden=[5], iterations=2, output=tmp_path / "a", **same_rows
+    )
+    found = tuned(churn, model__init=tmp_path / "a", iterations=0, **same_rows)
     assert found.model.to_bytes() == earlier.model.to_bytes()
 
 
