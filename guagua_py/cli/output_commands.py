@@ -18,11 +18,13 @@ from guagua_py.filenames import DETAILS_FILE, LEADERBOARD_FILE, STATUS_FILE, SUM
 def status(folder: str, as_json: bool) -> None:
     """Show where the job in DIR stands, and what it waits for."""
     from guagua_py.cli.text.status import status_text
-    from guagua_py.models.report.leaderboard import parse_leaderboard
+    from guagua_py.models.report.leaderboard import mark_interrupted, parse_leaderboard
     from guagua_py.runtime.output.status_reader import read_latest, read_status
 
     job_status = read_status(folder)
     leaderboard = parse_leaderboard(read_latest(folder, LEADERBOARD_FILE))
+    if leaderboard and job_status["status"] != "running":
+        mark_interrupted(leaderboard)
     if not as_json:
         with _reporting_damage(STATUS_FILE, folder):
             click.echo(status_text(job_status, folder, leaderboard))

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from guagua_py.errors import ConfigError
-from guagua_py.filenames import MODEL_FILE
+from guagua_py.filenames import CHECKPOINTS_FOLDER, MODEL_FILE
 from guagua_py.models.ensemble import EnsembleModel
 from guagua_py.models.exports import encog
 from guagua_py.models.glm import GlmModel
@@ -57,15 +57,19 @@ def _model_in(stored: TensorFile, program: Any) -> Predictor:
 
 def _model_file(address: str) -> str:
     store = store_for(address)
+    advice = "name the output folder of a finished job"
     try:
         entry = store.info(address)
         if entry and entry.is_folder:
-            address = posixpath.join(entry.path, MODEL_FILE)
+            folder = entry.path
+            address = posixpath.join(folder, MODEL_FILE)
             entry = store.info(address)
+            if not entry and store.info(posixpath.join(folder, CHECKPOINTS_FOLDER)):
+                advice += "; if this one was cut short, run it again with --resume"
     except OSError as error:
         raise ConfigError(f"cannot read the model at {address}: {error.strerror}") from None
     if not entry or entry.is_folder:
-        raise ConfigError(f"there is no model at {address}; name the output folder of a finished job")
+        raise ConfigError(f"there is no model at {address}; {advice}")
     return address
 
 

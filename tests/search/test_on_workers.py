@@ -5,7 +5,7 @@ import json
 import pytest
 
 import guagua_py as gg
-from tests.support import customers, write_frame
+from tests.support import customers, defined, guagua, wait_until, write_frame
 
 pytestmark = pytest.mark.slow
 
@@ -77,3 +77,17 @@ def test_a_time_limit_gives_the_best_so_far_and_a_resume_the_whole_result(tmp_pa
     assert [len(trial["curve"]) for trial in leaderboard["trials"]] == [
         trial["iterations"] for trial in resumed.summary["trials"]
     ]
+
+
+def test_a_killed_search_shows_its_trials_as_interrupted_and_predict_names_the_way_on(tmp_path, table, spawn):
+    out, rows = tmp_path / "out", table["input.paths"]
+    settings = defined(input__label="churn", iterations=10**6, checkpoint__every=1, stop__patience=10**6)
+    space = "-Dsearch.space={model.l2: [0.0, 0.1]}"
+    launcher = spawn("run", "-i", rows, "-o", out, *settings, space)
+    wait_until(lambda: (out / "leaderboard.json").exists() and any(out.glob("checkpoints/iteration-*")))
+    launcher.terminate()
+    launcher.communicate(timeout=60)
+
+    status = json.loads(guagua("status", out, "--json").stdout)
+    assert [trial["status"] for trial in status["leaderboard"]["trials"]] == ["interrupted"] * 2
+    assert "--resume" in guagua("predict", out, "-i", rows, status=2).stderr

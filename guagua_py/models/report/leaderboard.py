@@ -10,8 +10,8 @@ from guagua_py.program import MasterContext
 
 LEADERBOARD_VERSION = 1
 
-TrialStatus = Literal["waiting", "running", "done", "stopped", "unfinished", "failed"]
-"""A trial is stopped as a poor one, and unfinished if the time ran out."""
+TrialStatus = Literal["waiting", "running", "done", "stopped", "unfinished", "failed", "interrupted"]
+"""A trial is stopped as a poor one, unfinished if the time ran out, and interrupted along with its job."""
 
 
 class Trial(TypedDict):
@@ -69,6 +69,13 @@ def leaderboard_of(metric: Any, trials: Any) -> Leaderboard | None:
     if len(trials) < 2 and not any(trial["settings"] for trial in trials):
         return None
     return {"version": LEADERBOARD_VERSION, "metric": metric, "trials": trials}
+
+
+def mark_interrupted(leaderboard: Leaderboard) -> None:
+    """A job that was killed or has failed leaves its last trials written as running."""
+    for trial in leaderboard["trials"]:
+        if trial["status"] == "running":
+            trial["status"] = "interrupted"
 
 
 def _is_trial(value: Any) -> bool:
