@@ -17,6 +17,7 @@ from guagua_py.data.rows.dataframes import features_of
 from guagua_py.data.table.feature_rows import FeatureRows
 from guagua_py.data.table.schema import Schema
 from guagua_py.errors import ConfigError
+from guagua_py.learn.evaluation.bands import ScoreTables
 from guagua_py.learn.losses import Loss, SigmoidSquaredLoss, TweedieLoss
 from guagua_py.learn.metrics import predicted_classes, probabilities
 from guagua_py.models.explanation.reasons import rank_players, reason_columns, reason_names
@@ -259,6 +260,14 @@ class SupervisedPredictor(Predictor):
         if self.task == "regression":
             raise ConfigError("a regression model has no probabilities; use predict")
         return self._score_table(table, self._probabilities, len(self.schema.classes)).T
+
+    def in_own_terms(self, tables: ScoreTables) -> ScoreTables:
+        """Return the tables of an evaluation, with any columns that only this kind of model has."""
+        return tables
+
+    def readable_files(self) -> dict[str, bytes]:
+        """Return the files, by name, that show people this model wherever it is saved."""
+        return {}
 
     def _predicted_classes(self, rows: FeatureRows) -> Array:
         return predicted_classes(self.outputs(rows), self.schema.threshold)

@@ -13,6 +13,8 @@ from guagua_py.data.table.encoders.slots import Slots
 from guagua_py.data.table.feature_rows import FeatureRows
 from guagua_py.data.table.schema import Schema
 from guagua_py.errors import ConfigError, DataError
+from guagua_py.filenames import SCORECARD_FILE
+from guagua_py.learn.evaluation.bands import ScoreTables
 from guagua_py.learn.losses import BinaryLogLoss
 from guagua_py.learn.metrics import predicted_classes
 from guagua_py.learn.scorecard.evidence import Grouping
@@ -65,7 +67,24 @@ class ScorecardModel(SupervisedPredictor):
     @property
     def cutoff_points(self) -> int:
         """The prediction is the positive label up to these points. Exports compare them, and not scores."""
-        threshold = self.schema.threshold
+        return self._most_points_declined(self.schema.threshold)
+
+    def in_own_terms(self, tables: ScoreTables) -> ScoreTables:
+        """Each cut-off gets the fewest points that it approves."""
+        if "cutoffs" not in tables:
+            return tables
+        cutoffs = [
+            row | {"min_points": self._fewest_points_below(row["cutoff"])} for row in tables["cutoffs"]
+        ]
+        return tables | {"cutoffs": cutoffs}
+
+    def readable_files(self) -> dict[str, bytes]:
+        return {SCORECARD_FILE: self.to_csv()}
+
+    def _fewest_points_below(self, score: float | None) -> int | None:
+        return self._most_points_declined(score) + 1 if score and score < 1 else None
+
+    def _most_points_declined(self, threshold: float | None) -> int:
         margin = math.log(threshold / (1 - threshold)) if threshold else 0.0
         nearby = round(self.scale.offset - self.scale.factor * margin) + np.arange(-2, 3)
         scores = self.loss.outputs(self.scale.margins(nearby)[None])

@@ -47,12 +47,14 @@ def calibrate(
     """Return the calibrated model and its fit. If `output` names a folder, write both there."""
     program = Calibrate(_supervised(model, "calibrated"), shift_only)
     if output:
-        _refuse_used_folder(output)
+        _refuse_used_folder(output, [MODEL_FILE, JOB_FILE, *program.model.readable_files()])
     fit: CalibrationFit = run_scoring(program, job)["calibration"]
     new_model = calibrated(program.model, fit["slope"], fit["shift"])
     if output:
         store = store_for(output)
         store.write(posixpath.join(output, CALIBRATION_FILE), json.dumps(fit, indent=2).encode())
+        for name, content in new_model.readable_files().items():
+            store.write(posixpath.join(output, name), content)
         store.write(posixpath.join(output, MODEL_FILE), new_model.to_bytes())
     return new_model, fit
 
@@ -67,12 +69,12 @@ def _supervised(model: Predictor, treatment: str) -> SupervisedPredictor:
     return model
 
 
-def _refuse_used_folder(output: str) -> None:
+def _refuse_used_folder(output: str, file_names: Sequence[str]) -> None:
     store = store_for(output)
     entry = store.info(output)
     if entry and not entry.is_folder:
         raise ConfigError(f"-o {output} is a file; name a new folder")
-    if entry and any(store.info(posixpath.join(output, name)) for name in (MODEL_FILE, JOB_FILE)):
+    if entry and any(store.info(posixpath.join(output, name)) for name in file_names):
         raise ConfigError(
             f"-o {output} holds a model or a job, which calibrate never replaces; name a new folder"
         )

@@ -105,6 +105,7 @@ class Evaluate(LabelledScoring, MetricRounds):
             raise DataError("there is no row to evaluate")
         facts = {"task": schema.task, "classes": schema.classes, "rows": rows}
         notices = list(miscalibration(self.model, found))
+        tables = self.model.in_own_terms(tables)
         evaluation = cast(Evaluation, {**facts, **found, **tables, "notices": notices})
         if schema.threshold is not None:
             evaluation["threshold"] = schema.threshold

@@ -14,7 +14,7 @@ from guagua_py.filenames import MODEL_FILE
 from guagua_py.learn import importance, score_histogram
 from guagua_py.learn.losses import DEFAULT_LOSSES, Loss
 from guagua_py.learn.metrics import METRIC_NAMES
-from guagua_py.models.predictor import Predictor, output_columns
+from guagua_py.models.predictor import Predictor, SupervisedPredictor, output_columns
 from guagua_py.models.program_model import SupervisedProgramModel
 from guagua_py.models.raw_scores import by_output, checked
 from guagua_py.models.report.details import Explanation, save_details
@@ -133,7 +133,10 @@ class SupervisedProgram(ReferenceRounds, MetricRounds):
         request = {"state": self.scoring_state(state), "subset": "test"}
         on_test_rows = self._summarise(request, context)
         details = details_of(self.schema)
-        test_metrics, details["score_tables"] = self._metrics_and_tables(on_test_rows, request, context)
+        test_metrics, tables = self._metrics_and_tables(on_test_rows, request, context)
+        details["score_tables"] = (
+            model.in_own_terms(tables) if isinstance(model, SupervisedPredictor) else tables
+        )
         details["data"] = data_and_split(self.job)
         details["curves"] = {}
         entries: dict[str, Any] = {"task": columns.task}

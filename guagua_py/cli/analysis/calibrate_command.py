@@ -20,4 +20,4 @@ def calibrate(model: str, output: str, shift_only: bool, as_json: bool, **option
 
     predictor, job = read_model_and_job(model, selects_rows=True, **options)
     calibrated, fit = commands.calibrate(predictor, job, output, shift_only)
-    click.echo(json.dumps(fit, indent=2) if as_json else calibration_text(fit, calibrated.schema, output))
+    click.echo(json.dumps(fit, indent=2) if as_json else calibration_text(fit, calibrated, output))

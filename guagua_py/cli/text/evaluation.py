@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from guagua_py.cli.text import aligned
-from guagua_py.data.table.schema import Schema
 from guagua_py.errors import quoted
 from guagua_py.learn.metrics import ALL_METRIC_NAMES, EVALUATION_NAMES, LOSS_METRIC_NAMES
+from guagua_py.models.predictor import SupervisedPredictor
+from guagua_py.models.scorecard import ScorecardModel
 
 _MOST_CLASSES = 30
 _METRICS_IN_THE_LABELS_UNIT = ("rmse", "mae", "mean_prediction", "mean_label", *LOSS_METRIC_NAMES)
@@ -38,7 +39,8 @@ def evaluation_text(evaluation: Mapping[str, Any]) -> str:
     return "\n\n".join("\n".join(lines) for lines in parts)
 
 
-def calibration_text(fit: Mapping[str, Any], schema: Schema, output: str) -> str:
+def calibration_text(fit: Mapping[str, Any], model: SupervisedPredictor, output: str) -> str:
+    schema = model.schema
     predicted, observed = (
         ("mean_score", "observed_rate") if schema.classes else ("mean_prediction", "mean_label")
     )
@@ -58,7 +60,17 @@ def calibration_text(fit: Mapping[str, Any], schema: Schema, output: str) -> str
     ]
     if schema.threshold is not None:
         facts.append(("threshold", f"{schema.threshold}, of the new scores"))
+    if isinstance(model, ScorecardModel):
+        facts += _scale_facts(model)
     return "\n".join(aligned([*facts, ("output", output)]))
+
+
+def _scale_facts(card: ScorecardModel) -> list[tuple[str, str]]:
+    scale = card.scale
+    meaning = f"{scale.offset:.1f} points now stand for even odds, and {scale.pdo:.1f} more double the odds"
+    if card.schema.threshold is None:
+        return [("scale", meaning)]
+    return [("cut-off", f"approve from {card.cutoff_points + 1} points"), ("scale", meaning)]
 
 
 def row_counts_text(rows: Mapping[str, int]) -> str:
@@ -135,6 +147,10 @@ def _cutoffs_table(cutoffs: Sequence[Mapping[str, float]], threshold: float | No
         keys = ("approval_rate", "bad_rate_approved", "bad_rate_declined", "bad_declined")
         mark = "threshold" if row["cutoff"] == threshold else ""
         table.append([f"{row['cutoff']:.15g}", *(_percent(row[key]) for key in keys), mark])
+    if "min_points" in cutoffs[0]:
+        points = ["-" if row["min_points"] is None else str(row["min_points"]) for row in cutoffs]
+        for cells, cell in zip(table, ["or from points", *points], strict=True):
+            cells.insert(1, cell)
     return table
 
 

@@ -52,6 +52,8 @@ class ColumnLookup:
                 f"{key} names {quoted(name)}, but no header was found in {source}; give the column's number "
                 "from 0 (column_3 in a filter), or set input.header to true or to a header file"
             )
+        if all(part.strip().lower() in self._by_name for part in name.split(",")) and "," in name:
+            raise ConfigError(f"{key}: {quoted(name, 80)} names several columns; name one")
         names = self._by_name.values()
         advice = suggestion(name, names) or f"; it has {listing(map(quoted, names))}"
         raise ConfigError(f"{key}: {source} has no column {quoted(name)}{advice}")

@@ -52,13 +52,17 @@ def fewest_rows(totals: Array) -> float:
     return min(_FEWEST_ROWS, _SHARE_OF_A_SMALL_TABLE * float(totals[ROWS]))
 
 
+def lacks_a_label(counts: Array) -> Array:
+    return np.asarray((counts[NEGATIVES] <= 0) | (counts[POSITIVES] <= 0))
+
+
 def weights_of_evidence(counts: Array, totals: Array | None = None) -> Array:
     """Return ln(share of the negatives / share of the positives), which is high where the risk is low.
 
     A bin that lacks a label gets one more row, divided between the labels as the whole column is.
     """
     totals = counts.sum(axis=1) if totals is None else totals
-    one_row = np.where((counts[NEGATIVES] > 0) & (counts[POSITIVES] > 0), 0, 1 / totals[ROWS])
+    one_row = np.where(lacks_a_label(counts), 1 / totals[ROWS], 0)
     negatives = counts[NEGATIVES] / totals[NEGATIVES] + one_row
     positives = counts[POSITIVES] / totals[POSITIVES] + one_row
     return np.where(counts[ROWS] >= fewest_rows(totals), log(negatives / positives), 0.0)

@@ -3,12 +3,14 @@
 A high WoE means a low risk, so a positive coefficient would be a wrong sign. The intercept comes first.
 """
 
+from collections.abc import Sequence
 from typing import TypedDict
 
 import numpy as np
 
 from guagua_py.arrays import Array
 from guagua_py.learn.losses import BinaryLogLoss
+from guagua_py.learn.scorecard import evidence
 
 _DAMPING = 1e-10
 """This share of the Hessian's diagonal is added to it, so that equal columns can be solved for."""
@@ -27,6 +29,26 @@ def derivatives(inputs: Array, margins: Array, targets: Array, weights: Array) -
     gradient = inputs @ (expansion.gradients[0] * weights)
     inputs *= np.sqrt(expansion.hessians[0] * weights)
     return NewtonSums(gradient=gradient, hessian=inputs @ inputs.T)
+
+
+def added_rows(counts_by_column: Sequence[Array], totals: Array) -> tuple[Array, Array, Array]:
+    """Return the inputs, targets and weights of the rows that the WoE adds to bins that lack a label.
+
+    Without those, such a bin would drive its column's coefficient to infinity. An added row is a negative
+    and a positive one that share the weight of one row, and its other columns have the WoE 0.
+    """
+    inputs = [np.empty((len(counts_by_column) + 1, 0))]
+    for position, counts in enumerate(counts_by_column, 1):
+        woe = evidence.weights_of_evidence(counts)
+        one_sided = woe[evidence.lacks_a_label(counts) & (woe != 0)]
+        own = np.zeros((len(counts_by_column) + 1, 2 * len(one_sided)))
+        own[0] = 1
+        own[position] = one_sided.repeat(2)
+        inputs.append(own)
+    all_inputs = np.hstack(inputs)
+    targets = np.arange(all_inputs.shape[1]) % 2
+    weights = totals[evidence.NEGATIVES + targets] / totals[evidence.ROWS]
+    return all_inputs, targets, weights
 
 
 def newton_point(coefficients: Array, gradient: Array, hessian: Array) -> Array:

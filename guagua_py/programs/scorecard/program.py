@@ -9,13 +9,13 @@ import numpy as np
 import guagua_py as gg
 from guagua_py.arrays import Array
 from guagua_py.errors import quoted
-from guagua_py.filenames import SCORECARD_FILE
 from guagua_py.learn import importance
 from guagua_py.learn.scorecard import regression, selection
 from guagua_py.learn.scorecard.evidence import NEGATIVES, POSITIVES
 from guagua_py.learn.scorecard.points import Scale
 from guagua_py.learn.trees import kernels
 from guagua_py.program import add_up
+from guagua_py.programs.scorecard.notices import one_sided_bins
 from guagua_py.programs.scorecard.survey import ScorecardSurvey, left_out
 
 if TYPE_CHECKING:
@@ -64,13 +64,15 @@ class Scorecard(ScorecardSurvey):
         total = context.round(self.compute, everything)
         chosen, reasons = self._select(*regression.without_intercept(total["gradient"], total["hessian"]))
         kept = [0, *(number + 1 for number in chosen)]
-        hessian = total["hessian"][np.ix_(kept, kept)]
+        of_the_chosen = {"gradient": total["gradient"][kept], "hessian": total["hessian"][np.ix_(kept, kept)]}
+        point = Point(chosen=chosen, coefficients=coefficients[kept])
+        error, gradient, hessian = self._with_added_rows(total | of_the_chosen, point)
         return State(
             chosen=chosen,
             coefficients=coefficients[kept],
-            error=total["errors"]["train"],
+            error=error,
             hessian=hessian,
-            trial=regression.newton_point(coefficients[kept], total["gradient"][kept], hessian),
+            trial=regression.newton_point(coefficients[kept], gradient, hessian),
             left_out=reasons,
         )
 
@@ -95,18 +97,19 @@ class Scorecard(ScorecardSurvey):
     def update(self, state: State, total: Any, context: gg.MasterContext) -> State:
         tolerance = _TOLERANCE * total["weights"]["train"]
         reached = state["trial"]
-        if not total["errors"]["train"] <= state["error"] + tolerance:  # the step was too long
+        error, gradient, hessian = self._with_added_rows(total, self.broadcast(state))
+        if not error <= state["error"] + tolerance:  # the step was too long
             state["trial"] = (state["coefficients"] + reached) / 2
             return state
-        trial = regression.newton_point(reached, total["gradient"], total["hessian"])
-        if total["gradient"] @ (reached - trial) <= tolerance:
+        trial = regression.newton_point(reached, gradient, hessian)
+        if gradient @ (reached - trial) <= tolerance:
             context.halt("converged")
             reached = trial
         return State(
             chosen=state["chosen"],
             coefficients=reached,
-            error=total["errors"]["train"],
-            hessian=total["hessian"],
+            error=error,
+            hessian=hessian,
             trial=trial,
             left_out=state["left_out"],
         )
@@ -144,7 +147,10 @@ class Scorecard(ScorecardSurvey):
         model = self.make_model(state)
         if not model.bins:
             log.warning("no column is left in the scorecard, so it is a constant; check the label")
-        context.save(SCORECARD_FILE, model.to_csv())
+        for notice in one_sided_bins(model):
+            log.warning(notice)
+        for name, content in model.readable_files().items():
+            context.save(name, content)
         return super().summarize(state, context) | {"scorecard": self._table(state)}
 
     def explain(self, state: State, context: gg.MasterContext) -> "Explanation":
@@ -175,6 +181,15 @@ class Scorecard(ScorecardSurvey):
             if column.note:
                 reasons.append({"column": column.name, "iv": None, "reason": column.note})
         return self.make_model(state).table(reasons)
+
+    def _with_added_rows(self, total: Any, point: Point) -> tuple[float, Array, Array]:
+        """Return the training error, its gradient and its Hessian, which the fit goes by."""
+        counts = [self.bins[number]["counts"] for number in point["chosen"]]
+        inputs, targets, weights = regression.added_rows(counts, self.schema["candidates"]["totals"])
+        margins = point["coefficients"] @ inputs
+        error = total["errors"]["train"] + float(self.loss.row_errors(margins[None], targets) @ weights)
+        added = regression.derivatives(inputs, margins, targets, weights)
+        return error, total["gradient"] + added["gradient"], total["hessian"] + added["hessian"]
 
     def _inputs(self, binned: Array, chosen: list[int]) -> Array:
         """Return a row of ones and then each column's WoE, in the shape (coefficients, rows)."""
