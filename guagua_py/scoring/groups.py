@@ -1,5 +1,6 @@
 """`--by COLUMN` puts rows in groups: dates by their month, and other columns by their value."""
 
+import math
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -11,7 +12,7 @@ import pyarrow.compute as pc
 
 from guagua_py.arrays import Array
 from guagua_py.config.job import ColumnName, InputSettings
-from guagua_py.data.cells.dates import format_date, to_days
+from guagua_py.data.cells.dates import format_date, month_number, to_days
 from guagua_py.data.cells.numbers_and_missing import Notation
 from guagua_py.data.cells.text import normalize_number
 from guagua_py.data.columns import type_inference
@@ -98,8 +99,14 @@ def rows_by_code(codes: Array) -> Iterator[tuple[int, Array]]:
 
 
 def in_natural_order(names: Iterable[str]) -> list[str]:
-    """Sort numbers by size, then text with `q2` before `q10`, and put the rows without a value last."""
-    return sorted(names, key=_natural_key)
+    """Sort numbers by size, then text with `q2` before `q10`, and put the rows without a value last.
+
+    If all the values name months, they are in the order of the year.
+    """
+    ordered = sorted(names, key=_natural_key)
+    if all(month_number(name) for name in ordered if name != MISSING_GROUP):
+        ordered.sort(key=lambda name: month_number(name) or math.inf)
+    return ordered
 
 
 def _natural_key(name: str) -> tuple[object, ...]:

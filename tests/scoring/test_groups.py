@@ -73,3 +73,9 @@ def test_an_unknown_column_and_too_many_groups_are_refused(model, tmp_path):
 def test_groups_are_in_natural_order():
     names = ["-3", "2", "10", "2025-12", "2026-01", "a", "Q2", "q10", "(missing)"]
     assert in_natural_order(sorted(names)) == names
+
+
+def test_names_of_months_are_in_the_order_of_the_year_unless_other_names_are_among_them():
+    months = ["January", "feb", "APRIL", "Sept", "December", "(missing)"]
+    assert in_natural_order(sorted(months)) == months
+    assert in_natural_order(["May", "Lee", "August"]) == ["August", "Lee", "May"]

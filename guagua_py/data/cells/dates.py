@@ -49,6 +49,11 @@ def parse_date(cell: str, order: str = "auto") -> float:
     return (whole_seconds + float(match["second"] or 0)) / _DAY_S
 
 
+def month_number(name: str) -> int | None:
+    """Return the number of the month that has this English name, whole or shortened."""
+    return _MONTHS.get(name.lower())
+
+
 def is_date(cell: str) -> bool:
     """Return whether a cell is a date, with either the day or the month first."""
     return any(not math.isnan(parse_date(cell, order)) for order in ("dmy", "mdy"))
