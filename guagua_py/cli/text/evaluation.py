@@ -1,4 +1,4 @@
-"""This module writes the text of `guagua evaluate` and `guagua calibrate`."""
+"""This module writes the text of `guagua evaluate`."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -6,8 +6,6 @@ from typing import Any
 from guagua_py.cli.text import aligned
 from guagua_py.errors import quoted
 from guagua_py.learn.metrics import ALL_METRIC_NAMES, EVALUATION_NAMES, LOSS_METRIC_NAMES
-from guagua_py.models.predictor import SupervisedPredictor
-from guagua_py.models.scorecard import ScorecardModel
 
 _MOST_CLASSES = 30
 _METRICS_IN_THE_LABELS_UNIT = ("rmse", "mae", "mean_prediction", "mean_label", *LOSS_METRIC_NAMES)
@@ -39,40 +37,6 @@ def evaluation_text(evaluation: Mapping[str, Any]) -> str:
     return "\n\n".join("\n".join(lines) for lines in parts)
 
 
-def calibration_text(fit: Mapping[str, Any], model: SupervisedPredictor, output: str) -> str:
-    schema = model.schema
-    predicted, observed = (
-        ("mean_score", "observed_rate") if schema.classes else ("mean_prediction", "mean_label")
-    )
-
-    def change(key: str, pair: Sequence[float]) -> tuple[str, str]:
-        return EVALUATION_NAMES[key], "{} before, {} after".format(
-            *(_metric_text(key, each) for each in pair)
-        )
-
-    facts = [
-        ("rows", row_counts_text(fit["rows"])),
-        ("slope", f"{fit['slope']:.6g}"),
-        ("shift", f"{fit['shift']:.6g}"),
-        (EVALUATION_NAMES[observed], _metric_text(observed, fit["observed"])),
-        change(predicted, fit["predicted"]),
-        change(fit["metric"], fit["error"]),
-    ]
-    if schema.threshold is not None:
-        facts.append(("threshold", f"{schema.threshold}, of the new scores"))
-    if isinstance(model, ScorecardModel):
-        facts += _scale_facts(model)
-    return "\n".join(aligned([*facts, ("output", output)]))
-
-
-def _scale_facts(card: ScorecardModel) -> list[tuple[str, str]]:
-    scale = card.scale
-    meaning = f"{scale.offset:.1f} points now stand for even odds, and {scale.pdo:.1f} more double the odds"
-    if card.schema.threshold is None:
-        return [("scale", meaning)]
-    return [("cut-off", f"approve from {card.cutoff_points + 1} points"), ("scale", meaning)]
-
-
 def row_counts_text(rows: Mapping[str, int]) -> str:
     """List the counts that are not 0. The test rows are always listed, as their absence is news."""
     shown = {kind: count for kind, count in rows.items() if count or kind == "test"}
@@ -82,7 +46,7 @@ def row_counts_text(rows: Mapping[str, int]) -> str:
 def metric_rows(metrics: Mapping[str, Any]) -> list[tuple[str, str]]:
     """Return the name and the value of each known metric."""
     return [
-        (name, _metric_text(key, metrics[key])) for key, name in ALL_METRIC_NAMES.items() if key in metrics
+        (name, metric_text(key, metrics[key])) for key, name in ALL_METRIC_NAMES.items() if key in metrics
     ]
 
 
@@ -96,11 +60,11 @@ def _fact_lines(evaluation: Mapping[str, Any]) -> Iterable[str]:
     figures = []
     for key in keys:
         interval = _interval_text(key, evaluation["intervals"].get(key))
-        figures.append([_metric_text(key, evaluation[key]), f"95%: {interval}" if interval else ""])
+        figures.append([metric_text(key, evaluation[key]), f"95%: {interval}" if interval else ""])
     return aligned([*facts, *zip(map(EVALUATION_NAMES.__getitem__, keys), aligned(figures), strict=True)])
 
 
-def _metric_text(key: str, value: float | None) -> str:
+def metric_text(key: str, value: float | None) -> str:
     return "undefined: the rows have one label" if value is None else _figure(key, value)
 
 
