@@ -31,19 +31,17 @@ def derivatives(inputs: Array, margins: Array, targets: Array, weights: Array) -
     return NewtonSums(gradient=gradient, hessian=inputs @ inputs.T)
 
 
-def added_rows(counts_by_column: Sequence[Array], totals: Array) -> tuple[Array, Array, Array]:
+def added_rows(one_sided_woe: Sequence[Array], totals: Array) -> tuple[Array, Array, Array]:
     """Return the inputs, targets and weights of the rows that the WoE adds to bins that lack a label.
 
     Without those, such a bin would drive its column's coefficient to infinity. An added row is a negative
     and a positive one that share the weight of one row, and its other columns have the WoE 0.
     """
-    inputs = [np.empty((len(counts_by_column) + 1, 0))]
-    for position, counts in enumerate(counts_by_column, 1):
-        woe = evidence.weights_of_evidence(counts)
-        one_sided = woe[evidence.lacks_a_label(counts) & (woe != 0)]
-        own = np.zeros((len(counts_by_column) + 1, 2 * len(one_sided)))
+    inputs = [np.empty((len(one_sided_woe) + 1, 0))]
+    for position, woe in enumerate(one_sided_woe, 1):
+        own = np.zeros((len(one_sided_woe) + 1, 2 * len(woe)))
         own[0] = 1
-        own[position] = one_sided.repeat(2)
+        own[position] = woe.repeat(2)
         inputs.append(own)
     all_inputs = np.hstack(inputs)
     targets = np.arange(all_inputs.shape[1]) % 2

@@ -184,8 +184,8 @@ class Scorecard(ScorecardSurvey):
 
     def _with_added_rows(self, total: Any, point: Point) -> tuple[float, Array, Array]:
         """Return the training error, its gradient and its Hessian, which the fit goes by."""
-        counts = [self.bins[number]["counts"] for number in point["chosen"]]
-        inputs, targets, weights = regression.added_rows(counts, self.schema["candidates"]["totals"])
+        woe = [self.one_sided_woe[number] for number in point["chosen"]]
+        inputs, targets, weights = regression.added_rows(woe, self.schema["candidates"]["totals"])
         margins = point["coefficients"] @ inputs
         error = total["errors"]["train"] + float(self.loss.row_errors(margins[None], targets) @ weights)
         added = regression.derivatives(inputs, margins, targets, weights)

@@ -70,6 +70,14 @@ class ScorecardSurvey(gg.SupervisedProgram):
     def woe(self) -> list[Array]:
         return [evidence.weights_of_evidence(each["counts"]) for each in self.bins]
 
+    @cached_property
+    def one_sided_woe(self) -> list[Array]:
+        """Each candidate has the WoE of its bins that lack a label, but for those that are no evidence."""
+        return [
+            woe[evidence.lacks_a_label(each["counts"]) & (woe != 0)]
+            for each, woe in zip(self.bins, self.woe, strict=True)
+        ]
+
     def packing(self) -> gg.Packing:
         """A block has a byte for each row in each candidate, column by column."""
         bin_rows = gg.ScorecardModel.bin_rows(self.columns, self.bins)
