@@ -162,9 +162,12 @@ def test_output_parts_models_and_predictions_live_there(tmp_path, table, folder)
     with pytest.raises(gg.ConfigError, match=f"{out} holds another job's files"):
         run_here(table, output=out)
     model = run_here(table, iterations=3, output=out, overwrite=True).model
-    emptied = names_in(out) & {"tags", "_attempts"}  # the S3 server keeps an empty folder for a while
-    assert not any(names_in(f"{out}/{name}") for name in emptied)
-    assert names_in(out) - emptied == {
+    assert not names_in(f"{out}/tags")
+    names = names_in(out) - {"tags"}
+    if folder.startswith("s3:") and "_attempts" in names:  # SeaweedFS 4.09 still lists the deleted folder
+        assert not names_in(f"{out}/_attempts")
+        names.remove("_attempts")
+    assert names == {
         "_SUCCESS",
         "details.json",
         "job.yaml",
