@@ -28,7 +28,7 @@ ROOT = Path(__file__).resolve().parent.parent
 FETCHED = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "guagua-services"
 NAME_NODE, WEB, S3 = 8020, 9870, 8333
 DATA_NODES = 3
-SEAWEEDFS = "4.09"  # 4.12 to 4.20 can keep a core busy while idle, which doubles the tests' time
+SEAWEEDFS = "4.09"  # 4.12 to 4.20 can keep a core busy while idle
 HADOOP_JARS = re.compile(
     r"(hadoop-(annotations|auth|common|hdfs)|htrace-core|jetty(-\w+)?|javax.servlet-api|netty(-\w+)?|xercesImpl|xmlenc"
     r"|commons-(cli|codec|collections|configuration|io|lang|logging|math3|httpclient|compress|net|beanutils|digester)"
